@@ -1,0 +1,114 @@
+//! `build-ptx`: compiles the kernel families, and updates or checks `host-crate/ptx`.
+
+use crate::compiler::Compiler;
+use crate::{module, root};
+use anyhow::{Result, ensure};
+use regex_lite::Regex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+
+const SIZE_LIMIT: usize = 12_000_000;
+
+/// File contents by kernel name.
+type Files = BTreeMap<String, String>;
+
+/// A feature of the device manifest that selects some entry points.
+struct Family {
+    name: String,
+    /// As in `sm_52` or `sm_90a`, without the prefix.
+    architecture: String,
+}
+
+/// Rewrites the files that differ from a fresh build.
+pub fn update(names: &[&str]) -> Result<()> {
+    let (fresh, stale) = compare(names)?;
+    for name in &stale {
+        let path = folder().join(format!("{name}.ptx"));
+        match fresh.get(name) {
+            Some(ptx) => fs::write(path, ptx)?,
+            None => fs::remove_file(path)?,
+        }
+    }
+    println!("{} kernels built, {} files changed", fresh.len(), stale.len());
+    Ok(())
+}
+
+/// Fails if any file differs from a fresh build.
+pub fn check(names: &[&str]) -> Result<()> {
+    let (fresh, stale) = compare(names)?;
+    ensure!(stale.is_empty(), "the committed PTX is out of date; run `cargo xtask build-ptx`: {stale:?}");
+    println!("{} kernels match their committed PTX", fresh.len());
+    Ok(())
+}
+
+/// A fresh build, and the kernels whose file is different, missing or left over.
+fn compare(names: &[&str]) -> Result<(Files, BTreeSet<String>)> {
+    let mut files = committed()?;
+    let fresh = build(names)?;
+    let changed = fresh.iter().filter(|&(name, ptx)| files.get(name) != Some(ptx));
+    let mut stale: BTreeSet<String> = changed.map(|(name, _)| name.clone()).collect();
+    if names.is_empty() {
+        stale.extend(files.keys().filter(|name| !fresh.contains_key(*name)).cloned());
+        files.clear();
+    }
+    files.extend(fresh.clone());
+    let size: usize = files.values().map(String::len).sum();
+    ensure!(size < SIZE_LIMIT, "the PTX takes {size} bytes, over the limit of {SIZE_LIMIT}");
+    Ok((fresh, stale))
+}
+
+fn build(names: &[&str]) -> Result<Files> {
+    let mut families = families()?;
+    let known: Vec<&str> = families.iter().map(|family| family.name.as_str()).collect();
+    for name in names {
+        ensure!(known.contains(name), "no family is called {name}; there are {}", known.join(", "));
+    }
+    families.retain(|family| names.is_empty() || names.contains(&family.name.as_str()));
+
+    let compiler = Compiler::set_up()?;
+    let work = root().join("target/ptx");
+    fs::create_dir_all(&work)?;
+    let mut files = Files::new();
+    let mut faults = Vec::new();
+    for Family { name, architecture } in &families {
+        println!("{name} (sm_{architecture})");
+        for (kernel, ptx) in module::split(&compiler.compile(name, architecture, &work)?)? {
+            let path = work.join(format!("{kernel}.ptx"));
+            fs::write(&path, &ptx)?;
+            match compiler.assemble(&path, architecture) {
+                Ok(registers) => {
+                    println!("  {kernel:<32} {registers:>3} registers {:>4} kB", ptx.len() / 1000)
+                }
+                Err(fault) => faults.push(fault.to_string()),
+            }
+            files.insert(kernel, ptx);
+        }
+    }
+    ensure!(faults.is_empty(), "{}", faults.join("\n"));
+    Ok(files)
+}
+
+/// The features of the form `family = ["sm52"]`.
+fn families() -> Result<Vec<Family>> {
+    let manifest = fs::read_to_string(root().join("kernels-crate/device/Cargo.toml"))?;
+    let feature = Regex::new(r#"(?m)^(\w+) = \["sm(\w+)"\]"#)?;
+    let found = feature.captures_iter(&manifest).filter(|line| !line[1].starts_with("sm"));
+    Ok(found.map(|line| Family { name: line[1].into(), architecture: line[2].into() }).collect())
+}
+
+fn folder() -> PathBuf {
+    root().join("host-crate/ptx")
+}
+
+fn committed() -> Result<Files> {
+    let mut files = Files::new();
+    fs::create_dir_all(folder())?;
+    for entry in fs::read_dir(folder())? {
+        let path = entry?.path();
+        if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".ptx")) {
+            files.insert(name.to_owned(), fs::read_to_string(&path)?);
+        }
+    }
+    Ok(files)
+}

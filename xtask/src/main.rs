@@ -1,0 +1,50 @@
+//! `cargo xtask`: builds the kernels' PTX, and packs binaries for a GPU machine.
+
+mod build_ptx;
+mod bundle;
+mod compiler;
+mod module;
+
+use anyhow::{Context, Result, bail, ensure};
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+const USAGE: &str = "usage:
+  cargo xtask build-ptx [--check] [FAMILY...]  compile the kernels (all families, or those named)
+  cargo xtask bundle [NAME...]                 pack tests, examples and benchmarks (all, or those named)";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match dispatch(&arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(arguments: &[String]) -> Result<()> {
+    let Some((command, rest)) = arguments.split_first() else { bail!("{USAGE}") };
+    let (flags, names): (Vec<&str>, Vec<&str>) =
+        rest.iter().map(String::as_str).partition(|word| word.starts_with('-'));
+    match (command.as_str(), flags.as_slice()) {
+        ("build-ptx", []) => build_ptx::update(&names),
+        ("build-ptx", ["--check"]) => build_ptx::check(&names),
+        ("bundle", []) => bundle::pack(&names),
+        _ => bail!("{USAGE}"),
+    }
+}
+
+/// The checkout's top folder.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+/// Runs a command to its end, with its output on the terminal.
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let status = command.status().with_context(|| format!("cannot start {program}"))?;
+    ensure!(status.success(), "{program} failed ({status})");
+    Ok(())
+}
