@@ -1,0 +1,101 @@
+//! The state that the threads of one running cluster share, and the running thread's way to it.
+
+use crate::sync::{Barrier, Exchange, NAMED_BARRIERS};
+use crate::{Cause, Launch, Region, WARP};
+use corosensei::Yielder;
+use std::cell::{Cell, UnsafeCell};
+use std::panic::Location;
+use std::ptr;
+
+pub(crate) type Site = &'static Location<'static>;
+
+/// Why a thread gave up its turn.
+pub(crate) enum Pause {
+    /// It may go on once `counter`, which lives in the [`Cluster`], is no longer `seen`.
+    Wait {
+        counter: *const Cell<u32>,
+        seen: u32,
+        site: Site,
+    },
+    Fault(Cause),
+}
+
+pub(crate) struct Block {
+    pub shared: Box<[UnsafeCell<u128>]>,
+    pub barriers: [Barrier; NAMED_BARRIERS],
+    pub warps: Vec<Exchange>,
+}
+
+pub(crate) struct Cluster {
+    pub grid: u32,
+    pub threads: u32,
+    pub first_block: u32,
+    pub shared_bytes: u32,
+    pub regions: Vec<Region>,
+    pub blocks: Vec<Block>,
+    pub barrier: Barrier,
+}
+
+impl Cluster {
+    pub fn new(launch: &Launch<'_>, index: u32) -> Self {
+        let block = |_| Block {
+            // All ones is NaN in every floating-point type.
+            shared: (0..launch.shared_bytes.div_ceil(16)).map(|_| UnsafeCell::new(u128::MAX)).collect(),
+            barriers: Default::default(),
+            warps: (0..launch.threads.div_ceil(WARP as u32)).map(|_| Exchange::default()).collect(),
+        };
+        Self {
+            grid: launch.blocks,
+            threads: launch.threads,
+            first_block: index * launch.cluster,
+            shared_bytes: launch.shared_bytes,
+            regions: launch.regions.to_vec(),
+            blocks: (0..launch.cluster).map(block).collect(),
+            barrier: Barrier::default(),
+        }
+    }
+}
+
+/// An emulated thread. It lives on its own coroutine's stack.
+pub(crate) struct Thread<'a> {
+    pub cluster: &'a Cluster,
+    pub block: &'a Block,
+    /// Its block's place in the cluster.
+    pub rank: u32,
+    pub index: u32,
+    pub yielder: &'a Yielder<(), Pause>,
+}
+
+thread_local! {
+    static RUNNING: Cell<*const Thread<'static>> = const { Cell::new(ptr::null()) };
+}
+
+impl Thread<'_> {
+    /// Calls `f` with the thread whose turn it is.
+    #[inline(always)]
+    pub fn with<R>(f: impl FnOnce(&Thread<'_>) -> R) -> R {
+        // SAFETY: `RUNNING` is set only while that thread runs, which is further up this same stack.
+        f(unsafe { RUNNING.get().as_ref() }.expect("GPU primitives work only inside a launch"))
+    }
+
+    pub fn take_turn(&self) {
+        RUNNING.set(ptr::from_ref(self).cast());
+    }
+
+    pub fn end_turn() {
+        RUNNING.set(ptr::null());
+    }
+
+    /// Yields, and comes back once `counter` differs from `seen`.
+    #[inline]
+    pub fn wait(&self, counter: &Cell<u32>, seen: u32, site: Site) {
+        self.yielder.suspend(Pause::Wait { counter, seen, site });
+        self.take_turn();
+    }
+
+    #[cold]
+    pub fn fail(&self, cause: Cause) -> ! {
+        self.yielder.suspend(Pause::Fault(cause));
+        unreachable!("a thread that has failed is not resumed")
+    }
+}

@@ -1,0 +1,52 @@
+//! Checked addresses. Each function ends the launch unless the access is in bounds and naturally
+//! aligned, so `bytes` is a power of two.
+
+use crate::Cause;
+use crate::cluster::{Block, Thread};
+use std::cell::UnsafeCell;
+
+/// Global memory to load from.
+#[inline]
+pub fn global(address: u64, bytes: usize) -> *const u8 {
+    Thread::with(|thread| checked_global(thread, address, bytes as u64, false))
+}
+
+/// Global memory to store to.
+#[inline]
+pub fn global_mut(address: u64, bytes: usize) -> *mut u8 {
+    Thread::with(|thread| checked_global(thread, address, bytes as u64, true))
+}
+
+/// The block's own shared memory.
+#[inline]
+pub fn shared(offset: u32, bytes: usize) -> *mut u8 {
+    Thread::with(|thread| checked_shared(thread, thread.block, offset, bytes as u32))
+}
+
+#[inline]
+fn checked_global(thread: &Thread<'_>, address: u64, bytes: u64, store: bool) -> *mut u8 {
+    let inside = thread.cluster.regions.iter().any(|region| {
+        let offset = address.wrapping_sub(region.address);
+        offset < region.bytes && bytes <= region.bytes - offset && (region.writable || !store)
+    });
+    if !inside || address & (bytes - 1) != 0 {
+        bad_access(thread, inside, if store { "store" } else { "load" }, address, bytes);
+    }
+    address as *mut u8
+}
+
+#[inline]
+fn checked_shared(thread: &Thread<'_>, block: &Block, offset: u32, bytes: u32) -> *mut u8 {
+    let inside = u64::from(offset) + u64::from(bytes) <= u64::from(thread.cluster.shared_bytes);
+    if !inside || offset & (bytes - 1) != 0 {
+        bad_access(thread, inside, "shared access", offset.into(), bytes.into());
+    }
+    UnsafeCell::raw_get(block.shared.as_ptr()).cast::<u8>().wrapping_add(offset as usize)
+}
+
+#[cold]
+#[inline(never)]
+fn bad_access(thread: &Thread<'_>, inside: bool, kind: &str, address: u64, bytes: u64) -> ! {
+    let access = format!("{kind} of {bytes} bytes at {address:#x}");
+    thread.fail(if inside { Cause::Misaligned(access) } else { Cause::OutOfBounds(access) })
+}

@@ -1,0 +1,92 @@
+//! Barriers, and the exchange of registers within a warp.
+//!
+//! Threads must reach each of these from the same call. A GPU does not check that, and goes wrong silently.
+
+use crate::cluster::{Site, Thread};
+use crate::{Cause, WARP};
+use std::cell::{Cell, RefCell};
+use std::panic::Location;
+
+/// The barriers that a block has. Number 0 is [`sync_threads`]'s.
+pub const NAMED_BARRIERS: usize = 16;
+
+/// What one lane can hand to the others in a [`warp_exchange`].
+pub type Registers = [u32; 24];
+
+#[derive(Default)]
+pub(crate) struct Barrier {
+    arrived: Cell<u32>,
+    generation: Cell<u32>,
+    site: Cell<Option<Site>>,
+}
+
+impl Barrier {
+    /// Even the last thread to arrive yields, so that all leave in the launch's order.
+    #[inline]
+    fn meet(&self, thread: &Thread<'_>, members: u32, site: Site) {
+        match self.site.replace(Some(site)) {
+            Some(other) if !std::ptr::eq(other, site) && other != site => {
+                thread.fail(Cause::Divergent(site, other));
+            }
+            _ => self.arrived.set(self.arrived.get() + 1),
+        }
+        let generation = self.generation.get();
+        if self.arrived.get() == members {
+            self.arrived.set(0);
+            self.site.set(None);
+            self.generation.set(generation.wrapping_add(1));
+        }
+        thread.wait(&self.generation, generation, site);
+    }
+}
+
+/// A warp's meeting place. It has two tables, as one lane may begin the next exchange while another
+/// has yet to read this one.
+#[derive(Default)]
+pub(crate) struct Exchange {
+    barrier: Barrier,
+    tables: [RefCell<Vec<Registers>>; 2],
+}
+
+/// Waits for every thread of the block.
+#[track_caller]
+#[inline]
+pub fn sync_threads() {
+    let site = Location::caller();
+    Thread::with(|thread| thread.block.barriers[0].meet(thread, thread.cluster.threads, site));
+}
+
+/// Waits until `members` threads of the block are at barrier `number`.
+#[track_caller]
+pub fn sync_named(number: u32, members: u32) {
+    let site = Location::caller();
+    Thread::with(|thread| thread.block.barriers[number as usize].meet(thread, members, site));
+}
+
+/// Waits for every thread of the cluster.
+#[track_caller]
+pub fn sync_cluster() {
+    let site = Location::caller();
+    Thread::with(|thread| {
+        let cluster = thread.cluster;
+        cluster.barrier.meet(thread, cluster.threads * cluster.blocks.len() as u32, site);
+    });
+}
+
+/// Offers `mine` to the warp, waits for all 32 lanes, and shows `read` what each offered.
+#[track_caller]
+pub fn warp_exchange<R>(mine: &[u32], read: impl FnOnce(&[Registers]) -> R) -> R {
+    let site = Location::caller();
+    Thread::with(|thread| read(&offer(thread, mine, site).borrow()))
+}
+
+fn offer<'a>(thread: &Thread<'a>, mine: &[u32], site: Site) -> &'a RefCell<Vec<Registers>> {
+    let warp = &thread.block.warps[thread.index as usize / WARP];
+    let table = &warp.tables[warp.barrier.generation.get() as usize % 2];
+    let mut lanes = table.borrow_mut();
+    lanes.resize(WARP, Registers::default());
+    lanes[thread.index as usize % WARP][..mine.len()].copy_from_slice(mine);
+    drop(lanes);
+    warp.barrier.meet(thread, WARP as u32, site);
+    table
+}
