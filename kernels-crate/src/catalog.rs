@@ -1,0 +1,225 @@
+//! Every entry point, in tables that the planner chooses from.
+//!
+//! A row reads `name (threads, resident blocks) = kernel`. The two numbers are the launch bounds, which
+//! cap the kernel's registers. A table's family is a feature of the device build, listed with its oldest
+//! architecture in `device/Cargo.toml`.
+// A device build uses one family's imports.
+#![cfg_attr(target_os = "cuda", allow(unused_imports))]
+
+use crate::conv::col2im::{Col2im, Col2imParams};
+use crate::conv::im2col::{Im2col, Im2colParams};
+use crate::copy::{Cast, CopyParams, Duplicate, Fill, FillParams, Transpose, TransposeParams};
+use crate::element::{Bf16, Kind, Wide, F16};
+use crate::gemm::finish::{Finish, FinishParams};
+use crate::gemm::fma::Fma;
+use crate::gemm::gemv::{Axpy, Dots};
+use crate::gemm::{GemmParams, GemmTraits};
+use crate::kernel::{Architecture, Entry, EntryPoint};
+use crate::reduce::grid::{Combine, Long, Short};
+use crate::reduce::operators::{ArgMax, Max, Norm, Product, Sum, Variance};
+use crate::reduce::{ReduceParams, ReduceTraits};
+
+macro_rules! catalog {
+    ($(
+        $table:ident: $params:ident, $traits:ty, $family:tt, $architecture:ident {
+            $($name:ident ($threads:tt, $blocks:tt) = $kernel:ty;)*
+        }
+    )*) => {
+        $(
+            #[cfg(not(target_os = "cuda"))]
+            pub static $table: &[Entry<$params, $traits>] =
+                &[$(Entry::new::<$kernel>(stringify!($name), Architecture::$architecture, ($threads, $blocks))),*];
+            $(
+                #[cfg(all(target_os = "cuda", feature = $family))]
+                #[cuda_std::kernel]
+                #[nvvm_internal(launch_bounds($threads, $blocks))]
+                pub unsafe fn $name(params: $params) {
+                    <$kernel as crate::kernel::Kernel>::run(&params);
+                }
+            )*
+        )*
+
+        /// The rows of all the tables.
+        #[cfg(not(target_os = "cuda"))]
+        pub fn entry_points() -> impl Iterator<Item = &'static EntryPoint> {
+            core::iter::empty()$(.chain($table.iter().map(|entry| &entry.point)))*
+        }
+    };
+}
+
+catalog! {
+    COPY: CopyParams, usize, "copy", Sm52 {
+        copy_1 (256, 4) = Duplicate<u8>;
+        copy_2 (256, 4) = Duplicate<u16>;
+        copy_4 (256, 4) = Duplicate<u32>;
+        copy_8 (256, 4) = Duplicate<u64>;
+        copy_16 (256, 4) = Duplicate<Wide>;
+    }
+    FILL: FillParams, usize, "copy", Sm52 {
+        fill_1 (256, 4) = Fill<u8>;
+        fill_2 (256, 4) = Fill<u16>;
+        fill_4 (256, 4) = Fill<u32>;
+        fill_8 (256, 4) = Fill<u64>;
+        fill_16 (256, 4) = Fill<Wide>;
+    }
+    TRANSPOSE: TransposeParams, usize, "copy", Sm52 {
+        transpose_1 (256, 3) = Transpose<u8>;
+        transpose_2 (256, 3) = Transpose<u16>;
+        transpose_4 (256, 3) = Transpose<u32>;
+        transpose_8 (256, 3) = Transpose<u64>;
+    }
+    CAST: CopyParams, Kind, "copy", Sm52 {
+        cast_f32 (256, 4) = Cast<f32>;
+        cast_f64 (256, 4) = Cast<f64>;
+        cast_f16 (256, 4) = Cast<F16>;
+        cast_bf16 (256, 4) = Cast<Bf16>;
+        cast_i32 (256, 4) = Cast<i32>;
+        cast_u8 (256, 4) = Cast<u8>;
+        cast_u64 (256, 4) = Cast<u64>;
+    }
+    IM2COL: Im2colParams, usize, "window", Sm52 {
+        im2col_2 (128, 6) = Im2col<u16>;
+        im2col_4 (128, 6) = Im2col<u32>;
+        im2col_8 (128, 6) = Im2col<u64>;
+    }
+    COL2IM: Col2imParams, Kind, "window", Sm52 {
+        col2im_f32 (256, 4) = Col2im<f32>;
+        col2im_f64 (256, 4) = Col2im<f64>;
+        col2im_f16 (256, 4) = Col2im<F16>;
+        col2im_bf16 (256, 4) = Col2im<Bf16>;
+    }
+    FINISH: FinishParams, Kind, "gemv", Sm52 {
+        finish_f32 (256, 2) = Finish<f32>;
+        finish_f64 (256, 2) = Finish<f64>;
+        finish_f16 (256, 2) = Finish<F16>;
+        finish_bf16 (256, 2) = Finish<Bf16>;
+    }
+    GEMV: GemmParams, GemmTraits, "gemv", Sm52 {
+        dots_f32_4 (256, 2) = Dots<f32, 4>;
+        dots_f32_32 (256, 2) = Dots<f32, 32>;
+        axpy_f32_4 (256, 2) = Axpy<f32, 4>;
+        axpy_f32_32 (256, 2) = Axpy<f32, 32>;
+        dots_f64_4 (256, 2) = Dots<f64, 4>;
+        dots_f64_32 (256, 2) = Dots<f64, 32>;
+        axpy_f64_4 (256, 2) = Axpy<f64, 4>;
+        axpy_f64_32 (256, 2) = Axpy<f64, 32>;
+        dots_f16_4 (256, 2) = Dots<F16, 4>;
+        dots_f16_32 (256, 2) = Dots<F16, 32>;
+        axpy_f16_4 (256, 2) = Axpy<F16, 4>;
+        axpy_f16_32 (256, 2) = Axpy<F16, 32>;
+        dots_bf16_4 (256, 2) = Dots<Bf16, 4>;
+        dots_bf16_32 (256, 2) = Dots<Bf16, 32>;
+        axpy_bf16_4 (256, 2) = Axpy<Bf16, 4>;
+        axpy_bf16_32 (256, 2) = Axpy<Bf16, 32>;
+    }
+    FMA: GemmParams, GemmTraits, "fma", Sm52 {
+        fma_f32_128x256 (256, 1) = Fma<f32, 2, 4, 4, 2, 8, 4>;
+        fma_f32_128x256_any (256, 1) = Fma<f32, 4, 2, 2, 4, 8, 1>;
+        fma_f32_128x64 (128, 3) = Fma<f32, 2, 2, 4, 1, 8, 4>;
+        fma_f32_128x64_any (128, 3) = Fma<f32, 2, 2, 4, 1, 8, 1>;
+        fma_f32_64x64 (128, 4) = Fma<f32, 2, 1, 2, 2, 16, 4>;
+        fma_f32_64x64_any (128, 4) = Fma<f32, 2, 1, 2, 2, 16, 1>;
+        fma_f32_32x128_any (128, 3) = Fma<f32, 2, 1, 1, 4, 16, 1>;
+        fma_f32_16x128 (128, 4) = Fma<f32, 1, 1, 1, 4, 16, 4>;
+        fma_f32_32x32 (64, 8) = Fma<f32, 1, 1, 2, 1, 16, 4>;
+        fma_f32_32x32_any (64, 6) = Fma<f32, 1, 1, 2, 1, 16, 1>;
+        fma_f64_128x64_any (256, 1) = Fma<f64, 2, 1, 4, 2, 8, 1>;
+        fma_f64_32x128_any (128, 2) = Fma<f64, 2, 1, 1, 4, 8, 1>;
+        fma_f64_32x64_any (128, 3) = Fma<f64, 1, 1, 2, 2, 8, 1>;
+        fma_f16_128x128_any (256, 1) = Fma<F16, 2, 2, 4, 2, 8, 1>;
+        fma_f16_32x64_any (128, 4) = Fma<F16, 1, 1, 2, 2, 16, 1>;
+        fma_bf16_128x128_any (256, 1) = Fma<Bf16, 2, 2, 4, 2, 8, 1>;
+        fma_bf16_32x64_any (128, 4) = Fma<Bf16, 1, 1, 2, 2, 16, 1>;
+    }
+    REDUCE: ReduceParams, ReduceTraits, "reduce", Sm52 {
+        sum_f32_long (256, 4) = Long<Sum<f32>>;
+        sum_f32_short (256, 4) = Short<Sum<f32>>;
+        sum_f32_combine (256, 2) = Combine<Sum<f32>>;
+        sum_f64_long (256, 2) = Long<Sum<f64>>;
+        sum_f64_short (256, 2) = Short<Sum<f64>>;
+        sum_f64_combine (256, 2) = Combine<Sum<f64>>;
+        sum_f16_long (256, 4) = Long<Sum<F16>>;
+        sum_f16_short (256, 4) = Short<Sum<F16>>;
+        sum_f16_combine (256, 2) = Combine<Sum<F16>>;
+        sum_bf16_long (256, 4) = Long<Sum<Bf16>>;
+        sum_bf16_short (256, 4) = Short<Sum<Bf16>>;
+        sum_bf16_combine (256, 2) = Combine<Sum<Bf16>>;
+        sum_i32_long (256, 2) = Long<Sum<i32>>;
+        sum_i32_short (256, 2) = Short<Sum<i32>>;
+        sum_i32_combine (256, 2) = Combine<Sum<i32>>;
+
+        product_f32_long (256, 4) = Long<Product<f32>>;
+        product_f32_short (256, 4) = Short<Product<f32>>;
+        product_f32_combine (256, 2) = Combine<Product<f32>>;
+        product_f64_long (256, 2) = Long<Product<f64>>;
+        product_f64_short (256, 2) = Short<Product<f64>>;
+        product_f64_combine (256, 2) = Combine<Product<f64>>;
+        product_f16_long (256, 4) = Long<Product<F16>>;
+        product_f16_short (256, 4) = Short<Product<F16>>;
+        product_f16_combine (256, 2) = Combine<Product<F16>>;
+        product_bf16_long (256, 4) = Long<Product<Bf16>>;
+        product_bf16_short (256, 4) = Short<Product<Bf16>>;
+        product_bf16_combine (256, 2) = Combine<Product<Bf16>>;
+        product_i32_long (256, 2) = Long<Product<i32>>;
+        product_i32_short (256, 2) = Short<Product<i32>>;
+        product_i32_combine (256, 2) = Combine<Product<i32>>;
+
+        max_f32_long (256, 4) = Long<Max<f32>>;
+        max_f32_short (256, 4) = Short<Max<f32>>;
+        max_f32_combine (256, 2) = Combine<Max<f32>>;
+        max_f64_long (256, 2) = Long<Max<f64>>;
+        max_f64_short (256, 2) = Short<Max<f64>>;
+        max_f64_combine (256, 2) = Combine<Max<f64>>;
+        max_f16_long (256, 4) = Long<Max<F16>>;
+        max_f16_short (256, 4) = Short<Max<F16>>;
+        max_f16_combine (256, 2) = Combine<Max<F16>>;
+        max_bf16_long (256, 4) = Long<Max<Bf16>>;
+        max_bf16_short (256, 4) = Short<Max<Bf16>>;
+        max_bf16_combine (256, 2) = Combine<Max<Bf16>>;
+        max_i32_long (256, 2) = Long<Max<i32>>;
+        max_i32_short (256, 2) = Short<Max<i32>>;
+        max_i32_combine (256, 2) = Combine<Max<i32>>;
+
+        argmax_f32_long (256, 4) = Long<ArgMax<f32>>;
+        argmax_f32_short (256, 4) = Short<ArgMax<f32>>;
+        argmax_f32_combine (256, 2) = Combine<ArgMax<f32>>;
+        argmax_f64_long (256, 2) = Long<ArgMax<f64>>;
+        argmax_f64_short (256, 2) = Short<ArgMax<f64>>;
+        argmax_f64_combine (256, 2) = Combine<ArgMax<f64>>;
+        argmax_f16_long (256, 4) = Long<ArgMax<F16>>;
+        argmax_f16_short (256, 4) = Short<ArgMax<F16>>;
+        argmax_f16_combine (256, 2) = Combine<ArgMax<F16>>;
+        argmax_bf16_long (256, 4) = Long<ArgMax<Bf16>>;
+        argmax_bf16_short (256, 4) = Short<ArgMax<Bf16>>;
+        argmax_bf16_combine (256, 2) = Combine<ArgMax<Bf16>>;
+        argmax_i32_long (256, 2) = Long<ArgMax<i32>>;
+        argmax_i32_short (256, 2) = Short<ArgMax<i32>>;
+        argmax_i32_combine (256, 2) = Combine<ArgMax<i32>>;
+
+        variance_f32_long (256, 4) = Long<Variance<f32>>;
+        variance_f32_short (256, 4) = Short<Variance<f32>>;
+        variance_f32_combine (256, 2) = Combine<Variance<f32>>;
+        variance_f64_long (256, 2) = Long<Variance<f64>>;
+        variance_f64_short (256, 2) = Short<Variance<f64>>;
+        variance_f64_combine (256, 2) = Combine<Variance<f64>>;
+        variance_f16_long (256, 4) = Long<Variance<F16>>;
+        variance_f16_short (256, 4) = Short<Variance<F16>>;
+        variance_f16_combine (256, 2) = Combine<Variance<F16>>;
+        variance_bf16_long (256, 4) = Long<Variance<Bf16>>;
+        variance_bf16_short (256, 4) = Short<Variance<Bf16>>;
+        variance_bf16_combine (256, 2) = Combine<Variance<Bf16>>;
+
+        norm_f32_long (256, 4) = Long<Norm<f32>>;
+        norm_f32_short (256, 4) = Short<Norm<f32>>;
+        norm_f32_combine (256, 2) = Combine<Norm<f32>>;
+        norm_f64_long (256, 2) = Long<Norm<f64>>;
+        norm_f64_short (256, 2) = Short<Norm<f64>>;
+        norm_f64_combine (256, 2) = Combine<Norm<f64>>;
+        norm_f16_long (256, 4) = Long<Norm<F16>>;
+        norm_f16_short (256, 4) = Short<Norm<F16>>;
+        norm_f16_combine (256, 2) = Combine<Norm<F16>>;
+        norm_bf16_long (256, 4) = Long<Norm<Bf16>>;
+        norm_bf16_short (256, 4) = Short<Norm<Bf16>>;
+        norm_bf16_combine (256, 2) = Combine<Norm<Bf16>>;
+    }
+}

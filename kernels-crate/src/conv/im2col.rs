@@ -1,0 +1,79 @@
+//! Copies the cells under a box of windows into a matrix, with zeros for padding.
+
+use super::window::{Point, Points};
+use crate::element::Bits;
+use crate::hw;
+use crate::index::{remaining, Divisor32};
+use crate::kernel::Kernel;
+use crate::pointer::{Global, Shared};
+use core::marker::PhantomData;
+
+const THREADS: u32 = 128;
+/// The points of `lanes` that one block covers.
+pub const BLOCK_LANES: u32 = THREADS;
+/// The points of `lines` that one block covers.
+pub const BLOCK_LINES: u32 = 32;
+const IN_FLIGHT: usize = 8;
+/// A [`Point`] in shared memory, padded for 16-byte loads.
+const POINT_WORDS: usize = 6;
+
+/// The matrix's elements are the pairs of a point of `lanes` and a point of `lines`. Either may be the
+/// positions and the other the taps: the planner puts the contiguous side on the lanes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Im2colParams {
+    pub input: u64,
+    pub matrix: u64,
+    /// The first element's [`Point`].
+    pub origin: [i64; 5],
+    /// The input's spatial extents.
+    pub extents: [u64; 3],
+    pub lanes: Points,
+    pub lines: Points,
+    pub lane_blocks: Divisor32,
+}
+
+/// Moves elements of `T::BYTES`.
+pub struct Im2col<T>(PhantomData<T>);
+
+impl<T: Bits> Kernel for Im2col<T> {
+    type Params = Im2colParams;
+    type Traits = usize;
+    const TRAITS: usize = T::BYTES;
+    const THREADS: u32 = THREADS;
+    const SHARED_BYTES: u32 = BLOCK_LINES * POINT_WORDS as u32 * 8;
+
+    #[inline(always)]
+    unsafe fn run(p: &Im2colParams) {
+        let (line_block, lane_block) = p.lane_blocks.divide(hw::block_index());
+        let (thread, first_line) = (hw::thread_index(), line_block as u64 * BLOCK_LINES as u64);
+        let table = |line: u32| Shared::<i64>::base().at(line * POINT_WORDS as u32);
+        if thread < BLOCK_LINES {
+            let [source, target, z, y, x] = p.lines.offsets(first_line + thread as u64);
+            table(thread).store_run(&[source, target, z, y, x, 0]);
+        }
+        let lane = lane_block as u64 * BLOCK_LANES as u64 + thread as u64;
+        let mine = Point::new(p.origin).plus(&Point::new(p.lanes.offsets(lane)));
+        let lines = if lane < p.lanes.len { remaining(first_line, p.lines.len, BLOCK_LINES) } else { 0 };
+        hw::sync_threads();
+
+        let mut first = 0;
+        while first < lines {
+            let mut moves = [(T::zeroed(), 0); IN_FLIGHT];
+            for i in 0..IN_FLIGHT {
+                let line = first + i as u32;
+                let mut words = [0; POINT_WORDS];
+                table(line).load_run(&mut words);
+                let point = mine.plus(&Point::new([words[0], words[1], words[2], words[3], words[4]]));
+                let wanted = (line < lines) & point.is_inside(&p.extents);
+                moves[i] = (Global::new(p.input).offset(point.source).load_if(wanted), point.target);
+            }
+            for i in 0..IN_FLIGHT {
+                if first + (i as u32) < lines {
+                    Global::new(p.matrix).offset(moves[i].1).store(moves[i].0);
+                }
+            }
+            first += IN_FLIGHT as u32;
+        }
+    }
+}

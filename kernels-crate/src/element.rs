@@ -1,0 +1,267 @@
+//! The types that arrays hold, and the types that their arithmetic is done in.
+
+use crate::hw::{math, Words};
+use core::mem::size_of;
+use core::ops::{Add, Div, Mul, Neg, Sub};
+
+/// An element type, as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Kind {
+    F32,
+    F64,
+    F16,
+    Bf16,
+    I32,
+    U8,
+    U64,
+}
+
+impl Kind {
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::F16 | Self::Bf16 => 2,
+            Self::F32 | Self::I32 => 4,
+            Self::F64 | Self::U64 => 8,
+        }
+    }
+
+    /// The type that a floating-point kind is summed in.
+    pub const fn accumulator(self) -> Self {
+        match self {
+            Self::F16 | Self::Bf16 => Self::F32,
+            other => other,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct F16(pub u16);
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Bf16(pub u16);
+
+/// Sixteen bytes that are only moved.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Wide(pub Words);
+
+/// A value that can be packed into the registers of a load or store.
+pub trait Bits: Copy {
+    const BYTES: usize = size_of::<Self>();
+    /// How many fit in the widest access.
+    const PER_VECTOR: usize = 16 / size_of::<Self>();
+
+    /// The `i`th value in `words`.
+    fn unpack(words: &Words, i: usize) -> Self;
+    /// Makes this the `i`th value in `words`, whose bits there are zero.
+    fn pack(self, words: &mut Words, i: usize);
+
+    #[inline(always)]
+    fn zeroed() -> Self {
+        Self::unpack(&[0; 4], 0)
+    }
+}
+
+macro_rules! bits {
+    ($($ty:ty: |$word:ident| $from:expr, |$value:ident| $to:expr;)*) => {$(
+        impl Bits for $ty {
+            #[inline(always)]
+            fn unpack(words: &Words, i: usize) -> Self {
+                let (first, shift) = (i * Self::BYTES / 4, i * Self::BYTES % 4 * 8);
+                let high = if Self::BYTES == 8 { (words[first + 1] as u64) << 32 } else { 0 };
+                let $word = (words[first] >> shift) as u64 | high;
+                $from
+            }
+
+            #[inline(always)]
+            fn pack(self, words: &mut Words, i: usize) {
+                let (first, shift) = (i * Self::BYTES / 4, i * Self::BYTES % 4 * 8);
+                let $value = self;
+                let word: u64 = $to;
+                words[first] |= (word as u32) << shift;
+                if Self::BYTES == 8 {
+                    words[first + 1] = (word >> 32) as u32;
+                }
+            }
+        }
+    )*};
+}
+
+bits! {
+    u8: |word| word as u8, |x| x.into();
+    u16: |word| word as u16, |x| x.into();
+    u32: |word| word as u32, |x| x.into();
+    u64: |word| word, |x| x;
+    i32: |word| word as i32, |x| (x as u32).into();
+    i64: |word| word as i64, |x| x as u64;
+    f32: |word| f32::from_bits(word as u32), |x| x.to_bits().into();
+    f64: |word| f64::from_bits(word), |x| x.to_bits();
+    F16: |word| F16(word as u16), |x| x.0.into();
+    Bf16: |word| Bf16(word as u16), |x| x.0.into();
+}
+
+impl Bits for Wide {
+    #[inline(always)]
+    fn unpack(words: &Words, _: usize) -> Self {
+        Self(*words)
+    }
+
+    #[inline(always)]
+    fn pack(self, words: &mut Words, _: usize) {
+        *words = self.0;
+    }
+}
+
+/// A type that sums are kept in. Integer arithmetic wraps.
+pub trait Number: Bits + PartialOrd + Neg<Output = Self> + Div<Output = Self> {
+    const ZERO: Self;
+    const ONE: Self;
+    /// Nothing is less.
+    const LOWEST: Self;
+
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+    fn from_f64(value: f64) -> Self;
+    fn is_nan(self) -> bool;
+}
+
+/// `f32` or `f64`.
+pub trait Real: Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
+    /// A power of two that brings the squares of the largest and smallest values back into range.
+    const RESCALE: Self;
+
+    fn from_count(count: u32) -> Self;
+    /// `self * b + c`, rounded once.
+    fn fma(self, b: Self, c: Self) -> Self;
+    fn sqrt(self) -> Self;
+    fn exp(self) -> Self;
+    fn erf(self) -> Self;
+    fn tanh(self) -> Self;
+}
+
+macro_rules! forward {
+    ($($name:ident($($argument:ident),*) = $function:path;)*) => {$(
+        #[inline(always)]
+        fn $name(self $(, $argument: Self)*) -> Self {
+            $function(self $(, $argument)*)
+        }
+    )*};
+}
+
+macro_rules! real {
+    ($ty:ident, $safe:expr, $($functions:tt)*) => {
+        impl Number for $ty {
+            const ZERO: Self = 0.0;
+            const ONE: Self = 1.0;
+            const LOWEST: Self = $ty::NEG_INFINITY;
+
+            forward! { plus(other) = Add::add; times(other) = Mul::mul; }
+
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                value as $ty
+            }
+
+            #[inline(always)]
+            fn is_nan(self) -> bool {
+                $ty::is_nan(self)
+            }
+        }
+
+        impl Real for $ty {
+            const RESCALE: Self = $safe;
+
+            forward! { $($functions)* }
+
+            #[inline(always)]
+            fn from_count(count: u32) -> Self {
+                count as $ty
+            }
+        }
+    };
+}
+
+const TWO_TO_THE_100: f64 = (1u128 << 100) as f64;
+
+real!(f32, (1u128 << 88) as f32,
+    fma(b, c) = math::fmaf; sqrt() = math::sqrtf; exp() = math::expf; erf() = math::erff; tanh() = math::tanhf;);
+real!(f64, TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100,
+    fma(b, c) = math::fma; sqrt() = math::sqrt; exp() = math::exp; erf() = math::erf; tanh() = math::tanh;);
+
+impl Number for i64 {
+    const ZERO: Self = 0;
+    const ONE: Self = 1;
+    const LOWEST: Self = i64::MIN;
+
+    forward! { plus(other) = i64::wrapping_add; times(other) = i64::wrapping_mul; }
+
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value as i64
+    }
+
+    #[inline(always)]
+    fn is_nan(self) -> bool {
+        false
+    }
+}
+
+/// A type that arrays do arithmetic on, by way of a type `Acc` that holds it exactly.
+pub trait Element: Bits {
+    const KIND: Kind;
+    type Acc: Number;
+
+    fn widen(self) -> Self::Acc;
+    /// Rounds to nearest even, or wraps.
+    fn narrow(value: Self::Acc) -> Self;
+}
+
+/// An [`Element`] whose `Acc` is [`Real`], under the name `Sum`.
+pub trait Float: Element<Acc = <Self as Float>::Sum> {
+    type Sum: Real;
+}
+
+macro_rules! elements {
+    ($($ty:ty, $kind:ident, $acc:ty: |$x:ident| $widen:expr, $narrow:expr;)*) => {$(
+        impl Element for $ty {
+            const KIND: Kind = Kind::$kind;
+            type Acc = $acc;
+
+            #[inline(always)]
+            fn widen(self) -> $acc {
+                let $x = self;
+                $widen
+            }
+
+            #[inline(always)]
+            fn narrow($x: $acc) -> Self {
+                $narrow
+            }
+        }
+    )*};
+}
+
+elements! {
+    f32, F32, f32: |x| x, x;
+    f64, F64, f64: |x| x, x;
+    F16, F16, f32: |x| math::f16_to_f32(x.0), F16(math::pack_f16(x, 0.0) as u16);
+    Bf16, Bf16, f32: |x| f32::from_bits(u32::from(x.0) << 16), Bf16(math::pack_bf16(x, 0.0) as u16);
+    i32, I32, i64: |x| x.into(), x as i32;
+}
+
+impl Float for f32 {
+    type Sum = f32;
+}
+impl Float for f64 {
+    type Sum = f64;
+}
+impl Float for F16 {
+    type Sum = f32;
+}
+impl Float for Bf16 {
+    type Sum = f32;
+}

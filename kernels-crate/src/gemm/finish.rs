@@ -1,0 +1,75 @@
+//! The second launch of a split product: adds the partial sums in a fixed order, then runs the epilogue.
+
+use super::epilogue::{add_quads, Epilogue, Quad};
+use crate::element::{Bits, Float, Kind, Number};
+use crate::hw;
+use crate::index::{remaining, Divisor64};
+use crate::kernel::Kernel;
+use crate::pointer::Global;
+use crate::reduce::block::Member;
+use core::marker::PhantomData;
+
+pub const THREADS: u32 = 256;
+/// The partial sums that a thread loads at once.
+pub const IN_FLIGHT: u32 = 8;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FinishParams {
+    /// Sums as `[split][batch][row][quad][4]`, so rows are padded to a multiple of four.
+    pub partials: u64,
+    /// With 0, every sum is zero.
+    pub splits: u32,
+    /// A block covers `1 << across_bits` quads, and its other threads share out the splits.
+    pub across_bits: u32,
+    /// The quads in one split.
+    pub quads: u64,
+    pub columns: u64,
+    pub row_quads: Divisor64,
+    pub rows: Divisor64,
+    pub first_batch_axis: Divisor64,
+    pub epilogue: Epilogue,
+}
+
+pub struct Finish<T>(PhantomData<T>);
+
+impl<T: Float> Kernel for Finish<T> {
+    type Params = FinishParams;
+    type Traits = Kind;
+    const TRAITS: Kind = T::KIND;
+    const THREADS: u32 = THREADS;
+    const SHARED_BYTES: u32 = THREADS * 4 * T::Sum::BYTES as u32;
+
+    #[inline(always)]
+    unsafe fn run(p: &FinishParams) {
+        let (thread, across) = (hw::thread_index(), 1 << p.across_bits);
+        let member =
+            Member { rank: thread >> p.across_bits, size: THREADS >> p.across_bits, spacing: across };
+        let index = ((hw::block_index() as u64) << p.across_bits) + (thread & (across - 1)) as u64;
+        let mut sums = [T::Sum::ZERO; 4];
+        let mut first = member.rank;
+        while index < p.quads && first < p.splits {
+            let mut terms = [[T::Sum::ZERO; 4]; IN_FLIGHT as usize];
+            for i in 0..IN_FLIGHT {
+                let split = first + i * member.size;
+                if split < p.splits {
+                    let from = Global::new(p.partials).offset(4 * (split as u64 * p.quads + index) as i64);
+                    from.load_run(&mut terms[i as usize]);
+                }
+            }
+            for i in 0..IN_FLIGHT as usize {
+                sums = add_quads(sums, terms[i]);
+            }
+            first += IN_FLIGHT * member.size;
+        }
+        sums = member.merge(sums, THREADS, add_quads);
+
+        if member.rank == 0 && index < p.quads {
+            let (line, quad) = p.row_quads.divide(index);
+            let (matrix, row) = p.rows.divide(line);
+            let (outer, inner) = p.first_batch_axis.divide(matrix);
+            let (column, len) = (4 * quad, remaining(4 * quad, p.columns, 4));
+            p.epilogue.store::<T>(&Quad { batch: [inner, outer], split: 0, row, column, len }, sums);
+        }
+    }
+}

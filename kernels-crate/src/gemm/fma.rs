@@ -1,0 +1,240 @@
+//! The product on plain FMA: double-buffered tiles in shared memory, and a tile of sums in each thread.
+//!
+//! A warp is 4 by 8 lanes, and a lane owns `M` by `N` blocks of 4 by 4 sums. A lane's blocks lie a warp's
+//! width apart, so each operand load is one conflict-free vector. A block is `WARPS_M` by `WARPS_N` warps. It
+//! takes `K` steps in a turn, and loads global memory in runs of `ACCESS` elements.
+
+use super::epilogue::{narrow, Quad};
+use super::schedule::Job;
+use super::staged::{pitch, MatrixLoader, StagedLoader};
+use super::{GemmParams, GemmTraits, Pipeline};
+use crate::element::{Bits, Float, Number};
+use crate::hw::{self, Blocks, WARP};
+use crate::index::{remaining, span};
+use crate::kernel::Kernel;
+use crate::pointer::{Global, Shared};
+use core::marker::PhantomData;
+
+/// The rows and the columns that one block from each lane of a warp covers.
+const WARP_ROWS: u32 = 16;
+const WARP_COLUMNS: u32 = 32;
+
+pub struct Fma<
+    T,
+    const M: usize,
+    const N: usize,
+    const WARPS_M: u32,
+    const WARPS_N: u32,
+    const K: u32,
+    const ACCESS: u32,
+>(PhantomData<T>);
+
+/// A thread's operands for one k.
+type Fragments<A, const M: usize, const N: usize> = ([[A; 4]; M], [[A; 4]; N]);
+
+impl<
+        T: Float,
+        const M: usize,
+        const N: usize,
+        const WARPS_M: u32,
+        const WARPS_N: u32,
+        const K: u32,
+        const ACCESS: u32,
+    > Fma<T, M, N, WARPS_M, WARPS_N, K, ACCESS>
+{
+    const ROWS: u32 = WARPS_M * M as u32 * WARP_ROWS;
+    const COLUMNS: u32 = WARPS_N * N as u32 * WARP_COLUMNS;
+    /// Where a stage's tile of `b` starts, and the stage's length.
+    const B_START: u32 = K * pitch(Self::ROWS);
+    const STAGE: u32 = Self::B_START + K * pitch(Self::COLUMNS);
+    /// The epilogue's room: a row of each thread's sums.
+    const SPILL: u32 = Self::THREADS * 4 * N as u32;
+
+    /// ptxas delays a load toward its use within a turn, to save registers. The widest tile is alone on its
+    /// multiprocessor and would then wait for it, so it issues its loads in the turn before.
+    const FETCHES_EARLY: bool = N == 4;
+
+    /// The row and the column of this thread's first block. Lanes are in Z order: each pair shares a column
+    /// and alternate lanes share a row, which lets shared memory serve half a warp in each cycle.
+    #[inline(always)]
+    fn corner() -> (u32, u32) {
+        let (warp, lane) = (hw::thread_index() / WARP, hw::thread_index() % WARP);
+        let row = warp / WARPS_N * M as u32 * WARP_ROWS + (lane / 16 * 2 + lane % 2) * 4;
+        (row, warp % WARPS_N * N as u32 * WARP_COLUMNS + lane / 2 % 8 * 4)
+    }
+
+    #[inline(always)]
+    unsafe fn fragments(a: Shared<T::Sum>, b: Shared<T::Sum>, k: u32) -> Fragments<T::Sum, M, N> {
+        let mut fragments = ([[Number::ZERO; 4]; M], [[Number::ZERO; 4]; N]);
+        for i in 0..M {
+            a.at(k * pitch(Self::ROWS) + i as u32 * WARP_ROWS).load_run(&mut fragments.0[i]);
+        }
+        for j in 0..N {
+            b.at(k * pitch(Self::COLUMNS) + j as u32 * WARP_COLUMNS).load_run(&mut fragments.1[j]);
+        }
+        fragments
+    }
+
+    /// Stores the tiles from which `k_left` is counted, and waits until everyone has.
+    #[inline(always)]
+    unsafe fn refill(
+        a: &mut impl StagedLoader<T::Sum>,
+        b: &mut impl StagedLoader<T::Sum>,
+        stage: Shared<T::Sum>,
+        k_left: i32,
+    ) {
+        a.stash(stage);
+        b.stash(stage.at(Self::B_START));
+        hw::sync_threads();
+        if Self::FETCHES_EARLY {
+            a.fetch(k_left - K as i32);
+            b.fetch(k_left - K as i32);
+        }
+    }
+
+    /// Global loads run a tile ahead of the arithmetic, and shared loads one k ahead.
+    #[inline(always)]
+    pub unsafe fn mainloop(
+        mut a: impl StagedLoader<T::Sum>,
+        mut b: impl StagedLoader<T::Sum>,
+        mut k_left: i32,
+    ) -> Blocks<T::Sum, M, N> {
+        let (row, column) = Self::corner();
+        let mut sums = [[[[Number::ZERO; 4]; N]; 4]; M];
+        let (mut stage, mut spare) = (Shared::base(), Shared::base().at(Self::STAGE));
+        a.fetch(k_left);
+        b.fetch(k_left);
+        Self::refill(&mut a, &mut b, stage, k_left);
+        let mut next = Self::fragments(stage.at(row), stage.at(Self::B_START + column), 0);
+        loop {
+            k_left -= K as i32;
+            if !Self::FETCHES_EARLY {
+                a.fetch(k_left);
+                b.fetch(k_left);
+            }
+            for k in 0..K {
+                let now = next;
+                if k == K - 1 {
+                    // Everyone left `spare` before the last barrier, so one barrier a turn is enough.
+                    Self::refill(&mut a, &mut b, spare, k_left);
+                    (stage, spare) = (spare, stage);
+                }
+                next = Self::fragments(stage.at(row), stage.at(Self::B_START + column), (k + 1) % K);
+                hw::fma_outer(&mut sums, &now.0, &now.1);
+            }
+            if k_left <= 0 {
+                return sums;
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn epilogue(p: &GemmParams, job: &Job, sums: &Blocks<T::Sum, M, N>) {
+        let (row, column) = Self::corner();
+        let (row, column) = (job.row + row as u64, job.column + column as u64);
+        let first = Quad { batch: job.batch, split: job.split, row, column, len: 4 };
+        let inside =
+            (remaining(row, p.schedule.m, Self::ROWS), remaining(column, p.schedule.n, Self::COLUMNS));
+        if !p.epilogue.plain {
+            Self::store_general(p, &first, inside, sums);
+        } else if p.epilogue.stores_sums::<T>() {
+            Self::store_plain(p, p.epilogue.address(&first), inside, sums, |quad| quad);
+        } else {
+            Self::store_plain(p, p.epilogue.address(&first), inside, sums, narrow::<T>);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_plain<U: Bits>(
+        p: &GemmParams,
+        first: Global<U>,
+        (rows, columns): (u32, u32),
+        sums: &Blocks<T::Sum, M, N>,
+        convert: impl Fn([T::Sum; 4]) -> [U; 4],
+    ) {
+        let alpha = T::Sum::from_f64(p.epilogue.alpha);
+        for line in 0..4 * M {
+            let row = line as u32 / 4 * WARP_ROWS + line as u32 % 4;
+            let to = first.offset(span(row as u64, p.epilogue.out.row_stride));
+            for j in 0..N {
+                let (column, [a, b, c, d]) = (j as u32 * WARP_COLUMNS, sums[line / 4][line % 4][j]);
+                if row < rows && column < columns {
+                    to.offset(column as i64).store_run(&convert([
+                        alpha * a,
+                        alpha * b,
+                        alpha * c,
+                        alpha * d,
+                    ]));
+                }
+            }
+        }
+    }
+
+    /// Registers cannot be indexed at run time, so each row of sums passes through the thread's own slots
+    /// in shared memory on its way to the one copy of the general epilogue.
+    #[inline(always)]
+    unsafe fn store_general(
+        p: &GemmParams,
+        first: &Quad,
+        (rows, columns): (u32, u32),
+        sums: &Blocks<T::Sum, M, N>,
+    ) {
+        // One sum to a store: a vector would pin four accumulators to adjacent registers in the mainloop too.
+        let slot = |i: u32| Shared::<T::Sum>::base().at(i * Self::THREADS + hw::thread_index());
+        hw::sync_threads();
+        for line in 0..hw::opaque(4 * M as u32) {
+            for each in 0..4 * M {
+                if each as u32 == line {
+                    for i in 0..4 * N {
+                        slot(i as u32).store(sums[each / 4][each % 4][i / 4][i % 4]);
+                    }
+                }
+            }
+            for j in 0..hw::opaque(N as u32) {
+                let (row, column) = (line / 4 * WARP_ROWS + line % 4, j * WARP_COLUMNS);
+                if row < rows && column < columns {
+                    let values = [
+                        slot(4 * j).load(),
+                        slot(4 * j + 1).load(),
+                        slot(4 * j + 2).load(),
+                        slot(4 * j + 3).load(),
+                    ];
+                    p.epilogue.store::<T>(&first.moved(row, column, columns), values);
+                }
+            }
+        }
+    }
+}
+
+impl<
+        T: Float,
+        const M: usize,
+        const N: usize,
+        const WARPS_M: u32,
+        const WARPS_N: u32,
+        const K: u32,
+        const ACCESS: u32,
+    > Kernel for Fma<T, M, N, WARPS_M, WARPS_N, K, ACCESS>
+{
+    type Params = GemmParams;
+    type Traits = GemmTraits;
+    const TRAITS: GemmTraits = GemmTraits {
+        pipeline: Pipeline::Fma,
+        kind: T::KIND,
+        tile: [Self::ROWS, Self::COLUMNS, K],
+        access: ACCESS,
+    };
+    const THREADS: u32 = WARPS_M * WARPS_N * WARP;
+    const SHARED_BYTES: u32 = {
+        assert!(Self::SPILL <= 2 * Self::STAGE);
+        2 * Self::STAGE * T::Sum::BYTES as u32
+    };
+
+    #[inline(always)]
+    unsafe fn run(p: &GemmParams) {
+        let job = p.schedule.job(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
+        let a = MatrixLoader::<T, Self, 0>::new(&p.a, &job, job.row, p.schedule.m);
+        let b = MatrixLoader::<T, Self, 1>::new(&p.b, &job, job.column, p.schedule.n);
+        Self::epilogue(p, &job, &Self::mainloop(a, b, job.k_len as i32));
+    }
+}

@@ -1,0 +1,74 @@
+//! Matrix products: `out = epilogue(a * b^T)`, where `a` is m by k and `b` is n by k, in batches.
+//!
+//! A kernel is a mainloop, a loader for each operand, and the shared [`epilogue`].
+
+pub mod epilogue;
+pub mod finish;
+pub mod fma;
+pub mod gemv;
+pub mod schedule;
+pub mod staged;
+
+use crate::element::{Bits, Kind};
+use crate::index::span;
+use crate::pointer::Global;
+use epilogue::Epilogue;
+use schedule::Schedule;
+
+/// The batch axes that a kernel walks. The planner loops over any more.
+pub const BATCH_AXES: usize = 2;
+
+/// A batch of matrices in global memory. Strides count elements.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Matrix {
+    pub address: u64,
+    pub row_stride: i64,
+    pub column_stride: i64,
+    pub batch_strides: [i64; BATCH_AXES],
+    /// Whether the faster axis is contiguous, with every line aligned for the kernel's vector accesses.
+    pub vectors: bool,
+    /// Whether the faster axis is the one along a row.
+    pub row_major: bool,
+}
+
+impl Matrix {
+    #[inline(always)]
+    pub fn element<T: Bits>(&self, batch: [u64; BATCH_AXES], row: u64, column: u64) -> Global<T> {
+        let matrix = span(batch[0], self.batch_strides[0]) + span(batch[1], self.batch_strides[1]);
+        let within = span(row, self.row_stride).wrapping_add(span(column, self.column_stride));
+        Global::new(self.address).offset(matrix.wrapping_add(within))
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct GemmParams {
+    pub a: Matrix,
+    pub b: Matrix,
+    pub schedule: Schedule,
+    pub epilogue: Epilogue,
+}
+
+/// How a kernel moves its operands and multiplies them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pipeline {
+    /// Register tiles of plain FMA.
+    Fma,
+    /// One row of `a`, with threads spread along the rows of `b`.
+    Dots,
+    /// One row of `a`, with threads spread across the rows of `b`.
+    Axpy,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct GemmTraits {
+    pub pipeline: Pipeline,
+    /// The operands' type.
+    pub kind: Kind,
+    /// The m, n and k that a block covers in one turn of its mainloop.
+    pub tile: [u32; 3],
+    /// The elements in each load. Above 1, both operands need `vectors`, and a faster axis whose length is a
+    /// multiple of this.
+    pub access: u32,
+}

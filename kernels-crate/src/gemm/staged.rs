@@ -1,0 +1,112 @@
+//! Loaders that bring an operand's tiles to shared memory by way of registers.
+
+use super::epilogue::widen;
+use super::schedule::Job;
+use super::{GemmTraits, Matrix};
+use crate::element::Float;
+use crate::hw;
+use crate::index::{remaining, span};
+use crate::kernel::Kernel;
+use crate::pointer::{Global, Shared};
+use core::marker::PhantomData;
+
+/// Feeds the FMA mainloop. A tile in shared memory is k-major: one line of [`pitch`] sums for each k.
+///
+/// Neither method may branch: ptxas schedules the mainloop well only while it is one straight run.
+pub trait StagedLoader<A> {
+    /// Starts to load the next tile, of which only the first `k_left` lines may be inside the operand.
+    /// The lines after those are zero. Rows past the operand's last may hold anything.
+    unsafe fn fetch(&mut self, k_left: i32);
+    /// Stores the tile last fetched.
+    unsafe fn stash(&self, tile: Shared<A>);
+}
+
+/// Four more than the rows, so that a transposing store spreads over all the banks.
+pub const fn pitch(rows: u32) -> u32 {
+    rows + 4
+}
+
+/// The most elements that a thread carries for one tile.
+const MOST_ELEMENTS: usize = 16;
+
+/// Loads a strided matrix for kernel `G`: its `a` if `SIDE` is 0, and its `b` if it is 1.
+///
+/// A thread loads runs of `G`'s `access` elements along the matrix's faster axis. Its runs all start at one k
+/// and are evenly spaced down the rows, whichever axis that is, so one kernel serves every transpose.
+pub struct MatrixLoader<T, G, const SIDE: usize> {
+    values: [T; MOST_ELEMENTS],
+    from: Global<T>,
+    /// Where the first run starts in the tile, and the operand's rows from there on.
+    k: i32,
+    slot: u32,
+    rows_left: u32,
+    along_k: bool,
+    run_step: i64,
+    tile_step: i64,
+    kernel: PhantomData<G>,
+}
+
+impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> MatrixLoader<T, G, SIDE> {
+    const ROWS: u32 = G::TRAITS.tile[SIDE];
+    const K: u32 = G::TRAITS.tile[2];
+    /// Tiles too small to give each thread a vector are loaded by elements.
+    const RUN: usize =
+        if Self::ROWS * Self::K < G::THREADS * G::TRAITS.access { 1 } else { G::TRAITS.access as usize };
+    const ROWS_APART: u32 = G::THREADS * Self::RUN as u32 / Self::K;
+    const RUNS: usize = (Self::ROWS / Self::ROWS_APART) as usize;
+
+    /// Loads tiles from `first_row` on, of a matrix with `rows` rows.
+    #[inline(always)]
+    pub fn new(matrix: &Matrix, job: &Job, first_row: u64, rows: u64) -> Self {
+        let (thread, run, along_k) = (hw::thread_index(), Self::RUN as u32, matrix.row_major);
+        let (row, k) = if along_k {
+            (thread / (Self::K / run), thread % (Self::K / run) * run)
+        } else {
+            (thread % (G::THREADS / Self::K) * run, thread / (G::THREADS / Self::K))
+        };
+        Self {
+            values: [T::zeroed(); MOST_ELEMENTS],
+            from: matrix.element(job.batch, first_row + row as u64, job.k_start + k as u64),
+            k: k as i32,
+            slot: k * pitch(Self::ROWS) + row,
+            rows_left: remaining(first_row + row as u64, rows, Self::ROWS),
+            // ptxas would branch on a flag that it knew to be the same in every thread.
+            along_k: hw::opaque(if along_k { 0 } else { 2048 } + thread) < 1024,
+            run_step: span(Self::ROWS_APART as u64, matrix.row_stride),
+            tile_step: span(Self::K as u64, matrix.column_stride),
+            kernel: PhantomData,
+        }
+    }
+}
+
+impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T::Sum>
+    for MatrixLoader<T, G, SIDE>
+{
+    #[inline(always)]
+    unsafe fn fetch(&mut self, k_left: i32) {
+        let rows = if self.k < k_left { self.rows_left } else { 0 };
+        let mut from = self.from;
+        for i in 0..Self::RUNS {
+            let run = &mut self.values[i * Self::RUN..(i + 1) * Self::RUN];
+            from.load_run_if(i as u32 * Self::ROWS_APART < rows, run);
+            from = from.offset(self.run_step);
+        }
+        self.from = self.from.offset(self.tile_step);
+    }
+
+    #[inline(always)]
+    unsafe fn stash(&self, tile: Shared<T::Sum>) {
+        for i in 0..Self::RUNS {
+            let (to, run) = (tile.at(self.slot + i as u32 * Self::ROWS_APART), &self.values[i * Self::RUN..]);
+            if Self::RUN == 1 {
+                to.store(run[0].widen());
+                continue;
+            }
+            let run = widen([run[0], run[1], run[2], run[3]]);
+            for j in 0..4 {
+                to.at(j as u32 * pitch(Self::ROWS)).store_run_if(self.along_k, &run[j..j + 1]);
+            }
+            to.store_run_if(!self.along_k, &run);
+        }
+    }
+}

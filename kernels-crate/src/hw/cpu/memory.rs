@@ -1,0 +1,71 @@
+//! Loads and stores, each checked for bounds and alignment.
+
+use crate::hw::Words;
+use core::ptr::copy_nonoverlapping;
+use warpfold_emulator::memory;
+
+#[inline(always)]
+pub fn shared_base() -> u32 {
+    0
+}
+
+#[inline(always)]
+unsafe fn read(from: *const u8, bytes: usize) -> Words {
+    let mut words = Words::default();
+    copy_nonoverlapping(from, words.as_mut_ptr().cast(), bytes);
+    words
+}
+
+// The checks stay out of line: a copy at every access would triple the time to compile the kernels.
+#[inline(never)]
+fn source(address: u64, bytes: usize) -> *const u8 {
+    memory::global(address, bytes)
+}
+
+#[inline(never)]
+fn target(address: u64, bytes: usize) -> *mut u8 {
+    memory::global_mut(address, bytes)
+}
+
+#[inline(never)]
+fn shared(address: u32, bytes: usize) -> *mut u8 {
+    memory::shared(address, bytes)
+}
+
+#[inline(always)]
+pub unsafe fn load_global(address: u64, bytes: usize) -> Words {
+    read(source(address, bytes), bytes)
+}
+
+#[inline(always)]
+pub unsafe fn load_global_if(wanted: bool, address: u64, bytes: usize) -> Words {
+    if wanted {
+        load_global(address, bytes)
+    } else {
+        Words::default()
+    }
+}
+
+pub use load_global as load_global_mutable;
+
+#[inline(always)]
+pub unsafe fn store_global(address: u64, bytes: usize, words: Words) {
+    copy_nonoverlapping(words.as_ptr().cast(), target(address, bytes), bytes);
+}
+
+#[inline(always)]
+pub unsafe fn load_shared(address: u32, bytes: usize) -> Words {
+    read(shared(address, bytes), bytes)
+}
+
+#[inline(always)]
+pub unsafe fn store_shared(address: u32, bytes: usize, words: Words) {
+    copy_nonoverlapping(words.as_ptr().cast(), shared(address, bytes), bytes);
+}
+
+#[inline(always)]
+pub unsafe fn store_shared_if(wanted: bool, address: u32, bytes: usize, words: Words) {
+    if wanted {
+        store_shared(address, bytes, words);
+    }
+}

@@ -1,0 +1,95 @@
+//! Arithmetic that `core` lacks, and the conversions of the half types.
+
+use crate::element::Real;
+use crate::hw::Blocks;
+use core::arch::asm;
+use cuda_std::intrinsics;
+
+macro_rules! libdevice {
+    ($($name:ident($($x:ident),+) -> $ty:ty;)*) => {$(
+        #[inline(always)]
+        pub fn $name($($x: $ty),+) -> $ty {
+            // SAFETY: a pure function, defined for every argument.
+            unsafe { intrinsics::$name($($x),+) }
+        }
+    )*};
+}
+
+libdevice! {
+    fmaf(a, b, c) -> f32; sqrtf(x) -> f32; expf(x) -> f32; erff(x) -> f32; tanhf(x) -> f32;
+    fma(a, b, c) -> f64; sqrt(x) -> f64; exp(x) -> f64; erf(x) -> f64; tanh(x) -> f64;
+}
+
+/// The value of a template that only computes.
+macro_rules! compute {
+    ($template:literal, $class:ident $(, $input:expr)+) => {{
+        let result;
+        // SAFETY: touches nothing but its own registers.
+        unsafe { asm!($template, out($class) result, $(in($class) $input,)+ options(pure, nomem, nostack)) };
+        result
+    }};
+}
+
+/// The high half of the product.
+#[inline(always)]
+pub fn mul_high_u32(a: u32, b: u32) -> u32 {
+    compute!("mul.hi.u32 {}, {}, {};", reg32, a, b)
+}
+
+/// The high half of the product.
+#[inline(always)]
+pub fn mul_high_u64(a: u64, b: u64) -> u64 {
+    compute!("mul.hi.u64 {}, {}, {};", reg64, a, b)
+}
+
+#[inline(always)]
+pub fn f16_to_f32(bits: u16) -> f32 {
+    compute!("{{ .reg .b16 l, h; mov.b32 {{l, h}}, {1}; cvt.f32.f16 {0}, l; }}", reg32, bits as u32)
+}
+
+/// Two values rounded to nearest even, `low` in the low half.
+#[inline(always)]
+pub fn pack_f16(low: f32, high: f32) -> u32 {
+    #[cfg(feature = "sm80")]
+    return compute!("cvt.rn.f16x2.f32 {}, {}, {};", reg32, high, low);
+    #[cfg(not(feature = "sm80"))]
+    compute!(
+        "{{ .reg .b16 l, h; cvt.rn.f16.f32 l, {1}; cvt.rn.f16.f32 h, {2}; mov.b32 {0}, {{l, h}}; }}",
+        reg32,
+        low,
+        high
+    )
+}
+
+/// Two values rounded to nearest even, `low` in the low half.
+#[inline(always)]
+pub fn pack_bf16(low: f32, high: f32) -> u32 {
+    #[cfg(feature = "sm80")]
+    return compute!("cvt.rn.bf16x2.f32 {}, {}, {};", reg32, high, low);
+    #[cfg(not(feature = "sm80"))]
+    {
+        let round = |x: f32| match x.to_bits() {
+            _ if x.is_nan() => 0x7fff,
+            bits => (bits + 0x7fff + (bits >> 16 & 1)) >> 16,
+        };
+        round(low) | round(high) << 16
+    }
+}
+
+/// `sums += column * row`, one FMA for each sum.
+#[inline(always)]
+pub fn fma_outer<A: Real, const M: usize, const N: usize>(
+    sums: &mut Blocks<A, M, N>,
+    column: &[[A; 4]; M],
+    row: &[[A; 4]; N],
+) {
+    // Down one column and up the next, so that each FMA shares an operand with the one before. A register bank
+    // cannot feed three fresh operands in one cycle.
+    for j in 0..4 * N {
+        for step in 0..4 * M {
+            let i = if j % 2 == 0 { step } else { 4 * M - 1 - step };
+            let sum = &mut sums[i / 4][i % 4][j / 4][j % 4];
+            *sum = column[i / 4][i % 4].fma(row[j / 4][j % 4], *sum);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Loads and stores of 1, 2, 4, 8 or 16 `bytes`, at an address that is a multiple of that.
+//! `bytes` is always a constant, so each call is one instruction.
+
+use crate::hw::Words;
+use core::arch::asm;
+
+/// Aligned for the widest swizzle of TMA and `wgmma`.
+#[repr(C, align(1024))]
+struct Aligned([u8; 1024]);
+
+// `cuda_std::shared::dynamic_shared_mem` declares 16 bytes, which ptxas turns into a static array.
+extern "C" {
+    #[nvvm_internal(addrspace(3))]
+    static DYNAMIC_SHARED: [Aligned; 0];
+}
+
+/// The address of the block's shared memory, within the shared window.
+#[inline(always)]
+pub fn shared_base() -> u32 {
+    let address: u64;
+    // SAFETY: only converts an address.
+    unsafe {
+        asm!("cvta.to.shared.u64 {}, {};", out(reg64) address, in(reg64) DYNAMIC_SHARED.as_ptr(),
+            options(pure, nomem, nostack));
+    }
+    address as u32
+}
+
+macro_rules! load {
+    ($op:literal, $class:ident, $address:ident, $bytes:ident) => {{
+        let a: u32;
+        let [mut b, mut c, mut d] = [0u32; 3];
+        match $bytes {
+            1 => asm!(concat!($op, ".u8 {}, [{}];"), out(reg32) a, in($class) $address),
+            2 => asm!(concat!($op, ".u16 {}, [{}];"), out(reg32) a, in($class) $address),
+            4 => asm!(concat!($op, ".b32 {}, [{}];"), out(reg32) a, in($class) $address),
+            8 => asm!(concat!($op, ".v2.b32 {{{}, {}}}, [{}];"), out(reg32) a, out(reg32) b, in($class) $address),
+            _ => asm!(concat!($op, ".v4.b32 {{{}, {}, {}, {}}}, [{}];"),
+                out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d, in($class) $address),
+        }
+        [a, b, c, d]
+    }};
+}
+
+macro_rules! store {
+    ($op:literal, $class:ident, $address:ident, $bytes:ident, $words:ident) => {{
+        let [a, b, c, d] = $words;
+        match $bytes {
+            1 => asm!(concat!($op, ".u8 [{}], {};"), in($class) $address, in(reg32) a),
+            2 => asm!(concat!($op, ".u16 [{}], {};"), in($class) $address, in(reg32) a),
+            4 => asm!(concat!($op, ".b32 [{}], {};"), in($class) $address, in(reg32) a),
+            8 => asm!(concat!($op, ".v2.b32 [{}], {{{}, {}}};"), in($class) $address, in(reg32) a, in(reg32) b),
+            _ => asm!(concat!($op, ".v4.b32 [{}], {{{}, {}, {}, {}}};"),
+                in($class) $address, in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d),
+        }
+    }};
+}
+
+/// Loads through the read-only cache, from memory that this launch does not write.
+#[inline(always)]
+pub unsafe fn load_global(address: u64, bytes: usize) -> Words {
+    load!("ld.global.nc", reg64, address, bytes)
+}
+
+/// [`load_global`] if `wanted`, else zeros, without a branch.
+#[inline(always)]
+pub unsafe fn load_global_if(wanted: bool, address: u64, bytes: usize) -> Words {
+    let [mut a, mut b, mut c, mut d] = [0u32; 4];
+    macro_rules! predicated {
+        ($rest:literal, $($word:ident),+) => {
+            asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {w}, 0; @p ld.global.nc", $rest, ", [{at}]; }}"),
+                $(inout(reg32) $word,)+ w = in(reg32) wanted as u32, at = in(reg64) address)
+        };
+    }
+    match bytes {
+        1 => predicated!(".u8 {}", a),
+        2 => predicated!(".u16 {}", a),
+        4 => predicated!(".b32 {}", a),
+        8 => predicated!(".v2.b32 {{{}, {}}}", a, b),
+        _ => predicated!(".v4.b32 {{{}, {}, {}, {}}}", a, b, c, d),
+    }
+    [a, b, c, d]
+}
+
+/// Loads from memory that this launch may also write.
+#[inline(always)]
+pub unsafe fn load_global_mutable(address: u64, bytes: usize) -> Words {
+    load!("ld.global", reg64, address, bytes)
+}
+
+#[inline(always)]
+pub unsafe fn store_global(address: u64, bytes: usize, words: Words) {
+    store!("st.global", reg64, address, bytes, words)
+}
+
+#[inline(always)]
+pub unsafe fn load_shared(address: u32, bytes: usize) -> Words {
+    load!("ld.shared", reg32, address, bytes)
+}
+
+#[inline(always)]
+pub unsafe fn store_shared(address: u32, bytes: usize, words: Words) {
+    store!("st.shared", reg32, address, bytes, words)
+}
+
+/// [`store_shared`] of 4, 8 or 16 bytes if `wanted`, without a branch.
+#[inline(always)]
+pub unsafe fn store_shared_if(wanted: bool, address: u32, bytes: usize, [a, b, c, d]: Words) {
+    macro_rules! predicated {
+        ($width:literal, $operand:literal, $($word:ident),+) => {
+            asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {w}, 0; @p st.shared", $width, " [{at}], ", $operand, "; }}"),
+                $(in(reg32) $word,)+ w = in(reg32) wanted as u32, at = in(reg32) address)
+        };
+    }
+    match bytes {
+        4 => predicated!(".b32", "{}", a),
+        8 => predicated!(".v2.b32", "{{{}, {}}}", a, b),
+        _ => predicated!(".v4.b32", "{{{}, {}, {}, {}}}", a, b, c, d),
+    }
+}

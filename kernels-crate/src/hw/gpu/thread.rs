@@ -1,0 +1,42 @@
+//! A thread's place in the grid, and its meetings with other threads.
+
+use core::arch::asm;
+use cuda_std::thread;
+
+#[inline(always)]
+pub fn thread_index() -> u32 {
+    thread::thread_idx_x()
+}
+
+#[inline(always)]
+pub fn block_index() -> u32 {
+    thread::block_idx_x()
+}
+
+#[inline(always)]
+pub fn grid_size() -> u32 {
+    thread::grid_dim_x()
+}
+
+/// Waits for the whole block, and orders its shared-memory accesses.
+#[inline(always)]
+pub unsafe fn sync_threads() {
+    thread::sync_threads();
+}
+
+/// The `word` of the lane whose index is ours xor `mask`. All 32 lanes must call it.
+#[inline(always)]
+pub unsafe fn shuffle_xor(word: u32, mask: u32) -> u32 {
+    let theirs;
+    asm!("shfl.sync.bfly.b32 {}, {}, {}, 31, -1;", out(reg32) theirs, in(reg32) word, in(reg32) mask);
+    theirs
+}
+
+/// `value`, hidden from the optimiser: a loop up to it is not unrolled.
+#[inline(always)]
+pub fn opaque(value: u32) -> u32 {
+    let hidden;
+    // SAFETY: a move between registers.
+    unsafe { asm!("mov.b32 {}, {};", out(reg32) hidden, in(reg32) value, options(pure, nomem, nostack)) };
+    hidden
+}

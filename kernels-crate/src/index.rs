@@ -1,0 +1,117 @@
+//! From a thread's number to an element's address, with no division instruction.
+
+use crate::hw::math;
+
+macro_rules! divisor {
+    ($(#[$doc:meta])* $name:ident, $int:ident, $double:ty, $mul_high:path) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        #[repr(C)]
+        pub struct $name {
+            value: $int,
+            multiplier: $int,
+            shift: u32,
+        }
+
+        impl $name {
+            /// For the host. Granlund and Montgomery's round-up method; `value` must not be 0.
+            pub fn new(value: $int) -> Self {
+                let shift = $int::BITS - (value - 1).leading_zeros();
+                let excess = ((1 as $double) << shift) - value as $double;
+                let multiplier = ((excess << $int::BITS) / value as $double + 1) as $int;
+                Self { value, multiplier, shift }
+            }
+
+            #[inline(always)]
+            pub fn get(&self) -> $int {
+                self.value
+            }
+
+            /// The quotient and the remainder.
+            #[inline(always)]
+            pub fn divide(&self, n: $int) -> ($int, $int) {
+                let quotient = ($mul_high(n, self.multiplier) + n) >> self.shift;
+                (quotient, n - quotient * self.value)
+            }
+        }
+    };
+}
+
+divisor!(
+    /// Divides numbers below 2^31 by multiplying.
+    Divisor32, u32, u64, math::mul_high_u32
+);
+divisor!(
+    /// Divides numbers below 2^63 by multiplying.
+    Divisor64, u64, u128, math::mul_high_u64
+);
+
+/// The most axes in a [`Layout`].
+pub const MAX_AXES: usize = 6;
+
+/// A box of elements, numbered with its first axis fastest, and `N` linear functions of position in
+/// it: typically the offsets in `N` arrays.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Layout<const N: usize> {
+    /// The elements in the box.
+    pub len: u64,
+    inner_axes: u32,
+    extents: [Divisor64; MAX_AXES - 1],
+    strides: [[i64; N]; MAX_AXES - 1],
+    /// The last axis needs no division, so it is kept apart.
+    last_strides: [i64; N],
+}
+
+impl<const N: usize> Layout<N> {
+    /// For the host: at most [`MAX_AXES`] pairs of an extent (not 0) and its strides, fastest first.
+    pub fn new(axes: &[(u64, [i64; N])]) -> Self {
+        let (last, inner) = axes.split_last().map_or(([0; N], axes), |(last, inner)| (last.1, inner));
+        let mut layout = Self {
+            len: axes.iter().map(|axis| axis.0).product(),
+            inner_axes: inner.len() as u32,
+            extents: [Divisor64::new(1); MAX_AXES - 1],
+            strides: [[0; N]; MAX_AXES - 1],
+            last_strides: last,
+        };
+        for (i, &(extent, strides)) in inner.iter().enumerate() {
+            (layout.extents[i], layout.strides[i]) = (Divisor64::new(extent), strides);
+        }
+        layout
+    }
+
+    /// The functions' values at element `index`.
+    #[inline(always)]
+    pub fn offsets(&self, mut index: u64) -> [i64; N] {
+        let mut offsets = [0; N];
+        for axis in 0..MAX_AXES - 1 {
+            if axis as u32 >= self.inner_axes {
+                break;
+            }
+            let (rest, digit) = self.extents[axis].divide(index);
+            advance(&mut offsets, digit, &self.strides[axis]);
+            index = rest;
+        }
+        advance(&mut offsets, index, &self.last_strides);
+        offsets
+    }
+}
+
+#[inline(always)]
+fn advance<const N: usize>(offsets: &mut [i64; N], steps: u64, strides: &[i64; N]) {
+    for i in 0..N {
+        offsets[i] = offsets[i].wrapping_add(span(steps, strides[i]));
+    }
+}
+
+/// `steps * stride`. It wraps, since threads past an edge compute offsets that they never use.
+#[inline(always)]
+pub fn span(steps: u64, stride: i64) -> i64 {
+    (steps as i64).wrapping_mul(stride)
+}
+
+/// How many of the `most` positions from `start` on lie before `end`.
+#[inline(always)]
+pub fn remaining(start: u64, end: u64, most: u32) -> u32 {
+    end.saturating_sub(start).min(most as u64) as u32
+}

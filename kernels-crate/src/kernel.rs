@@ -1,0 +1,78 @@
+//! What a kernel is, and what the host knows about one.
+
+use core::marker::PhantomData;
+
+/// A GPU program, usually one instance of a generic type.
+pub trait Kernel {
+    /// Its one argument: a `repr(C)` struct that the host fills in.
+    type Params: Copy;
+    /// What tells it from the others in its family. The planner chooses by this.
+    type Traits;
+    const TRAITS: Self::Traits;
+    const THREADS: u32;
+    const SHARED_BYTES: u32 = 0;
+
+    /// The work of one thread.
+    ///
+    /// # Safety
+    /// The launch has this kernel's threads and shared memory, and the grid that `params` was made for.
+    /// Every element that `params` describes lies in live device memory, and no output overlaps an input.
+    /// The other unsafe functions in this crate are parts of kernels, and rely on the same.
+    unsafe fn run(params: &Self::Params);
+}
+
+/// The sets of instructions that kernels are compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Architecture {
+    /// Plain FMA: every supported card.
+    Sm52,
+    /// `cp.async`, `ldmatrix` and `mma.sync`: Ampere and later.
+    Sm80,
+    /// TMA and `wgmma`: Hopper alone.
+    Sm90,
+}
+
+/// How to launch a kernel.
+#[derive(Debug)]
+pub struct EntryPoint {
+    /// The name of the PTX entry point, and of its file.
+    pub name: &'static str,
+    pub architecture: Architecture,
+    pub threads: u32,
+    /// How many blocks the registers of one multiprocessor are sure to hold.
+    pub resident_blocks: u32,
+    pub shared_bytes: u32,
+    /// The work of one emulated thread, given the address of the parameters.
+    pub emulate: unsafe fn(*const u8),
+}
+
+/// A row of the catalog: an entry point that takes a `Params`.
+#[derive(Debug)]
+pub struct Entry<Params, Traits> {
+    pub point: EntryPoint,
+    pub traits: Traits,
+    params: PhantomData<fn(Params)>,
+}
+
+impl<Params, Traits> Entry<Params, Traits> {
+    /// `bounds` are the threads and resident blocks that the entry point was compiled for.
+    pub const fn new<K>(name: &'static str, architecture: Architecture, bounds: (u32, u32)) -> Self
+    where
+        K: Kernel<Params = Params, Traits = Traits>,
+    {
+        assert!(bounds.0 == K::THREADS, "the catalog has the wrong block size");
+        let point = EntryPoint {
+            name,
+            architecture,
+            threads: K::THREADS,
+            resident_blocks: bounds.1,
+            shared_bytes: K::SHARED_BYTES,
+            emulate: emulate::<K>,
+        };
+        Self { point, traits: K::TRAITS, params: PhantomData }
+    }
+}
+
+unsafe fn emulate<K: Kernel>(params: *const u8) {
+    K::run(&*params.cast());
+}

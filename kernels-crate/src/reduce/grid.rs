@@ -1,0 +1,233 @@
+//! The reduction kernels, generic over the operator.
+
+use super::block::{for_each_word, merge_lanes, Member};
+use super::operators::{Batch, Operator};
+use super::{ReduceParams, ReduceTraits, Stage, Teams, BATCH, SHORT_OUTPUTS, THREADS};
+use crate::element::{Bits, Element, Number};
+use crate::hw::{self, WARP};
+use crate::index::{remaining, span};
+use crate::kernel::Kernel;
+use crate::pointer::Global;
+use core::marker::PhantomData;
+use core::mem::size_of;
+
+const fn traits<O: Operator>(stage: Stage) -> ReduceTraits {
+    ReduceTraits { operation: O::OPERATION, kind: O::Input::KIND, stage, state_bytes: size_of::<O::State>() }
+}
+
+/// Which of the block's outputs this thread works on, and its place in that output's team.
+#[inline(always)]
+fn join(teams: &Teams) -> (u32, Member) {
+    let size = teams.size.get();
+    if teams.adjacent {
+        let (team, rank) = teams.size.divide(hw::thread_index());
+        (team, Member { rank, size, spacing: 1 })
+    } else {
+        let (rank, team) = teams.count.divide(hw::thread_index());
+        (team, Member { rank, size, spacing: teams.count.get() })
+    }
+}
+
+/// Merges a team's states into its member of rank 0.
+#[inline(always)]
+unsafe fn merge_team<O: Operator>(mut state: O::State, mut member: Member, teams: &Teams) -> O::State {
+    if teams.adjacent {
+        state = merge_lanes(state, member.size.min(WARP), O::merge);
+        member = member.across_warps();
+    }
+    member.merge(state, THREADS, O::merge)
+}
+
+#[inline(always)]
+fn partial<O: Operator>(p: &ReduceParams, output: u64, split: u32) -> Global<u32> {
+    let index = output * p.splits.count as u64 + split as u64;
+    Global::new(p.partials + index * size_of::<O::State>() as u64)
+}
+
+/// Loads `count` elements, `stride` apart.
+#[inline(always)]
+unsafe fn strided_batch<T: Element, const N: usize>(
+    from: Global<T>,
+    stride: i64,
+    count: u32,
+) -> Batch<T::Acc, N> {
+    let mut batch = Batch { values: [T::Acc::ZERO; N], count };
+    for i in 0..N {
+        batch.values[i] = from.offset(span(i as u64, stride)).load_if((i as u32) < count).widen();
+    }
+    batch
+}
+
+/// A team of threads for each output, or for each of several partial results of it.
+pub struct Long<O>(PhantomData<O>);
+
+impl<O: Operator> Long<O> {
+    /// One thread's share of positions `start..end` of a line. `lane` is its place among those on the line.
+    #[inline(always)]
+    unsafe fn walk(
+        p: &ReduceParams,
+        mut state: O::State,
+        (line, first_index): (Global<O::Input>, u64),
+        (mut start, end): (u64, u64),
+        lane: u32,
+    ) -> O::State {
+        let along = p.teams.along.get();
+        let stretch = along * BATCH as u32;
+        let width = O::Input::PER_VECTOR;
+        let index_at = |position: u64| first_index + position * p.line.index_step;
+        while p.line.vectors && start + stretch as u64 <= end {
+            let position =
+                |i: u32| start + ((i / width as u32 * along + lane) * width as u32 + i % width as u32) as u64;
+            let mut loaded = [O::Input::zeroed(); BATCH];
+            for vector in 0..BATCH / width {
+                let first = vector * width;
+                line.offset(position(first as u32) as i64).load_run(&mut loaded[first..first + width]);
+            }
+            let mut batch = Batch { values: [Number::ZERO; BATCH], count: BATCH as u32 };
+            for i in 0..BATCH {
+                batch.values[i] = loaded[i].widen();
+            }
+            state = O::merge(state, O::summarise(&batch, |i| index_at(position(i)), &p.finish));
+            start += stretch as u64;
+        }
+        start += lane as u64;
+        while start < end {
+            let count = p.teams.along.divide(remaining(start, end, stretch) + along - 1).0;
+            let from = line.offset(span(start, p.line.stride));
+            let batch = strided_batch::<_, BATCH>(from, span(along as u64, p.line.stride), count);
+            state =
+                O::merge(state, O::summarise(&batch, |i| index_at(start + (i * along) as u64), &p.finish));
+            start += stretch as u64;
+        }
+        state
+    }
+}
+
+impl<O: Operator> Kernel for Long<O> {
+    type Params = ReduceParams;
+    type Traits = ReduceTraits;
+    const TRAITS: ReduceTraits = traits::<O>(Stage::Long);
+    const THREADS: u32 = THREADS;
+    const SHARED_BYTES: u32 = THREADS * size_of::<O::State>() as u32;
+
+    #[inline(always)]
+    unsafe fn run(p: &ReduceParams) {
+        let (split, output_block) = p.splits.output_blocks.divide(hw::block_index());
+        let (team, member) = join(&p.teams);
+        let output = output_block as u64 * p.teams.count.get() as u64 + team as u64;
+        let employed = output < p.kept.len && member.rank < member.size;
+        let [source, target] = p.kept.offsets(output);
+
+        let mut state = O::EMPTY;
+        if employed {
+            let (line_group, piece) = p.splits.pieces.divide(split);
+            let (line_rank, lane) = p.teams.along.divide(member.rank);
+            let start = piece as u64 * p.splits.piece_len;
+            let end = p.line.len.min(start + p.splits.piece_len);
+            let first_line = line_group as u64 * p.splits.lines_per_split;
+            let end_line = p.lines.len.min(first_line + p.splits.lines_per_split);
+            let mut line = first_line + line_rank as u64;
+            while line < end_line {
+                let [offset, index] = p.lines.offsets(line);
+                let from = Global::new(p.input).offset(source + offset);
+                state = Self::walk(p, state, (from, index as u64), (start, end), lane);
+                line += p.teams.lines as u64;
+            }
+        }
+
+        state = merge_team::<O>(state, member, &p.teams);
+        if employed && member.rank == 0 {
+            if p.splits.count == 1 {
+                Global::new(p.output).offset(target).store(O::finish(state, &p.finish));
+            } else {
+                let to = partial::<O>(p, output, split);
+                for_each_word(
+                    &mut state,
+                    #[inline(always)]
+                    |i, word| to.offset(i as i64).store(*word),
+                );
+            }
+        }
+    }
+}
+
+/// Merges the partial results that [`Long`] left, with a team for each output.
+pub struct Combine<O>(PhantomData<O>);
+
+impl<O: Operator> Kernel for Combine<O> {
+    type Params = ReduceParams;
+    type Traits = ReduceTraits;
+    const TRAITS: ReduceTraits = traits::<O>(Stage::Combine);
+    const THREADS: u32 = THREADS;
+    const SHARED_BYTES: u32 = THREADS * size_of::<O::State>() as u32;
+
+    #[inline(always)]
+    unsafe fn run(p: &ReduceParams) {
+        const IN_FLIGHT: usize = 4;
+        let (team, member) = join(&p.teams);
+        let output = hw::block_index() as u64 * p.teams.count.get() as u64 + team as u64;
+        let mut state = O::EMPTY;
+        let mut first = member.rank;
+        while output < p.kept.len && first < p.splits.count {
+            let mut parts = [O::EMPTY; IN_FLIGHT];
+            for i in 0..IN_FLIGHT {
+                let split = first + i as u32 * member.size;
+                if split < p.splits.count {
+                    let from = partial::<O>(p, output, split);
+                    for_each_word(
+                        &mut parts[i],
+                        #[inline(always)]
+                        |i, word| *word = from.offset(i as i64).load(),
+                    );
+                }
+            }
+            state = O::merge(state, O::merge(O::merge(parts[0], parts[1]), O::merge(parts[2], parts[3])));
+            first += IN_FLIGHT as u32 * member.size;
+        }
+        state = merge_team::<O>(state, member, &p.teams);
+        if output < p.kept.len && member.rank == 0 {
+            Global::new(p.output).offset(p.kept.offsets(output)[1]).store(O::finish(state, &p.finish));
+        }
+    }
+}
+
+/// For outputs of one short line each. A thread takes several, so as to have enough loads in flight.
+pub struct Short<O>(PhantomData<O>);
+
+impl<O: Operator> Kernel for Short<O> {
+    type Params = ReduceParams;
+    type Traits = ReduceTraits;
+    const TRAITS: ReduceTraits = traits::<O>(Stage::Short);
+    const THREADS: u32 = THREADS;
+
+    #[inline(always)]
+    unsafe fn run(p: &ReduceParams) {
+        const STEP: usize = BATCH / SHORT_OUTPUTS;
+        let first =
+            hw::block_index() as u64 * (THREADS as u64 * SHORT_OUTPUTS as u64) + hw::thread_index() as u64;
+        let output = |i: usize| first + i as u64 * THREADS as u64;
+        let mut offsets = [[0; 2]; SHORT_OUTPUTS];
+        for i in 0..SHORT_OUTPUTS {
+            // Past the end, redo the last output: that is cheaper than a test at every load.
+            offsets[i] = p.kept.offsets(output(i).min(p.kept.len - 1));
+        }
+        let mut states = [O::EMPTY; SHORT_OUTPUTS];
+        let (mut start, len) = (0, p.line.len as u32);
+        while start < len {
+            let count = (len - start).min(STEP as u32);
+            let from = Global::<O::Input>::new(p.input).offset(span(start as u64, p.line.stride));
+            let load = |i: usize| strided_batch::<_, STEP>(from.offset(offsets[i][0]), p.line.stride, count);
+            let batches: [_; SHORT_OUTPUTS] = [load(0), load(1), load(2), load(3)];
+            for i in 0..SHORT_OUTPUTS {
+                let summary = O::summarise(&batches[i], |position| (start + position) as u64, &p.finish);
+                states[i] = if start == 0 { summary } else { O::merge(states[i], summary) };
+            }
+            start += STEP as u32;
+        }
+        for i in 0..SHORT_OUTPUTS {
+            if output(i) < p.kept.len {
+                Global::new(p.output).offset(offsets[i][1]).store(O::finish(states[i], &p.finish));
+            }
+        }
+    }
+}

@@ -1,0 +1,321 @@
+//! What each reduction computes.
+
+use super::{Finish, Operation};
+use crate::element::{Bits, Element, Float, Number, Real};
+use core::marker::PhantomData;
+
+type Acc<O> = <<O as Operator>::Input as Element>::Acc;
+
+/// Values that a thread has loaded, in rising order of index. The first `count` are real, at least one,
+/// and the rest are zero.
+pub struct Batch<A, const N: usize> {
+    pub values: [A; N],
+    pub count: u32,
+}
+
+impl<A, const N: usize> Batch<A, N> {
+    #[inline(always)]
+    fn has(&self, i: usize) -> bool {
+        (i as u32) < self.count
+    }
+}
+
+pub trait Operator {
+    const OPERATION: Operation;
+    type Input: Element;
+    type Output: Bits;
+    /// The summary of some elements. It has no padding, and its size is a multiple of 4 bytes.
+    type State: Copy;
+    /// The summary of no elements.
+    const EMPTY: Self::State;
+
+    /// The summary of a batch, whose `i`th value has the index `index_of(i)`.
+    fn summarise<const N: usize>(
+        batch: &Batch<Acc<Self>, N>,
+        index_of: impl Fn(u32) -> u64,
+        options: &Finish,
+    ) -> Self::State;
+    fn merge(a: Self::State, b: Self::State) -> Self::State;
+    fn finish(state: Self::State, options: &Finish) -> Self::Output;
+}
+
+pub struct Sum<T>(PhantomData<T>);
+
+impl<T: Element> Operator for Sum<T> {
+    const OPERATION: Operation = Operation::Sum;
+    type Input = T;
+    type Output = T;
+    type State = T::Acc;
+    const EMPTY: T::Acc = T::Acc::ZERO;
+
+    #[inline(always)]
+    fn summarise<const N: usize>(batch: &Batch<T::Acc, N>, _: impl Fn(u32) -> u64, _: &Finish) -> T::Acc {
+        let mut sum = batch.values[0];
+        for i in 1..N {
+            sum = sum.plus(batch.values[i]);
+        }
+        sum
+    }
+
+    #[inline(always)]
+    fn merge(a: T::Acc, b: T::Acc) -> T::Acc {
+        a.plus(b)
+    }
+
+    #[inline(always)]
+    fn finish(sum: T::Acc, options: &Finish) -> T {
+        T::narrow(if options.divisor == 1.0 { sum } else { sum / T::Acc::from_f64(options.divisor) })
+    }
+}
+
+pub struct Product<T>(PhantomData<T>);
+
+impl<T: Element> Operator for Product<T> {
+    const OPERATION: Operation = Operation::Product;
+    type Input = T;
+    type Output = T;
+    type State = T::Acc;
+    const EMPTY: T::Acc = T::Acc::ONE;
+
+    #[inline(always)]
+    fn summarise<const N: usize>(batch: &Batch<T::Acc, N>, _: impl Fn(u32) -> u64, _: &Finish) -> T::Acc {
+        let mut product = batch.values[0];
+        for i in 1..N {
+            product = product.times(if batch.has(i) { batch.values[i] } else { T::Acc::ONE });
+        }
+        product
+    }
+
+    #[inline(always)]
+    fn merge(a: T::Acc, b: T::Acc) -> T::Acc {
+        a.times(b)
+    }
+
+    #[inline(always)]
+    fn finish(product: T::Acc, _: &Finish) -> T {
+        T::narrow(product)
+    }
+}
+
+#[inline(always)]
+fn oriented<A: Number>(value: A, options: &Finish) -> A {
+    value.times(if options.negate { -A::ONE } else { A::ONE })
+}
+
+/// Whether `challenger` is the greater, where NaN is greater than any number.
+#[inline(always)]
+#[allow(clippy::neg_cmp_op_on_partial_ord)] // The negation is what lets a NaN win.
+fn beats<A: Number>(challenger: A, holder: A) -> bool {
+    !(challenger <= holder) & !holder.is_nan()
+}
+
+/// The greatest value of a batch, and its first position.
+#[inline(always)]
+fn best_of<A: Number, const N: usize>(batch: &Batch<A, N>, options: &Finish) -> (A, u32) {
+    let mut best = (oriented(batch.values[0], options), 0);
+    for i in 1..N {
+        let value = oriented(batch.values[i], options);
+        if batch.has(i) & beats(value, best.0) {
+            best = (value, i as u32);
+        }
+    }
+    best
+}
+
+pub struct Max<T>(PhantomData<T>);
+
+impl<T: Element> Operator for Max<T> {
+    const OPERATION: Operation = Operation::Max;
+    type Input = T;
+    type Output = T;
+    type State = T::Acc;
+    const EMPTY: T::Acc = T::Acc::LOWEST;
+
+    #[inline(always)]
+    fn summarise<const N: usize>(
+        batch: &Batch<T::Acc, N>,
+        _: impl Fn(u32) -> u64,
+        options: &Finish,
+    ) -> T::Acc {
+        best_of(batch, options).0
+    }
+
+    #[inline(always)]
+    fn merge(a: T::Acc, b: T::Acc) -> T::Acc {
+        if beats(b, a) {
+            b
+        } else {
+            a
+        }
+    }
+
+    #[inline(always)]
+    fn finish(best: T::Acc, options: &Finish) -> T {
+        T::narrow(oriented(best, options))
+    }
+}
+
+#[repr(C, packed(4))]
+pub struct Candidate<A: Copy> {
+    index: u64,
+    value: A,
+}
+
+// Rust 1.63 cannot derive these for a packed generic struct.
+impl<A: Copy> Copy for Candidate<A> {}
+impl<A: Copy> Clone for Candidate<A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+pub struct ArgMax<T>(PhantomData<T>);
+
+impl<T: Element> Operator for ArgMax<T> {
+    const OPERATION: Operation = Operation::ArgMax;
+    type Input = T;
+    type Output = u64;
+    type State = Candidate<T::Acc>;
+    /// Its index loses every tie, so it never shows, even among values as low as its own.
+    const EMPTY: Self::State = Candidate { index: u64::MAX, value: T::Acc::LOWEST };
+
+    #[inline(always)]
+    fn summarise<const N: usize>(
+        batch: &Batch<T::Acc, N>,
+        index_of: impl Fn(u32) -> u64,
+        options: &Finish,
+    ) -> Self::State {
+        let (value, position) = best_of(batch, options);
+        Candidate { index: index_of(position), value }
+    }
+
+    #[inline(always)]
+    fn merge(a: Self::State, b: Self::State) -> Self::State {
+        let b_wins = beats(b.value, a.value) | (!beats(a.value, b.value) & (b.index < a.index));
+        Candidate {
+            index: if b_wins { b.index } else { a.index },
+            value: if b_wins { b.value } else { a.value },
+        }
+    }
+
+    #[inline(always)]
+    fn finish(best: Self::State, _: &Finish) -> u64 {
+        best.index
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Moments<A> {
+    count: A,
+    mean: A,
+    /// The sum of squared deviations from `mean`.
+    spread: A,
+}
+
+/// Two passes over each batch, then Chan's pairwise update, so a large mean cancels nothing.
+pub struct Variance<T>(PhantomData<T>);
+
+impl<T: Float> Operator for Variance<T> {
+    const OPERATION: Operation = Operation::Variance;
+    type Input = T;
+    type Output = T;
+    type State = Moments<T::Sum>;
+    const EMPTY: Self::State = Moments { count: T::Sum::ZERO, mean: T::Sum::ZERO, spread: T::Sum::ZERO };
+
+    #[inline(always)]
+    fn summarise<const N: usize>(
+        batch: &Batch<T::Sum, N>,
+        _: impl Fn(u32) -> u64,
+        _: &Finish,
+    ) -> Self::State {
+        let (zero, first, count) = (T::Sum::ZERO, batch.values[0], T::Sum::from_count(batch.count));
+        let mut drift = zero;
+        for i in 1..N {
+            drift = drift + if batch.has(i) { batch.values[i] - first } else { zero };
+        }
+        let (mean, mut spread) = (first + drift / count, zero);
+        for i in 0..N {
+            let deviation = if batch.has(i) { batch.values[i] - mean } else { zero };
+            spread = deviation.fma(deviation, spread);
+        }
+        Moments { count, mean, spread }
+    }
+
+    #[inline(always)]
+    fn merge(a: Self::State, b: Self::State) -> Self::State {
+        let (count, gap) = (a.count + b.count, b.mean - a.mean);
+        let share = if b.count > T::Sum::ZERO { b.count / count } else { T::Sum::ZERO };
+        let spread = gap.fma(gap * (a.count * share), a.spread + b.spread);
+        Moments { count, mean: gap.fma(share, a.mean), spread }
+    }
+
+    #[inline(always)]
+    fn finish(moments: Self::State, options: &Finish) -> T {
+        T::narrow(moments.spread / T::Sum::from_f64(options.divisor))
+    }
+}
+
+/// Sums of squares in three ranges. The outer two are of values scaled by [`Real::RESCALE`].
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Squares<A> {
+    small: A,
+    medium: A,
+    large: A,
+}
+
+/// The L2 norm, by Blue's method: it overflows or underflows only if the result itself does.
+pub struct Norm<T>(PhantomData<T>);
+
+impl<T: Float> Operator for Norm<T> {
+    const OPERATION: Operation = Operation::Norm;
+    type Input = T;
+    type Output = T;
+    type State = Squares<T::Sum>;
+    const EMPTY: Self::State = Squares { small: T::Sum::ZERO, medium: T::Sum::ZERO, large: T::Sum::ZERO };
+
+    #[inline(always)]
+    fn summarise<const N: usize>(
+        batch: &Batch<T::Sum, N>,
+        _: impl Fn(u32) -> u64,
+        _: &Finish,
+    ) -> Self::State {
+        let (up, down) = (T::Sum::RESCALE, T::Sum::ONE / T::Sum::RESCALE);
+        let plain = sum_of_squares(&batch.values, T::Sum::ONE);
+        if plain > up {
+            Squares { large: sum_of_squares(&batch.values, down), ..Self::EMPTY }
+        } else if plain < down {
+            Squares { small: sum_of_squares(&batch.values, up), ..Self::EMPTY }
+        } else {
+            Squares { medium: plain, ..Self::EMPTY }
+        }
+    }
+
+    #[inline(always)]
+    fn merge(a: Self::State, b: Self::State) -> Self::State {
+        Squares { small: a.small + b.small, medium: a.medium + b.medium, large: a.large + b.large }
+    }
+
+    #[inline(always)]
+    fn finish(Squares { small, medium, large }: Self::State, _: &Finish) -> T {
+        let (zero, up, down) = (T::Sum::ZERO, T::Sum::RESCALE, T::Sum::ONE / T::Sum::RESCALE);
+        let (squares, scale) = if large != zero {
+            (large + medium * down * down, up)
+        } else if medium != zero {
+            (medium + small * down * down, T::Sum::ONE)
+        } else {
+            (small, down)
+        };
+        T::narrow(squares.sqrt() * scale)
+    }
+}
+
+#[inline(always)]
+fn sum_of_squares<A: Real, const N: usize>(values: &[A; N], scale: A) -> A {
+    let mut sum = A::ZERO;
+    for i in 0..N {
+        sum = (values[i] * scale).fma(values[i] * scale, sum);
+    }
+    sum
+}
