@@ -1,0 +1,164 @@
+//! warpfold against PyTorch (cuBLAS and cuDNN), on one card. `docs/benchmarks.md` gives the method.
+//!
+//! `cargo bench --bench speed -- [OPTION...] [FILTER...]` runs the rows whose name contains every word of some
+//! filter.
+
+mod convolution;
+mod host;
+mod memory;
+mod noise;
+mod peer;
+mod product;
+mod timing;
+
+use anyhow::{Result, bail};
+use noise::Noise;
+use peer::Peer;
+use std::collections::BTreeMap;
+use warpfold::testing::{self, Preference};
+use warpfold::{Architecture, Device, DeviceOptions};
+
+const USAGE: &str = "options:
+  --list     name the rows
+  --alone    time warpfold only, with no need of PyTorch
+  --kernels  say which kernels each row launches
+  --sweep    time every product kernel and split of k, to compare with the planner's choice
+  --sm52, --sm80  use only that architecture's kernels";
+
+/// What a row's time is divided into.
+#[derive(Clone, Copy)]
+enum Amount {
+    Flops(f64),
+    Bytes(f64),
+}
+
+/// One call of the public API on fixed arrays.
+trait Case {
+    fn run(&mut self) -> warpfold::Result<()>;
+    /// Compares the output of [`Self::run`] with the host's arithmetic.
+    fn check(&self) -> Result<()>;
+}
+
+type Prepare = dyn for<'a> Fn(&'a Noise) -> Result<Box<dyn Case + 'a>>;
+
+struct Row {
+    /// Rows of one group share a geometric mean.
+    group: &'static str,
+    name: String,
+    /// A call of a function in `peer.py`.
+    peer: String,
+    amount: Amount,
+    /// The random numbers that its operands take.
+    values: usize,
+    prepare: Box<Prepare>,
+}
+
+fn main() -> Result<()> {
+    // `cargo bench` passes `--bench`.
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let (flags, filters): (Vec<&str>, Vec<&str>) =
+        arguments.iter().map(String::as_str).partition(|w| w.starts_with('-'));
+    if let Some(unknown) = flags.iter().find(|flag| !USAGE.split([' ', ',']).any(|word| word == **flag)) {
+        bail!("unknown option {unknown}\n{USAGE}");
+    }
+    let wanted = |name: &str| {
+        let matches = |filter: &&str| filter.split_whitespace().all(|word| name.contains(word));
+        filters.is_empty() || filters.iter().any(matches)
+    };
+    let mut rows: Vec<Row> =
+        [product::rows(), convolution::rows(), memory::rows()].into_iter().flatten().collect();
+    rows.retain(|row| wanted(&format!("{} {}", row.group, row.name)));
+    if flags.contains(&"--list") {
+        rows.iter().for_each(|row| println!("{} {}", row.group, row.name));
+        return Ok(());
+    }
+    if rows.is_empty() && !wanted(host::TRANSFERS) && !wanted(host::CPU_DEVICE) {
+        bail!("no row matches {filters:?}; --list names them");
+    }
+
+    if wanted(host::CPU_DEVICE) {
+        host::time_cpu_device()?;
+    }
+    let limits = [("--sm52", Architecture::Sm52), ("--sm80", Architecture::Sm80)];
+    let limit = limits.into_iter().find(|(flag, _)| flags.contains(flag));
+    let options = limit.map_or(DeviceOptions::new(), |(_, limit)| DeviceOptions::new().architecture(limit));
+    if !rows.is_empty() || wanted(host::TRANSFERS) {
+        let device = options.auto()?;
+        if !device.is_gpu() {
+            bail!("the other rows need a GPU, and the device is {device}");
+        }
+        run_rows(&device, &rows, &flags)?;
+        if wanted(host::TRANSFERS) {
+            host::time_transfers(&device)?;
+        }
+    }
+    Ok(())
+}
+
+fn run_rows(device: &Device, rows: &[Row], flags: &[&str]) -> Result<()> {
+    let Some(values) = rows.iter().map(|row| row.values).max() else { return Ok(()) };
+    let alone = flags.contains(&"--alone") || flags.contains(&"--sweep");
+    let mut peer = if alone { None } else { Some(Peer::start()?) };
+    let noise = Noise::new(device, values)?;
+    let against = peer.as_mut().map(Peer::version).transpose()?.unwrap_or("no peer".into());
+    println!("{device}, {} kernels, against {against}\n", device.architecture());
+    println!("| Row | Time (us) | Rate | Peer (us) | Ratio |\n|---|--:|--:|--:|--:|");
+
+    let mut ratios: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+    for row in rows {
+        let mut case = (row.prepare)(&noise)?;
+        testing::take_launches(device);
+        case.run()?;
+        let mut kernels = testing::take_launches(device);
+        case.check().map_err(|error| error.context(format!("{} {} is wrong", row.group, row.name)))?;
+        let (ours, theirs) =
+            timing::compare(device, &mut *case, peer.as_mut().map(|peer| (peer, &*row.peer)))?;
+        let rate = match row.amount {
+            Amount::Flops(flops) => format!("{:.1} TFLOP/s", flops / ours / 1e6),
+            Amount::Bytes(bytes) => format!("{:.2} TB/s", bytes / ours / 1e6),
+        };
+        let versus = theirs.map_or("|".into(), |theirs| format!("{theirs:.1} | {:.2}", theirs / ours));
+        print!("| {} {} | {ours:.1} | {rate} | {versus} |", row.group, row.name);
+        kernels.truncate(4);
+        println!(
+            "{}",
+            if flags.contains(&"--kernels") { format!(" {}", kernels.join(" ")) } else { String::new() }
+        );
+        ratios.entry(row.group).or_default().extend(theirs.map(|theirs| theirs / ours));
+        if flags.contains(&"--sweep") {
+            sweep(device, &mut *case, ours)?;
+        }
+    }
+    println!();
+    for (group, ratios) in ratios.iter().filter(|(_, ratios)| !ratios.is_empty()) {
+        let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+        println!("{group}: geometric mean {mean:.2} over {} rows", ratios.len());
+    }
+    Ok(())
+}
+
+/// Prints each legal kernel's time for growing splits of k, until they stop paying.
+fn sweep(device: &Device, case: &mut dyn Case, planned: f64) -> Result<()> {
+    for kernel in testing::product_kernels() {
+        let (mut line, mut best) = (String::new(), f64::INFINITY);
+        for splits in [1, 2, 4, 8, 16, 32, 64, 128, 256, 512] {
+            testing::prefer(device, Preference { kernel: Some(kernel), splits: Some(splits) });
+            testing::take_launches(device);
+            device.record(|| case.run())?;
+            if !testing::take_launches(device).contains(&kernel) {
+                break;
+            }
+            let time = timing::glance(device, case, planned)?;
+            line += &format!(" {splits}:{time:.1}");
+            if time > best * if splits == 2 { 1.0 } else { 0.98 } {
+                break;
+            }
+            best = time;
+        }
+        if !line.is_empty() {
+            println!("    {kernel}{line}");
+        }
+    }
+    testing::prefer(device, Preference::default());
+    Ok(())
+}

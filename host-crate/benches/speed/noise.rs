@@ -1,0 +1,160 @@
+//! One stock of normal random numbers, on the host and the device, that every row cuts its operands from.
+
+use anyhow::{Result, ensure};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use rand_distr::StandardNormal;
+use rayon::prelude::*;
+use warpfold::half::{bf16, f16};
+use warpfold::ndarray::{Array1, ArrayView, Dimension, IntoDimension, Ix1, s};
+use warpfold::{Data, Device, DeviceArray, DeviceArrayBase, Float, Precision};
+
+pub struct Noise {
+    host: Array1<f32>,
+    device: DeviceArray<f32, Ix1>,
+}
+
+impl Noise {
+    pub fn new(device: &Device, len: usize) -> Result<Self> {
+        let mut host = vec![0.0; len];
+        host.par_chunks_mut(1 << 20).enumerate().for_each(|(seed, chunk)| {
+            let mut random = SmallRng::seed_from_u64(seed as u64);
+            chunk.fill_with(|| random.sample(StandardNormal));
+        });
+        let host = Array1::from(host);
+        Ok(Self { device: device.upload(&host)?, host })
+    }
+
+    pub fn device(&self) -> &Device {
+        self.device.device()
+    }
+
+    /// A row-major array of the numbers from `start` on, and the same numbers before they were rounded to `T`.
+    pub fn cut<T: Float, E: IntoDimension>(&self, start: usize, shape: E) -> Result<Operand<'_, T, E::Dim>> {
+        let shape = shape.into_dimension();
+        let range = s![start..start + shape.size()];
+        let device = self.device.slice(range).cast()?.into_shape(shape.clone())?;
+        Ok(Operand { device, host: self.host.slice(range).into_shape_with_order(shape)? })
+    }
+}
+
+pub struct Operand<'a, T, D> {
+    pub device: DeviceArray<T, D>,
+    pub host: ArrayView<'a, f32, D>,
+}
+
+impl<T: Float, D: Dimension> Operand<'_, T, D> {
+    pub fn permuted(self, axes: impl IntoDimension<Dim = D> + Copy) -> Self {
+        Self { device: self.device.into_permuted_axes(axes), host: self.host.permuted_axes(axes) }
+    }
+}
+
+pub trait Real: Float {
+    /// The most relative error in rounding to this type.
+    const ROUNDING: f64;
+    fn from_f32(value: f32) -> Self;
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! real {
+    ($($ty:ty: $bits:literal, $from:expr;)*) => {$(
+        impl Real for $ty {
+            const ROUNDING: f64 = 1.0 / (1u64 << $bits) as f64;
+
+            fn from_f32(value: f32) -> Self {
+                $from(value)
+            }
+
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+        }
+    )*};
+}
+
+real! { f32: 24, f32::from; f64: 53, f64::from; f16: 11, f16::from_f32; bf16: 8, bf16::from_f32; }
+
+/// An element type and a precision, as rows name them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    F32,
+    Ieee,
+    Tf32,
+    F64,
+    F16,
+    Bf16,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::F32 => "f32",
+            Self::Ieee => "Ieee",
+            Self::Tf32 => "tf32",
+            Self::F64 => "f64",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+        }
+    }
+
+    /// `Ieee` and `Full` are both held against the peer's strict f32.
+    pub fn peer_name(self) -> &'static str {
+        if self == Self::Ieee { "f32" } else { self.name() }
+    }
+
+    pub fn precision(self) -> Precision {
+        match self {
+            Self::Ieee => Precision::Ieee,
+            Self::Tf32 => Precision::Tf32,
+            _ => Precision::Full,
+        }
+    }
+}
+
+/// Calls a generic function with the mode's element type.
+macro_rules! for_mode {
+    ($mode:expr, $function:ident($($argument:expr),*)) => {
+        match $mode {
+            Mode::F32 | Mode::Ieee | Mode::Tf32 => $function::<f32>($($argument),*),
+            Mode::F64 => $function::<f64>($($argument),*),
+            Mode::F16 => $function::<warpfold::half::f16>($($argument),*),
+            Mode::Bf16 => $function::<warpfold::half::bf16>($($argument),*),
+        }
+    };
+}
+pub(crate) use for_mode;
+
+/// Checks an output that began as NaN: that all of it was written, and that its first, its last and some random
+/// elements are the sums of the products that `terms` gives for their indices.
+pub fn check_sums<T: Real, D: Dimension, I: Iterator<Item = (f32, f32)>>(
+    out: &DeviceArrayBase<impl Data, T, D>,
+    precision: Precision,
+    terms: impl Fn(&[usize]) -> I + Sync,
+) -> Result<()> {
+    ensure!(!out.max()?.to_f64().is_nan(), "some of the output was not written");
+    let mut random = SmallRng::seed_from_u64(1);
+    let mut samples = Vec::new();
+    for sample in 0..32 {
+        let pick =
+            |&len: &usize| [0, len - 1].get(sample).copied().unwrap_or_else(|| random.random_range(0..len));
+        let index: Vec<usize> = out.shape().iter().map(pick).collect();
+        let element = index
+            .iter()
+            .fold(out.view().into_dyn(), |view, &i| view.index_axis_move(warpfold::ndarray::Axis(0), i));
+        samples.push((index, element.into_shape(())?.to_host()?.into_scalar().to_f64()));
+    }
+    samples.par_iter().try_for_each(|(index, got)| {
+        let products = terms(index).map(|(a, b)| T::from_f32(a).to_f64() * T::from_f32(b).to_f64());
+        let (want, squares, count) =
+            products.fold((0.0, 0.0, 0.0), |(s, q, n), p| (s + p, q + p * p, n + 1.0));
+        // Rounding errors add as a random walk does, but tensor cores truncate, which adds up in one direction.
+        let summing = T::ROUNDING.min(f32::ROUNDING) * (8.0 * f64::sqrt(count) + count / 8.0).min(4096.0);
+        let operands = if precision == Precision::Tf32 { 8.0 * f16::ROUNDING } else { 0.0 };
+        let bound = T::ROUNDING * want.abs() + (summing + operands) * f64::sqrt(squares);
+        ensure!(
+            (got - want).abs() <= bound,
+            "element {index:?} is {got}, and should be {want} within {bound}"
+        );
+        Ok(())
+    })
+}

@@ -1,0 +1,53 @@
+//! PyTorch, in a process of its own that answers one line for each of ours.
+
+use anyhow::{Context, Result, ensure};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+pub struct Peer {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Peer {
+    /// Returns at once, so that PyTorch loads while we make our data.
+    pub fn start() -> Result<Self> {
+        let mut python = Command::new("python3");
+        python.args(["-c", include_str!("peer.py")]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process =
+            python.spawn().context("cannot start python3 for the peer; --alone does without")?;
+        let answers = BufReader::new(process.stdout.take().context("the peer has no output")?);
+        Ok(Self { process, answers })
+    }
+
+    fn ask(&mut self, expression: &str) -> Result<String> {
+        let mut answer = String::new();
+        let questions = self.process.stdin.as_mut().context("the peer has no input")?;
+        let answered =
+            writeln!(questions, "{expression}").is_ok() && self.answers.read_line(&mut answer)? > 0;
+        ensure!(
+            answered,
+            "the peer stopped at {expression}. It needs PyTorch with CUDA; --alone does without"
+        );
+        Ok(answer.trim().into())
+    }
+
+    pub fn version(&mut self) -> Result<String> {
+        self.ask("version()")
+    }
+
+    pub fn prepare(&mut self, call: &str, calls: usize) -> Result<()> {
+        self.ask(&format!("prepare({call}, {calls})")).map(drop)
+    }
+
+    pub fn times(&mut self, replays: usize) -> Result<Vec<f64>> {
+        self.ask(&format!("times({replays})"))?.split(' ').map(|time| Ok(time.parse()?)).collect()
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}

@@ -1,0 +1,88 @@
+//! Who owns an array's elements.
+
+use crate::device::Allocation;
+use crate::error::Call;
+use crate::plan::Tensor;
+use crate::{Device, Result};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+/// The memory is counted, so that a recorded graph can outlive the array.
+#[derive(Clone)]
+pub struct Storage {
+    pub(crate) device: Device,
+    pub(crate) memory: Arc<Allocation>,
+}
+
+/// An array with its types forgotten. The tensor lies within the storage.
+#[derive(Clone, Copy)]
+pub(crate) struct Operand<'a> {
+    pub storage: &'a Storage,
+    pub tensor: &'a Tensor,
+}
+
+pub struct Owned(pub(super) Storage);
+#[derive(Clone, Copy)]
+pub struct Borrowed<'a>(pub(super) &'a Storage);
+/// Made only from a `&'a mut` of an owner, so nothing else can reach the elements meanwhile.
+pub struct BorrowedMut<'a>(pub(super) &'a Storage);
+pub struct MaybeOwned<'a>(pub(super) Cow<'a, Storage>);
+
+pub trait Sealed {
+    fn storage(&self) -> &Storage;
+}
+
+/// Any kind of array or view: one that operations can read.
+pub trait Data: Sealed {
+    /// What a view of it holds. A view of a view borrows the original array, so calls can be chained.
+    type View<'s>: Data
+    where
+        Self: 's;
+
+    #[doc(hidden)]
+    fn lend(&self) -> Self::View<'_>;
+}
+
+/// An owned array or a mutable view: one that operations can write to.
+pub trait DataMut: Data {}
+
+macro_rules! holders {
+    ($($holder:ty => $view:ty, |$this:ident| $storage:expr;)*) => {$(
+        #[allow(clippy::extra_unused_lifetimes, reason = "only `Owned` has no use for it")]
+        impl<'a> Sealed for $holder {
+            fn storage(&self) -> &Storage {
+                let $this = self;
+                $storage
+            }
+        }
+
+        #[allow(clippy::extra_unused_lifetimes, reason = "only `Owned` has no use for it")]
+        impl<'a> Data for $holder {
+            type View<'s> = $view where Self: 's;
+
+            fn lend(&self) -> Self::View<'_> {
+                let $this = self;
+                Borrowed($storage)
+            }
+        }
+    )*};
+}
+
+holders! {
+    Owned => Borrowed<'s>, |this| &this.0;
+    Borrowed<'a> => Borrowed<'a>, |this| this.0;
+    BorrowedMut<'a> => Borrowed<'s>, |this| this.0;
+    MaybeOwned<'a> => Borrowed<'s>, |this| &this.0;
+}
+
+impl DataMut for Owned {}
+impl DataMut for BorrowedMut<'_> {}
+
+impl Operand<'_> {
+    /// The tensor repeated to `shape`. The error calls it `role`.
+    pub fn broadcast(&self, call: Call<'_>, role: &str, shape: &[usize]) -> Result<Tensor> {
+        let ours = &self.tensor.shape;
+        let refuse = || call.invalid(format!("{role}, of shape {ours:?}, cannot be broadcast to {shape:?}"));
+        self.tensor.broadcast(shape).ok_or_else(refuse)
+    }
+}

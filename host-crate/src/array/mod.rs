@@ -1,0 +1,144 @@
+//! Arrays on a device, and views of them.
+
+mod data;
+mod slicing;
+mod transfer;
+mod views;
+
+pub use data::{Data, DataMut};
+pub(crate) use data::{Operand, Storage};
+
+use crate::error::Call;
+use crate::plan::Tensor;
+use crate::plan::tensor::checked_size;
+use crate::{Device, Element, Result};
+use data::{Borrowed, BorrowedMut, MaybeOwned, Owned};
+use ndarray::{Axis, Dimension};
+use std::fmt;
+use std::marker::PhantomData;
+
+/// An array of `T` on a [`Device`], or a view of one, with `ndarray`'s dimension type `D`.
+///
+/// `S` says who owns the elements. Use the aliases [`DeviceArray`], [`DeviceView`] and [`DeviceViewMut`], or
+/// `S: Data` to accept any of them.
+#[derive(Clone)]
+pub struct DeviceArrayBase<S, T, D> {
+    data: S,
+    tensor: Tensor,
+    types: PhantomData<(T, D)>,
+}
+
+/// An array that owns its elements. Copy one with [`to_owned`](DeviceArrayBase::to_owned), which can fail.
+pub type DeviceArray<T, D> = DeviceArrayBase<Owned, T, D>;
+/// A read-only view, with any strides.
+pub type DeviceView<'a, T, D> = DeviceArrayBase<Borrowed<'a>, T, D>;
+/// A view that operations can write to.
+pub type DeviceViewMut<'a, T, D> = DeviceArrayBase<BorrowedMut<'a>, T, D>;
+/// A read-only view, or a copy where no view would do.
+pub type DeviceCow<'a, T, D> = DeviceArrayBase<MaybeOwned<'a>, T, D>;
+
+impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
+    fn from_parts(data: S, tensor: Tensor) -> Self {
+        debug_assert!(tensor.kind == T::KIND && D::NDIM.is_none_or(|rank| rank == tensor.shape.len()));
+        Self { data, tensor, types: PhantomData }
+    }
+
+    pub(crate) fn operand(&self) -> Operand<'_> {
+        Operand { storage: self.data.storage(), tensor: &self.tensor }
+    }
+
+    /// The device that holds the elements.
+    pub fn device(&self) -> &Device {
+        &self.data.storage().device
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.tensor.shape
+    }
+
+    /// The distance between neighbours on each axis, in elements.
+    pub fn strides(&self) -> &[isize] {
+        &self.tensor.strides
+    }
+
+    /// The shape as a `D`, to pass to a constructor.
+    pub fn raw_dim(&self) -> D {
+        dimension(self.shape())
+    }
+
+    /// The shape as a pattern, such as `(rows, columns)`.
+    pub fn dim(&self) -> D::Pattern {
+        self.raw_dim().into_pattern()
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.tensor.len()
+    }
+
+    /// The length of one axis. Panics if there is no such axis.
+    pub fn len_of(&self, axis: Axis) -> usize {
+        self.shape()[self.checked(axis)]
+    }
+
+    /// Whether some axis has length 0.
+    pub fn is_empty(&self) -> bool {
+        self.tensor.is_empty()
+    }
+
+    /// Whether the elements are contiguous and in row-major order.
+    pub fn is_standard_layout(&self) -> bool {
+        self.tensor.is_dense_in((0..self.ndim()).rev())
+    }
+
+    #[track_caller]
+    pub(crate) fn checked(&self, Axis(axis): Axis) -> usize {
+        assert!(axis < self.ndim(), "axis {axis} is out of range for shape {:?}", self.shape());
+        axis
+    }
+}
+
+impl<T: Element, D: Dimension> DeviceArray<T, D> {
+    /// An array whose axes lie in memory in `order`, fastest first. It must be filled before a user gets it.
+    pub(crate) fn unwritten(
+        device: &Device,
+        call: Call<'_>,
+        shape: &[usize],
+        order: impl IntoIterator<Item = usize>,
+    ) -> Result<Self> {
+        let bytes = checked_size(shape).and_then(|size| size.checked_mul(size_of::<T>()));
+        if bytes.is_none_or(|bytes| isize::try_from(bytes).is_err()) {
+            return Err(call.invalid(format!("an array of shape {shape:?} is too large to address")));
+        }
+        let mut tensor = Tensor::dense(0, T::KIND, shape, order.into_iter());
+        let memory = device.allocate(tensor.bytes())?;
+        tensor.address = memory.address();
+        Ok(Self::from_parts(Owned(Storage { device: device.clone(), memory }), tensor))
+    }
+
+    /// [`Self::unwritten`], in row-major order.
+    pub(crate) fn unwritten_rows(device: &Device, call: Call<'_>, shape: &[usize]) -> Result<Self> {
+        Self::unwritten(device, call, shape, (0..shape.len()).rev())
+    }
+}
+
+fn dimension<D: Dimension>(lengths: &[usize]) -> D {
+    let mut dimension = D::zeros(lengths.len());
+    dimension.slice_mut().copy_from_slice(lengths);
+    dimension
+}
+
+/// Shows the layout only: reading the elements would wait for the device.
+impl<S: Data, T: Element, D: Dimension> fmt::Debug for DeviceArrayBase<S, T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("DeviceArray");
+        fields.field("element", &T::KIND).field("shape", &self.shape()).field("strides", &self.strides());
+        fields.field("device", self.device()).finish()
+    }
+}

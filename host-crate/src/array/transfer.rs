@@ -1,0 +1,120 @@
+//! Moving arrays between the host and devices.
+
+use super::{Data, DataMut, DeviceArray, DeviceArrayBase, dimension};
+use crate::element::{as_bytes, as_bytes_mut};
+use crate::error::Call;
+use crate::plan::Tensor;
+use crate::{Device, Element, Error, Result};
+use ndarray::{Array, ArrayRef, ArrayView, Dimension, ShapeBuilder};
+use std::alloc::{self, Layout};
+
+impl Device {
+    /// Copies any `ndarray` array or view to the device. Contiguous data keeps its memory order.
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn upload<T: Element, D: Dimension>(&self, host: &ArrayRef<T, D>) -> Result<DeviceArray<T, D>> {
+        let call = Call { name: "upload", shapes: &[host.shape()] };
+        let mut array = DeviceArray::unwritten(self, call, host.shape(), layout_of(host).memory_order())?;
+        array.write_dense(host.view())?;
+        Ok(array)
+    }
+}
+
+impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
+    /// Copies the elements to the host, in the same memory order. Waits for the queued work.
+    ///
+    /// # Errors
+    /// If memory runs out, if a graph is being recorded, or if queued work failed.
+    pub fn to_host(&self) -> Result<Array<T, D>> {
+        self.device().refuse_if_recording("read a result")?;
+        if !self.tensor.is_dense() {
+            return self.to_owned()?.to_host();
+        }
+        let mut host = host_array(&self.tensor)?;
+        self.to_host_into(&mut host)?;
+        Ok(host)
+    }
+
+    /// As [`to_host`](Self::to_host), into an array of the same shape. Reusing one is faster: fresh pages cost
+    /// more than the copy.
+    pub fn to_host_into(&self, host: &mut ArrayRef<T, D>) -> Result<()> {
+        Call { name: "to_host_into", shapes: &[self.shape()] }.check_output(host.shape(), self.shape())?;
+        if same_dense_layout(&self.tensor, &layout_of(host)) {
+            let values = host.as_slice_memory_order_mut().unwrap_or_default();
+            return self.device().read(self.operand(), as_bytes_mut(values));
+        }
+        host.assign(&self.to_host()?);
+        Ok(())
+    }
+
+    /// A copy on `device`. Between two devices it goes by way of the host.
+    pub fn to_device(&self, device: &Device) -> Result<DeviceArray<T, D>> {
+        if device == self.device() { self.to_owned() } else { device.upload(&self.to_host()?) }
+    }
+
+    /// As [`to_device`](Self::to_device), into an array of the same shape on any device.
+    pub fn to_device_into(&self, out: &mut DeviceArrayBase<impl DataMut, T, D>) -> Result<()> {
+        Call { name: "to_device_into", shapes: &[self.shape()] }.check_output(out.shape(), self.shape())?;
+        if out.device() == self.device() { out.assign(self) } else { out.assign_host(&self.to_host()?) }
+    }
+}
+
+impl<S: DataMut, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
+    /// Copies from the host, broadcasting to this array's shape.
+    ///
+    /// # Errors
+    /// If `host` cannot be broadcast, or memory runs out.
+    pub fn assign_host<E: Dimension>(&mut self, host: &ArrayRef<T, E>) -> Result<()> {
+        let layout = layout_of(host);
+        if layout.broadcast(self.shape()).is_none() {
+            let call = Call { name: "assign_host", shapes: &[host.shape()] };
+            return Err(call.invalid(format!("the source cannot be broadcast to {:?}", self.shape())));
+        }
+        if same_dense_layout(&self.tensor, &layout) && !self.device().is_recording() {
+            return self.write_dense(host.view());
+        }
+        self.assign(&self.device().upload(host)?)
+    }
+
+    /// Fills a dense array, at once, from a view of the same shape.
+    fn write_dense<E: Dimension>(&mut self, host: ArrayView<T, E>) -> Result<()> {
+        if same_dense_layout(&self.tensor, &layout_of(&host)) {
+            let values = host.as_slice_memory_order().unwrap_or_default();
+            return self.device().write(as_bytes(values), self.operand());
+        }
+        let mut gathered = host_array::<T, E>(&self.tensor)?;
+        gathered.assign(&host);
+        self.write_dense(gathered.view())
+    }
+}
+
+fn layout_of<T: Element, D: Dimension>(host: &ArrayRef<T, D>) -> Tensor {
+    Tensor { address: 0, kind: T::KIND, shape: host.shape().into(), strides: host.strides().into() }
+}
+
+/// Whether one plain copy of bytes takes each element of one to its place in the other.
+fn same_dense_layout(ours: &Tensor, theirs: &Tensor) -> bool {
+    ours.shape == theirs.shape && ours.is_dense() && theirs.is_dense_in(ours.memory_order().into_iter())
+}
+
+/// Zeros on the host, in the memory order of `like`. Where `vec!` would abort, this gives an error.
+fn host_array<T: Element, D: Dimension>(like: &Tensor) -> Result<Array<T, D>> {
+    let (len, shape) = (like.len(), dimension::<D>(&like.shape));
+    if len == 0 {
+        return Ok(Array::default(shape));
+    }
+    let refused = || Error::OutOfMemory { place: "host", requested: like.bytes(), room: None };
+    let layout = Layout::array::<T>(len).map_err(|_| refused())?;
+    // SAFETY: the size is not 0.
+    let start = unsafe { alloc::alloc_zeroed(layout) };
+    if start.is_null() {
+        return Err(refused());
+    }
+    // SAFETY: the global allocator made this with a vector's layout, and zero bits are an element.
+    let values = unsafe { Vec::from_raw_parts(start.cast::<T>(), len, len) };
+    let dense = Tensor::dense(0, T::KIND, &like.shape, like.memory_order().into_iter());
+    let strides: Vec<usize> = dense.strides.iter().map(|&stride| stride as usize).collect();
+    Ok(Array::from_shape_vec(shape.strides(dimension(&strides)), values)
+        .expect("dense strides fit their shape"))
+}

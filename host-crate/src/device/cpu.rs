@@ -1,0 +1,120 @@
+//! The CPU back end: the heap for memory, and the emulator for kernels.
+
+use super::backend::{ALIGNMENT, Backend, Replay, Work};
+use crate::plan::Facts;
+use crate::{Error, Result};
+use std::alloc::{self, Layout};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use warpfold_emulator::{Launch, Order};
+
+pub struct Cpu {
+    name: String,
+    shared_limit: u32,
+    order: Order,
+    /// Held over every access to the device's memory, which gives the order that a stream would.
+    turn: Mutex<()>,
+}
+
+impl Cpu {
+    pub fn new(facts: &Facts, order: Order) -> Self {
+        let name = format!("CPU (emulating {})", super::Architecture::from(facts.architecture));
+        Self { name, shared_limit: facts.shared_per_block, order, turn: Mutex::default() }
+    }
+
+    fn take_turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_gpu(&self) -> bool {
+        false
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        let refused = Error::OutOfMemory { place: "host", requested: bytes, room: None };
+        let Ok(layout) = Layout::from_size_align(bytes, ALIGNMENT) else { return Err(refused) };
+        // SAFETY: `bytes` is not 0.
+        let start = unsafe { alloc::alloc(layout) };
+        if start.is_null() {
+            return Err(refused);
+        }
+        // All ones is NaN, so an element that no kernel wrote shows.
+        // SAFETY: just allocated.
+        unsafe { start.write_bytes(0xff, bytes) };
+        Ok(start as u64)
+    }
+
+    unsafe fn free(&self, address: u64, bytes: usize) {
+        // SAFETY: `allocate` made this block with this layout.
+        unsafe { alloc::dealloc(address as *mut u8, Layout::from_size_align_unchecked(bytes, ALIGNMENT)) }
+    }
+
+    fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn upload(&self, from: &[u8], to: u64) -> Result<()> {
+        let _turn = self.take_turn();
+        // SAFETY: the caller vouches for `to`, and the host never holds a reference into device memory.
+        unsafe { (to as *mut u8).copy_from_nonoverlapping(from.as_ptr(), from.len()) };
+        Ok(())
+    }
+
+    unsafe fn download(&self, from: u64, to: &mut [u8]) -> Result<()> {
+        let _turn = self.take_turn();
+        // SAFETY: as in `upload`.
+        unsafe { to.as_mut_ptr().copy_from_nonoverlapping(from as *const u8, to.len()) };
+        Ok(())
+    }
+
+    unsafe fn run(&self, work: &Work) -> Result<()> {
+        let _turn = self.take_turn();
+        for launch in &work.launches {
+            let point = launch.point;
+            let emulated = Launch {
+                shared_bytes: point.shared_bytes,
+                shared_limit: self.shared_limit,
+                regions: &work.regions,
+                order: self.order,
+                ..Launch::new(point.name, launch.blocks, point.threads)
+            };
+            // SAFETY: the parameters have the entry point's type, and the emulator checks every access.
+            let thread = || unsafe { (point.emulate)(launch.params()) };
+            emulated.run(&thread).map_err(|fault| Error::Kernel(fault.to_string()))?;
+        }
+        Ok(())
+    }
+
+    fn compile(self: Arc<Self>, works: Vec<Work>) -> Result<Box<dyn Replay>> {
+        Ok(Box::new(Script { cpu: self, works }))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        drop(self.take_turn());
+        Ok(())
+    }
+
+    fn time(&self, work: Box<dyn FnOnce() -> Result<()> + '_>) -> Result<Duration> {
+        let start = Instant::now();
+        work()?;
+        Ok(start.elapsed())
+    }
+}
+
+struct Script {
+    cpu: Arc<Cpu>,
+    works: Vec<Work>,
+}
+
+impl Replay for Script {
+    unsafe fn replay(&self) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        self.works.iter().try_for_each(|work| unsafe { self.cpu.run(work) })
+    }
+}

@@ -1,0 +1,142 @@
+//! The context, and the streams and events that live in it.
+
+use super::driver::Checked;
+use crate::Result;
+use cust::sys;
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A GPU's primary context, which other CUDA libraries in the process share.
+pub struct Context(cust::context::Context);
+
+/// While this lives, the context is current on this thread. Then the caller's is again.
+pub struct Current<'a> {
+    pushed: bool,
+    on_this_thread: PhantomData<*const &'a Context>,
+}
+
+fn current() -> Result<sys::CUcontext> {
+    let mut context = null_mut();
+    // SAFETY: writes one handle.
+    unsafe { sys::cuCtxGetCurrent(&mut context) }.to("read the current context")?;
+    Ok(context)
+}
+
+impl Context {
+    pub fn retain(device: cust::device::Device) -> Result<Arc<Self>> {
+        let callers = current()?;
+        let context = cust::context::Context::new(device).to("create a context")?;
+        // SAFETY: puts back what cust replaced. Null takes ours off again.
+        unsafe { sys::cuCtxSetCurrent(callers) }.to("restore the current context")?;
+        Ok(Arc::new(Self(context)))
+    }
+
+    pub fn enter(&self) -> Result<Current<'_>> {
+        let pushed = current()? != self.0.as_raw();
+        if pushed {
+            // SAFETY: the context outlives the guard that pops it.
+            unsafe { sys::cuCtxPushCurrent_v2(self.0.as_raw()) }.to("enter its context")?;
+        }
+        Ok(Current { pushed, on_this_thread: PhantomData })
+    }
+
+    /// Destroys something of this context. A drop has nobody to tell of a failure.
+    pub fn clean_up<R>(&self, destroy: impl FnOnce() -> R) {
+        let _current = self.enter();
+        destroy();
+    }
+}
+
+impl Drop for Current<'_> {
+    fn drop(&mut self) {
+        if self.pushed {
+            // SAFETY: pops what `enter` pushed on this thread.
+            unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+        }
+    }
+}
+
+/// A driver's handle. The driver is thread-safe, so any thread may use one.
+pub struct Handle<T>(pub *mut T);
+
+// SAFETY: see above.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: see above.
+unsafe impl<T> Sync for Handle<T> {}
+
+/// A stream that does not wait for the default one. (cust's own constructor drops that flag.)
+///
+/// Its methods, and [`Event`]'s, need the context to be current.
+pub struct Stream(Handle<sys::CUstream_st>, Arc<Context>);
+
+impl Stream {
+    pub fn new(context: &Arc<Context>) -> Result<Self> {
+        let (mut stream, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+        // SAFETY: writes one handle.
+        unsafe { sys::cuStreamCreateWithPriority(&mut stream, flags, 0) }.to("create a stream")?;
+        Ok(Self(Handle(stream), Arc::clone(context)))
+    }
+
+    pub fn raw(&self) -> sys::CUstream {
+        self.0.0
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: a live stream.
+        unsafe { sys::cuStreamSynchronize(self.raw()) }.to("finish the queued work")
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: our own stream. Work on it still finishes.
+        self.1.clean_up(|| unsafe { sys::cuStreamDestroy_v2(self.raw()) });
+    }
+}
+
+pub struct Event(Handle<sys::CUevent_st>, Arc<Context>);
+
+impl Event {
+    pub fn timed(context: &Arc<Context>) -> Result<Self> {
+        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DEFAULT)
+    }
+
+    pub fn untimed(context: &Arc<Context>) -> Result<Self> {
+        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    }
+
+    fn with_flags(context: &Arc<Context>, flags: sys::CUevent_flags) -> Result<Self> {
+        let mut event = null_mut();
+        // SAFETY: writes one handle.
+        unsafe { sys::cuEventCreate(&mut event, flags as u32) }.to("create an event")?;
+        Ok(Self(Handle(event), Arc::clone(context)))
+    }
+
+    pub fn record(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: a live event and stream.
+        unsafe { sys::cuEventRecord(self.0.0, stream.raw()) }.to("record an event")
+    }
+
+    /// Returns at once if the event was never recorded.
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: a live event.
+        unsafe { sys::cuEventSynchronize(self.0.0) }.to("finish the queued work")
+    }
+
+    pub fn since(&self, start: &Self) -> Result<Duration> {
+        self.wait()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: two live events, and it writes one number.
+        unsafe { sys::cuEventElapsedTime(&mut milliseconds, start.0.0, self.0.0) }.to("time the work")?;
+        Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: our own event.
+        self.1.clean_up(|| unsafe { sys::cuEventDestroy_v2(self.0.0) });
+    }
+}

@@ -1,0 +1,111 @@
+//! Finds GPUs, and reads what the planner needs to know of each.
+
+use super::driver::{Checked, LIBRARY, NO_DEVICE, STUB_LIBRARY};
+use crate::plan::Facts;
+use crate::{Error, Result};
+use cust::device::Device;
+use cust::sys::{self, CUdevice_attribute as Attribute};
+use cust::{CudaApiVersion, CudaFlags};
+use warpfold_kernels::kernel::Architecture;
+
+/// The CUDA version of our PTX, which came with driver 550.
+const OLDEST_CUDA: (i32, i32) = (12, 4);
+const OLDEST_CAPABILITY: (u32, u32) = (5, 2);
+
+/// Starts the driver, and counts its GPUs: at least one.
+fn count() -> Result<usize> {
+    if let Err(why) = &*LIBRARY {
+        return Err(Error::NoGpu(format!("install the NVIDIA driver, version 550 or newer ({why})")));
+    }
+    let no_device =
+        || Error::NoGpu("the NVIDIA driver finds none; check nvidia-smi and CUDA_VISIBLE_DEVICES".into());
+    cust::init(CudaFlags::empty()).to("start").map_err(|error| match error {
+        Error::Driver { code: NO_DEVICE, .. } => no_device(),
+        Error::Driver { code: STUB_LIBRARY, .. } => Error::NoGpu(
+            "libcuda.so.1 is the CUDA toolkit's stub; install the driver, and take `stubs` off the library path".into(),
+        ),
+        other => other,
+    })?;
+    let count = Device::num_devices().to("count its GPUs")?;
+    if count == 0 {
+        return Err(no_device());
+    }
+    let version = CudaApiVersion::get().to("give its version")?;
+    if (version.major(), version.minor()) < OLDEST_CUDA {
+        let found = format!("{}.{}", version.major(), version.minor());
+        return Err(Error::Unsupported(format!(
+            "the NVIDIA driver supports CUDA {found}, and warpfold needs 12.4; update it to version 550 or newer"
+        )));
+    }
+    Ok(count as usize)
+}
+
+pub fn attribute(device: Device, attribute: Attribute) -> Result<u32> {
+    let mut value = 0;
+    // SAFETY: writes one integer.
+    unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device.as_raw()) }.to("describe the GPU")?;
+    Ok(value as u32)
+}
+
+fn capability(device: Device) -> Result<(u32, u32)> {
+    let major = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    Ok((major, attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?))
+}
+
+/// The GPUs that are new enough for our kernels.
+pub fn supported_ordinals() -> Result<Vec<usize>> {
+    let count = match count() {
+        Err(Error::NoGpu(_)) => 0,
+        other => other?,
+    };
+    let mut ordinals = Vec::new();
+    for ordinal in 0..count {
+        if capability(Device::get_device(ordinal as u32).to("open the GPU")?)? >= OLDEST_CAPABILITY {
+            ordinals.push(ordinal);
+        }
+    }
+    Ok(ordinals)
+}
+
+/// A GPU, its name and its facts.
+pub fn find(ordinal: usize) -> Result<(Device, String, Facts)> {
+    let count = count()?;
+    if ordinal >= count {
+        return Err(Error::NoGpu(format!(
+            "there is no GPU number {ordinal}; the driver has {count}, counted from 0"
+        )));
+    }
+    let device = Device::get_device(ordinal as u32).to("open the GPU")?;
+    let name = device.name().to("name the GPU")?;
+    let capability = capability(device)?;
+    let architecture = match capability {
+        (major, minor) if capability < OLDEST_CAPABILITY => {
+            return Err(Error::Unsupported(format!(
+                "{name} has compute capability {major}.{minor}, and warpfold needs 5.2; \
+                 choose another GPU or the CPU with WARPFOLD_DEVICE"
+            )));
+        }
+        (9, 0) => Architecture::Sm90,
+        (8.., _) => Architecture::Sm80,
+        _ => Architecture::Sm52,
+    };
+    let get = |which| attribute(device, which);
+    let shared_per_block = get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
+        .max(get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?);
+    // Two transfers in each cycle of the memory's clock, and the bus is counted in bits.
+    let bus_bytes = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?) / 8.0;
+    let memory_khz = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?);
+    let core_khz = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?);
+    let facts = Facts {
+        architecture,
+        capability,
+        multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        shared_per_block,
+        shared_per_multiprocessor: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
+        threads_per_multiprocessor: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
+        l2_bytes: get(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+        f64_slowdown: get(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?.max(1),
+        bytes_per_cycle: (2.0 * bus_bytes * memory_khz / core_khz.max(1.0)).max(16.0),
+    };
+    Ok((device, name, facts))
+}

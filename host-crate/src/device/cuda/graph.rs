@@ -1,0 +1,56 @@
+//! Turns recorded work into a CUDA graph.
+
+use super::Gpu;
+use super::context::{Handle, Stream};
+use super::driver::Checked;
+use crate::Result;
+use crate::device::backend::{Replay, Work};
+use cust::sys;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+pub struct Executable {
+    graph: Handle<sys::CUgraphExec_st>,
+    gpu: Arc<Gpu>,
+}
+
+impl Executable {
+    /// Captures on a private stream, so that other threads can go on using the device's.
+    pub fn capture(gpu: Arc<Gpu>, works: &[Work]) -> Result<Self> {
+        let context = Arc::clone(&gpu.context);
+        let _current = context.enter()?;
+        works.iter().try_for_each(|work| gpu.modules.load(work))?;
+        let stream = Stream::new(&context)?;
+        let (mut template, mut graph) = (null_mut(), null_mut());
+        // SAFETY: captured launches do not run. Each handle is used only after the call that made it.
+        unsafe {
+            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+            sys::cuStreamBeginCapture_v2(stream.raw(), mode).to("begin a graph")?;
+            let launched = works.iter().try_for_each(|work| gpu.modules.launch(work, &stream));
+            let ended = sys::cuStreamEndCapture(stream.raw(), &mut template).to("end a graph");
+            let built = launched.and(ended).and_then(|()| {
+                sys::cuGraphInstantiateWithFlags(&mut graph, template, 0).to("instantiate a graph")
+            });
+            if !template.is_null() {
+                sys::cuGraphDestroy(template);
+            }
+            built?;
+        }
+        Ok(Self { graph: Handle(graph), gpu })
+    }
+}
+
+impl Replay for Executable {
+    unsafe fn replay(&self) -> Result<()> {
+        let _current = self.gpu.context.enter()?;
+        // SAFETY: passed on to the caller.
+        unsafe { sys::cuGraphLaunch(self.graph.0, self.gpu.stream.raw()) }.to("launch a graph")
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        // SAFETY: our own graph. The driver lets a launch that is in flight finish.
+        self.gpu.context.clean_up(|| unsafe { sys::cuGraphExecDestroy(self.graph.0) });
+    }
+}

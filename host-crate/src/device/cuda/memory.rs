@@ -1,0 +1,109 @@
+//! Device memory, from a stream-ordered pool: allocating and freeing wait for nothing.
+
+use super::context::{Context, Handle, Stream};
+use super::discovery::attribute;
+use super::driver::{Checked, OUT_OF_MEMORY};
+use crate::{Error, Result};
+use cust::device::Device;
+use cust::sys;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+/// Its methods need the context to be current.
+pub struct Pool {
+    /// `None` on the few systems that have no pools, where each allocation goes to the driver.
+    pool: Option<Handle<sys::CUmemPoolHandle_st>>,
+    total_bytes: usize,
+    context: Arc<Context>,
+}
+
+impl Pool {
+    pub fn new(context: &Arc<Context>, device: Device) -> Result<Self> {
+        let total_bytes = device.total_memory().to("measure the GPU's memory")?;
+        let mut this = Self { pool: None, total_bytes, context: Arc::clone(context) };
+        if attribute(device, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
+            return Ok(this);
+        }
+        let properties = sys::CUmemPoolProps {
+            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
+            location: sys::CUmemLocation {
+                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+                id: device.as_raw(),
+            },
+            win32SecurityAttributes: null_mut(),
+            reserved: [0; 64],
+        };
+        let mut pool = null_mut();
+        // SAFETY: reads the properties and writes one handle.
+        unsafe { sys::cuMemPoolCreate(&mut pool, &properties) }.to("create a memory pool")?;
+        this.pool = Some(Handle(pool));
+        // By default a pool gives its memory back at every synchronisation, and getting it again is slow.
+        let (threshold, mut keep) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
+        // SAFETY: this attribute is a `u64`.
+        unsafe { sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut keep).cast()) }
+            .to("set up a memory pool")?;
+        Ok(this)
+    }
+
+    pub fn allocate(&self, bytes: usize, stream: &Stream) -> Result<u64> {
+        if bytes <= self.total_bytes {
+            if let Some(address) = self.try_allocate(bytes, stream)? {
+                return Ok(address);
+            }
+            self.trim(stream)?;
+            if let Some(address) = self.try_allocate(bytes, stream)? {
+                return Ok(address);
+            }
+            // A pool keeps what it gathered on its way to failing.
+            self.trim(stream)?;
+        }
+        let room = cust::memory::mem_get_info().ok();
+        Err(Error::OutOfMemory { place: "GPU", requested: bytes, room })
+    }
+
+    fn try_allocate(&self, bytes: usize, stream: &Stream) -> Result<Option<u64>> {
+        let mut address = 0;
+        // SAFETY: both write one address.
+        let outcome = unsafe {
+            match &self.pool {
+                Some(pool) => sys::cuMemAllocFromPoolAsync(&mut address, bytes, pool.0, stream.raw()),
+                None => sys::cuMemAlloc_v2(&mut address, bytes),
+            }
+        };
+        match outcome.to("allocate memory") {
+            Err(Error::Driver { code: OUT_OF_MEMORY, .. }) => Ok(None),
+            other => other.map(|()| Some(address)),
+        }
+    }
+
+    /// # Safety
+    /// `address` came from [`Self::allocate`], and only work already on `stream` still uses it.
+    pub unsafe fn free(&self, address: u64, stream: &Stream) {
+        // SAFETY: both ways, the memory is reused only after that work.
+        unsafe {
+            if self.pool.is_some() {
+                sys::cuMemFreeAsync(address, stream.raw());
+            } else {
+                sys::cuStreamSynchronize(stream.raw());
+                sys::cuMemFree_v2(address);
+            }
+        }
+    }
+
+    pub fn trim(&self, stream: &Stream) -> Result<()> {
+        let Some(pool) = &self.pool else { return Ok(()) };
+        stream.synchronize()?;
+        // SAFETY: a live pool.
+        unsafe { sys::cuMemPoolTrimTo(pool.0, 0) }.to("trim its memory pool")
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        if let Some(pool) = &self.pool {
+            // SAFETY: our own pool. Allocations keep the back end alive, so none is left.
+            self.context.clean_up(|| unsafe { sys::cuMemPoolDestroy(pool.0) });
+        }
+    }
+}

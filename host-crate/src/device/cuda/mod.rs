@@ -1,0 +1,121 @@
+//! The GPU back end, on `cust`.
+//!
+//! cust's objects neither hold their context nor make it current. So each of ours holds the [`Context`], and
+//! every call and drop enters it.
+
+mod context;
+mod discovery;
+mod driver;
+mod forwarders;
+mod graph;
+mod memory;
+mod modules;
+mod staging;
+
+pub use discovery::supported_ordinals;
+
+use super::backend::{Backend, Replay, Work};
+use crate::Result;
+use crate::plan::Facts;
+use context::{Context, Event, Stream};
+use memory::Pool;
+use modules::Modules;
+use staging::Staging;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub struct Gpu {
+    name: String,
+    context: Arc<Context>,
+    stream: Stream,
+    pool: Pool,
+    modules: Modules,
+    staging: Staging,
+}
+
+impl Gpu {
+    pub fn open(ordinal: usize) -> Result<(Self, Facts)> {
+        let (device, name, facts) = discovery::find(ordinal)?;
+        let context = Context::retain(device)?;
+        let _current = context.enter()?;
+        let gpu = Self {
+            name,
+            stream: Stream::new(&context)?,
+            pool: Pool::new(&context, device)?,
+            modules: Modules::new(&context),
+            staging: Staging::new(&context),
+            context: Arc::clone(&context),
+        };
+        Ok((gpu, facts))
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // Queued work may still need the modules and the staging buffers. Nobody is left to hear of an error.
+        _ = self.synchronize();
+    }
+}
+
+impl Backend for Gpu {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_gpu(&self) -> bool {
+        true
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        let _current = self.context.enter()?;
+        self.pool.allocate(bytes, &self.stream)
+    }
+
+    unsafe fn free(&self, address: u64, _: usize) {
+        if let Ok(_current) = self.context.enter() {
+            // SAFETY: passed on to the caller.
+            unsafe { self.pool.free(address, &self.stream) };
+        }
+    }
+
+    fn trim(&self) -> Result<()> {
+        let _current = self.context.enter()?;
+        self.pool.trim(&self.stream)
+    }
+
+    unsafe fn upload(&self, from: &[u8], to: u64) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.staging.upload(from, to, &self.stream) }
+    }
+
+    unsafe fn download(&self, from: u64, to: &mut [u8]) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.staging.download(from, to, &self.stream) }
+    }
+
+    unsafe fn run(&self, work: &Work) -> Result<()> {
+        let _current = self.context.enter()?;
+        // Load every kernel first, so that a failure leaves the output untouched.
+        self.modules.load(work)?;
+        // SAFETY: passed on to the caller.
+        unsafe { self.modules.launch(work, &self.stream) }
+    }
+
+    fn compile(self: Arc<Self>, works: Vec<Work>) -> Result<Box<dyn Replay>> {
+        Ok(Box::new(graph::Executable::capture(self, &works)?))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let _current = self.context.enter()?;
+        self.stream.synchronize()
+    }
+
+    fn time(&self, work: Box<dyn FnOnce() -> Result<()> + '_>) -> Result<Duration> {
+        let _current = self.context.enter()?;
+        let (start, end) = (Event::timed(&self.context)?, Event::timed(&self.context)?);
+        start.record(&self.stream)?;
+        work()?;
+        end.record(&self.stream)?;
+        end.since(&start)
+    }
+}

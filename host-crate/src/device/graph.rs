@@ -1,0 +1,93 @@
+//! Operations recorded once and replayed many times.
+
+use super::Device;
+use super::backend::{Allocation, Replay, Work};
+use crate::Result;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::thread;
+
+/// What one thread has recorded so far.
+#[derive(Default)]
+pub struct Recording {
+    works: Vec<Work>,
+    /// By address, so that each is held once.
+    memory: HashMap<u64, Arc<Allocation>>,
+}
+
+impl Recording {
+    pub fn add(&mut self, work: Work, memory: impl Iterator<Item = Arc<Allocation>>) {
+        self.works.push(work);
+        self.memory.extend(memory.map(|memory| (memory.address(), memory)));
+    }
+}
+
+/// A sequence of operations from [`Device::record`]. It keeps alive all the memory that they use.
+pub struct Graph {
+    device: Device,
+    replay: Box<dyn Replay>,
+    _memory: Vec<Arc<Allocation>>,
+}
+
+impl Device {
+    /// Records the operations that `work` calls on this device and this thread, without running them.
+    /// On a GPU they become a CUDA graph, which costs one launch however many they are.
+    ///
+    /// Returns the graph and what `work` returned. The result of a recorded operation is zero until the graph
+    /// first runs. Host data is read at the time of recording.
+    ///
+    /// # Errors
+    /// Whatever `work` returns. Inside it, reading a result, waiting, and recording or replaying a graph
+    /// give [`Error::Recording`](crate::Error::Recording).
+    ///
+    /// ```
+    /// # use warpfold::Device;
+    /// let device = Device::auto()?;
+    /// let mut x = device.full((2, 2), 1.0f32)?;
+    /// let (graph, square) = device.record(|| x.dot(&x))?;
+    /// x.fill(3.0)?;
+    /// graph.replay()?;
+    /// assert_eq!(square.max()?, 18.0);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    pub fn record<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<(Graph, R)> {
+        /// Ends the recording, also when `work` fails or panics.
+        struct Session<'a>(&'a Device);
+        impl Session<'_> {
+            fn end(&self) -> Recording {
+                self.0.queue().recordings.remove(&thread::current().id()).unwrap_or_default()
+            }
+        }
+        impl Drop for Session<'_> {
+            fn drop(&mut self) {
+                self.end();
+            }
+        }
+
+        self.refuse_if_recording("record another graph")?;
+        self.queue().recordings.insert(thread::current().id(), Recording::default());
+        let session = Session(self);
+        let result = work()?;
+        let Recording { works, memory } = session.end();
+        let replay = Arc::clone(&self.0.backend).compile(works)?;
+        Ok((Graph { device: self.clone(), replay, _memory: memory.into_values().collect() }, result))
+    }
+}
+
+impl Graph {
+    /// Queues the recorded operations, on the same arrays as they are now.
+    pub fn replay(&self) -> Result<()> {
+        self.device.refuse_if_recording("replay another graph")?;
+        // The graph may use the shared scratch, so it must not land between another operation's launches.
+        let _queue = self.device.queue();
+        // SAFETY: the work was planned for this device, and `_memory` holds all that it touches.
+        unsafe { self.replay.replay() }
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph").field("device", &self.device).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,142 @@
+//! A GPU, or the CPU standing in for one.
+
+mod backend;
+mod cpu;
+#[cfg(cuda)]
+mod cuda;
+mod graph;
+mod options;
+mod queue;
+
+pub(crate) use backend::Allocation;
+pub use graph::Graph;
+pub use options::{Architecture, DeviceOptions};
+
+use crate::plan::Facts;
+use crate::{Error, Result};
+use backend::Backend;
+use queue::Queue;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// Where arrays live and operations run.
+///
+/// A device has one queue: operations run in the order in which they were called, from whichever thread.
+/// Clones are the same device. Two calls of [`Device::cuda`] make two devices, even on one GPU, and their
+/// arrays do not mix.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    backend: Arc<dyn Backend>,
+    facts: Facts,
+    queue: Mutex<Queue>,
+}
+
+impl Device {
+    /// The first GPU, or the CPU if there is no driver or no GPU. Any other trouble with the GPU is an error.
+    ///
+    /// `WARPFOLD_DEVICE=cpu`, `cuda` or `cuda:N` overrides the choice, and then a missing GPU is an error.
+    pub fn auto() -> Result<Self> {
+        DeviceOptions::new().auto()
+    }
+
+    /// GPU number `ordinal`, counted from 0.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        DeviceOptions::new().cuda(ordinal)
+    }
+
+    /// The CPU, which runs the GPU's kernels under a checking emulator. It is for tests and small work.
+    pub fn cpu() -> Self {
+        DeviceOptions::new().cpu()
+    }
+
+    /// Every GPU that warpfold can use, in the driver's order, and then the CPU.
+    pub fn list() -> Result<Vec<Self>> {
+        DeviceOptions::new().list()
+    }
+
+    /// The GPU's product name, or a description of the CPU device.
+    pub fn name(&self) -> &str {
+        self.0.backend.name()
+    }
+
+    /// Whether this is a GPU.
+    pub fn is_gpu(&self) -> bool {
+        self.0.backend.is_gpu()
+    }
+
+    /// The newest kernels that this device uses.
+    pub fn architecture(&self) -> Architecture {
+        self.0.facts.architecture.into()
+    }
+
+    /// Waits until all queued work is done.
+    pub fn synchronize(&self) -> Result<()> {
+        self.refuse_if_recording("wait for the device")?;
+        self.0.backend.synchronize()
+    }
+
+    /// How long the device takes over what `work` queues, by CUDA events. Waits for that work.
+    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        self.refuse_if_recording("time the device")?;
+        self.0.backend.time(Box::new(work))
+    }
+
+    /// The most temporary memory that one operation may use, in bytes.
+    pub fn scratch_limit(&self) -> usize {
+        self.queue().scratch_limit
+    }
+
+    /// Sets the scratch limit, 256 MiB by default. An operation splits its work to fit, so a lower limit costs
+    /// speed and may change the last bits of a sum.
+    ///
+    /// # Errors
+    /// If `bytes` is under 4 KiB.
+    pub fn set_scratch_limit(&self, bytes: usize) -> Result<()> {
+        if bytes < queue::LEAST_SCRATCH {
+            let cause = format!("{bytes} bytes is under the least limit, {}", queue::LEAST_SCRATCH);
+            return Err(Error::Invalid { operation: "set_scratch_limit".into(), cause });
+        }
+        let mut queue = self.queue();
+        queue.scratch_limit = bytes;
+        queue.scratch.take_if(|scratch| scratch.bytes() > bytes);
+        Ok(())
+    }
+
+    /// Gives unused memory back to the driver. The device otherwise keeps freed memory, and its scratch, for reuse.
+    pub fn trim(&self) -> Result<()> {
+        self.queue().scratch = None;
+        self.0.backend.trim()
+    }
+
+    fn new(backend: impl Backend + 'static, facts: Facts) -> Self {
+        Self(Arc::new(Shared { backend: Arc::new(backend), facts, queue: Mutex::default() }))
+    }
+
+    pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
+        // A panic leaves the queue whole: plans are made aside, and only then submitted.
+        self.0.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.name()).finish()
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

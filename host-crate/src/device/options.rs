@@ -1,0 +1,133 @@
+//! Choosing and opening a device.
+
+use super::Device;
+use super::cpu::Cpu;
+use crate::plan::Facts;
+use crate::{Error, Result};
+use std::fmt;
+use warpfold_emulator::Order;
+use warpfold_kernels::kernel;
+
+/// A generation of kernels. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Architecture {
+    /// Plain FMA, for the GTX 900 series and everything after it.
+    Sm52,
+    /// Tensor cores through `mma.sync`, for Ampere and everything after it.
+    Sm80,
+    /// TMA and `wgmma`, for Hopper alone.
+    Sm90,
+}
+
+impl From<kernel::Architecture> for Architecture {
+    fn from(architecture: kernel::Architecture) -> Self {
+        match architecture {
+            kernel::Architecture::Sm52 => Self::Sm52,
+            kernel::Architecture::Sm80 => Self::Sm80,
+            kernel::Architecture::Sm90 => Self::Sm90,
+        }
+    }
+}
+
+impl Architecture {
+    fn kernels(self) -> kernel::Architecture {
+        match self {
+            Self::Sm52 => kernel::Architecture::Sm52,
+            Self::Sm80 => kernel::Architecture::Sm80,
+            Self::Sm90 => kernel::Architecture::Sm90,
+        }
+    }
+}
+
+impl fmt::Display for Architecture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sm52 => "sm_52",
+            Self::Sm80 => "sm_80",
+            Self::Sm90 => "sm_90",
+        })
+    }
+}
+
+/// Opens a [`Device`] with settings other than the defaults.
+///
+/// ```
+/// use warpfold::{Architecture, DeviceOptions};
+///
+/// let device = DeviceOptions::new().architecture(Architecture::Sm52).auto()?;
+/// assert_eq!(device.architecture(), Architecture::Sm52);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct DeviceOptions {
+    architecture: Option<Architecture>,
+    pub(crate) reverse_threads: bool,
+}
+
+impl DeviceOptions {
+    /// The defaults: a GPU uses its newest kernels, and the CPU uses the plain FMA ones.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits a GPU to this architecture's kernels, or makes the CPU pose as this architecture.
+    pub fn architecture(self, architecture: Architecture) -> Self {
+        Self { architecture: Some(architecture), ..self }
+    }
+
+    /// As [`Device::auto`].
+    pub fn auto(self) -> Result<Device> {
+        let Some(setting) = std::env::var_os("WARPFOLD_DEVICE").filter(|setting| !setting.is_empty()) else {
+            return match self.cuda(0) {
+                Err(Error::NoGpu(_)) => Ok(self.cpu()),
+                other => other,
+            };
+        };
+        let ordinal = |text: &str| text.strip_prefix("cuda:")?.parse().ok();
+        match setting.to_str() {
+            Some("cpu") => Ok(self.cpu()),
+            Some("cuda") => self.cuda(0),
+            text => self.cuda(text.and_then(ordinal).ok_or_else(|| {
+                Error::Unsupported(format!(
+                    "WARPFOLD_DEVICE is {setting:?}; set it to cpu, cuda or cuda:N, or unset it"
+                ))
+            })?),
+        }
+    }
+
+    /// As [`Device::cpu`].
+    pub fn cpu(self) -> Device {
+        let facts = Facts::emulated(self.architecture.unwrap_or(Architecture::Sm52).kernels());
+        let order = if self.reverse_threads { Order::Reverse } else { Order::Forward };
+        Device::new(Cpu::new(&facts, order), facts)
+    }
+
+    /// As [`Device::cuda`].
+    #[cfg(cuda)]
+    pub fn cuda(self, ordinal: usize) -> Result<Device> {
+        let (gpu, mut facts) = super::cuda::Gpu::open(ordinal)?;
+        if let Some(limit) = self.architecture {
+            facts.architecture = facts.architecture.min(limit.kernels());
+        }
+        Ok(Device::new(gpu, facts))
+    }
+
+    /// As [`Device::cuda`].
+    #[cfg(not(cuda))]
+    pub fn cuda(self, _ordinal: usize) -> Result<Device> {
+        Err(Error::NoGpu(
+            "this build has no GPU support, which needs Linux and warpfold's `cuda` feature".into(),
+        ))
+    }
+
+    /// As [`Device::list`].
+    pub fn list(self) -> Result<Vec<Device>> {
+        #[cfg(cuda)]
+        let ordinals = super::cuda::supported_ordinals()?;
+        #[cfg(not(cuda))]
+        let ordinals = Vec::new();
+        ordinals.into_iter().map(|ordinal| self.cuda(ordinal)).chain([Ok(self.cpu())]).collect()
+    }
+}

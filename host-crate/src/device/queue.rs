@@ -1,0 +1,152 @@
+//! Plans an operation, gives it scratch memory, and queues or records it.
+
+use super::Device;
+use super::backend::{ALIGNMENT, Allocation, Work};
+use super::graph::Recording;
+use crate::array::Operand;
+use crate::error::Call;
+use crate::plan::{self, Plan, Planned, Preference, Tensor};
+use crate::{Error, Result};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread::{self, ThreadId};
+use warpfold_emulator::Region;
+use warpfold_kernels::element::Kind;
+
+pub const LEAST_SCRATCH: usize = 4 << 10;
+
+/// Locked while an operation is queued, so that its launches stay together. That is what lets all
+/// operations share one scratch buffer.
+pub struct Queue {
+    pub scratch: Option<Arc<Allocation>>,
+    pub scratch_limit: usize,
+    pub(super) recordings: HashMap<ThreadId, Recording>,
+    pub launch_log: Option<Vec<&'static str>>,
+    pub preference: Preference,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        let (recordings, preference) = Default::default();
+        Self { scratch: None, scratch_limit: 256 << 20, recordings, launch_log: None, preference }
+    }
+}
+
+impl Queue {
+    fn recording(&mut self) -> Option<&mut Recording> {
+        if self.recordings.is_empty() { None } else { self.recordings.get_mut(&thread::current().id()) }
+    }
+}
+
+impl Device {
+    /// Runs an operation. `build` must touch nothing but `inputs`, `output` and the plan's scratch.
+    pub(crate) fn execute(
+        &self,
+        call: Call<'_>,
+        inputs: &[Operand<'_>],
+        output: Operand<'_>,
+        build: &dyn Fn(&mut Plan) -> Planned,
+    ) -> Result<()> {
+        let operands = || inputs.iter().chain([&output]);
+        self.check_owns(call, operands())?;
+        if output.tensor.is_empty() {
+            return Ok(());
+        }
+        let mut queue = self.queue();
+        let mut regions: Vec<Region> = inputs.iter().map(|input| input.tensor.region(false)).collect();
+        regions.push(output.tensor.region(true));
+        let (work, scratch) = self.plan(&mut queue, call, regions, build)?;
+        if let Some(log) = &mut queue.launch_log {
+            log.extend(work.launches.iter().map(|launch| launch.point.name));
+        }
+        match queue.recording() {
+            Some(recording) => {
+                recording
+                    .add(work, operands().map(|operand| Arc::clone(&operand.storage.memory)).chain(scratch));
+                Ok(())
+            }
+            // SAFETY: planned for this device, on operands and scratch that are still borrowed.
+            None => unsafe { self.0.backend.run(&work) },
+        }
+    }
+
+    pub(crate) fn check_owns<'a>(
+        &self,
+        call: Call<'_>,
+        mut operands: impl Iterator<Item = &'a Operand<'a>>,
+    ) -> Result<()> {
+        let all_ours = operands.all(|operand| operand.storage.device == *self);
+        if all_ours { Ok(()) } else { Err(Error::DeviceMismatch { operation: call.describe() }) }
+    }
+
+    /// A plan holds addresses, so if it turns out to need more scratch than there is, it is made again.
+    fn plan(
+        &self,
+        queue: &mut Queue,
+        call: Call<'_>,
+        mut regions: Vec<Region>,
+        build: &dyn Fn(&mut Plan) -> Planned,
+    ) -> Result<(Work, Option<Arc<Allocation>>)> {
+        if !self.is_gpu() {
+            // Fresh memory is NaN, and of the exact size, so the emulator sees more faults.
+            queue.scratch = None;
+        }
+        loop {
+            let (address, room) =
+                queue.scratch.as_ref().map_or((ALIGNMENT as u64, 0), |s| (s.address(), s.bytes()));
+            let mut plan = Plan::new(self.0.facts, queue.preference, address, queue.scratch_limit);
+            build(&mut plan).map_err(|too_large| call.invalid(too_large.to_string()))?;
+            let needed = plan.scratch_bytes();
+            if needed <= room {
+                regions.push(Region { address, bytes: needed as u64, writable: true });
+                let scratch = queue.scratch.clone().filter(|_| needed > 0);
+                return Ok((Work { launches: plan.into_launches(), regions }, scratch));
+            }
+            queue.scratch = None;
+            queue.scratch = Some(Allocation::new(&self.0.backend, needed)?);
+        }
+    }
+
+    /// Memory that the caller must fill before anyone can read it.
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
+        let memory = Allocation::new(&self.0.backend, bytes).or_else(|error| {
+            let scratch = self.queue().scratch.take();
+            drop(scratch.ok_or(error)?);
+            Allocation::new(&self.0.backend, bytes)
+        })?;
+        let mut queue = self.queue();
+        // A recorded operation fills its output only when the graph runs, and the array can be read before.
+        if bytes > 0 && queue.recording().is_some() {
+            let all = Tensor::row_major(memory.address(), Kind::U8, &[bytes]);
+            let call = Call { name: "zeros", shapes: &[&[bytes]] };
+            let (work, _) =
+                self.plan(&mut queue, call, vec![all.region(true)], &|plan| plan::fill(plan, &all, &[0]))?;
+            // SAFETY: touches only `memory`.
+            unsafe { self.0.backend.run(&work)? };
+        }
+        Ok(memory)
+    }
+
+    /// Copies to a dense operand now, even while recording.
+    pub(crate) fn write(&self, from: &[u8], to: Operand<'_>) -> Result<()> {
+        assert!(to.storage.device == *self && to.tensor.is_dense() && to.tensor.bytes() == from.len());
+        // SAFETY: a dense tensor covers exactly that many bytes of its allocation.
+        if from.is_empty() { Ok(()) } else { unsafe { self.0.backend.upload(from, to.tensor.address) } }
+    }
+
+    /// Copies from a dense operand, once the work queued so far is done.
+    pub(crate) fn read(&self, from: Operand<'_>, to: &mut [u8]) -> Result<()> {
+        assert!(from.storage.device == *self && from.tensor.is_dense() && from.tensor.bytes() == to.len());
+        self.refuse_if_recording("read a result")?;
+        // SAFETY: as in `write`.
+        if to.is_empty() { Ok(()) } else { unsafe { self.0.backend.download(from.tensor.address, to) } }
+    }
+
+    pub(crate) fn is_recording(&self) -> bool {
+        self.queue().recording().is_some()
+    }
+
+    pub(crate) fn refuse_if_recording(&self, action: &'static str) -> Result<()> {
+        if self.is_recording() { Err(Error::Recording(action)) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,56 @@
+//! The types that arrays hold.
+
+use half::{bf16, f16};
+use std::fmt::Debug;
+use warpfold_kernels::element::Kind;
+
+/// Implemented only for plain numbers: they have no padding, and every bit pattern is a value.
+pub trait Sealed {
+    const KIND: Kind;
+}
+
+/// A type that arrays can hold, move and cast: `f32`, `f64`, [`struct@f16`], [`bf16`], `i32`, `u8` or `u64`.
+pub trait Element: Sealed + Copy + Default + Debug + PartialEq + Send + Sync + 'static {}
+
+/// An element that can be reduced: any [`Float`], or `i32`, whose sums and products wrap.
+pub trait Number: Element {}
+
+/// An element of products and convolutions. The half types accumulate in `f32` and round once.
+pub trait Float: Number {}
+
+/// The output types that a product of `T`s can have: `T` itself, or `f32` for the half types.
+pub trait OutputOf<T: Float>: Float {}
+
+macro_rules! elements {
+    ($($ty:ty: $kind:ident $(, $more:ident)*;)*) => {$(
+        impl Sealed for $ty {
+            const KIND: Kind = Kind::$kind;
+        }
+        impl Element for $ty {}
+        $(impl $more for $ty {})*
+    )*};
+}
+
+elements! {
+    f32: F32, Number, Float;
+    f64: F64, Number, Float;
+    f16: F16, Number, Float;
+    bf16: Bf16, Number, Float;
+    i32: I32, Number;
+    u8: U8;
+    u64: U64;
+}
+
+impl<T: Float> OutputOf<T> for T {}
+impl OutputOf<f16> for f32 {}
+impl OutputOf<bf16> for f32 {}
+
+pub(crate) fn as_bytes<T: Element>(values: &[T]) -> &[u8] {
+    // SAFETY: an element has no padding.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
+}
+
+pub(crate) fn as_bytes_mut<T: Element>(values: &mut [T]) -> &mut [u8] {
+    // SAFETY: an element has no padding, and any bits make one.
+    unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) }
+}

@@ -1,0 +1,91 @@
+//! Everything that can go wrong.
+
+/// The result of a warpfold call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a message that names the operation, the shapes and the cause.
+///
+/// A call that is refused for its arguments leaves its output untouched.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The shapes or options of a call do not fit together.
+    #[error("{operation}: {cause}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The operation, with its operands' shapes.
+        operation: String,
+        /// What is wrong.
+        cause: String,
+    },
+    /// The arrays of one call are on different devices.
+    #[error("{operation}: the arrays are on different devices; move one with `to_device`")]
+    #[non_exhaustive]
+    DeviceMismatch {
+        /// The operation, with its operands' shapes.
+        operation: String,
+    },
+    /// An allocation failed. The device and its arrays are still usable.
+    #[error("out of {place} memory: cannot allocate {requested} bytes{}", describe_room(*.room))]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// `"GPU"` or `"host"`.
+        place: &'static str,
+        /// The size of the allocation.
+        requested: usize,
+        /// The free and the total bytes, where they are known.
+        room: Option<(usize, usize)>,
+    },
+    /// There is no NVIDIA driver, or it has no GPU. [`Device::auto`](crate::Device::auto) then uses the CPU.
+    #[error("no GPU: {0}")]
+    NoGpu(String),
+    /// The device that was asked for cannot be used, or a setting is not understood.
+    #[error("{0}")]
+    Unsupported(String),
+    /// A call to the NVIDIA driver failed.
+    #[error("the NVIDIA driver failed to {action}: {description} (error {code})")]
+    #[non_exhaustive]
+    Driver {
+        /// What the call was for.
+        action: String,
+        /// The driver's `CUresult`.
+        code: u32,
+        /// What the code means.
+        description: String,
+    },
+    /// Something that cannot be part of a graph was done inside [`Device::record`](crate::Device::record).
+    #[error("cannot {0} while recording a graph")]
+    Recording(&'static str),
+    /// The CPU device caught a kernel at fault. This is a bug in warpfold.
+    #[error("{0}")]
+    Kernel(String),
+}
+
+fn describe_room(room: Option<(usize, usize)>) -> String {
+    room.map(|(free, total)| format!(", with {free} of {total} free")).unwrap_or_default()
+}
+
+/// A call in progress, as error messages name it: `dot of [2, 3] and [4, 5]`.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub name: &'static str,
+    pub shapes: &'a [&'a [usize]],
+}
+
+impl Call<'_> {
+    pub fn describe(&self) -> String {
+        let shapes: Vec<String> = self.shapes.iter().map(|shape| format!("{shape:?}")).collect();
+        format!("{} of {}", self.name, shapes.join(" and "))
+    }
+
+    pub fn invalid(&self, cause: impl Into<String>) -> Error {
+        Error::Invalid { operation: self.describe(), cause: cause.into() }
+    }
+
+    pub fn check_output(&self, given: &[usize], needed: &[usize]) -> Result<()> {
+        if given == needed {
+            return Ok(());
+        }
+        Err(self.invalid(format!("the output has shape {given:?}, but the result has shape {needed:?}")))
+    }
+}

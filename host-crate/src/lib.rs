@@ -1,0 +1,42 @@
+//! Matrix products, convolutions and reductions for [`ndarray`], on NVIDIA GPUs, with every kernel written
+//! in Rust. At run time it needs the driver and nothing else. With no GPU, the same kernels run on the CPU.
+//!
+//! ```
+//! use warpfold::{Device, ndarray::array};
+//!
+//! let device = Device::auto()?;
+//! let a = device.upload(&array![[1.0f32, 2.0], [3.0, 4.0]])?;
+//! let gram = a.t().dot(&a)?;
+//! assert_eq!(gram.to_host()?, array![[10.0, 14.0], [14.0, 20.0]]);
+//! assert_eq!(gram.sum()?, 58.0);
+//! # Ok::<(), warpfold::Error>(())
+//! ```
+//!
+//! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`] and [`Reduce`]
+//! take any view as input, and any mutable view as output. Work is queued in order, and reading a result
+//! waits for it.
+
+mod array;
+mod device;
+mod element;
+mod error;
+mod ops;
+mod plan;
+#[doc(hidden)]
+pub mod testing;
+
+pub use array::{Data, DataMut, DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut};
+pub use device::{Architecture, Device, DeviceOptions, Graph};
+pub use element::{Element, Float, Number, OutputOf};
+pub use error::{Error, Result};
+pub use ops::conv::Conv;
+pub use ops::epilogue::{Activation, Fused, Precision};
+pub use ops::matmul::{DotDim, Matmul, ProductDim};
+pub use ops::reduce::{Reduce, reduction};
+pub use ops::sliding::{ExplicitPadding, Padding, PerAxis};
+pub use ops::window::Window;
+pub use {half, ndarray};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -1,0 +1,92 @@
+//! Filling, copying and casting.
+
+use crate::array::Operand;
+use crate::element::as_bytes;
+use crate::error::Call;
+use crate::{Data, DataMut, Device, DeviceArray, DeviceArrayBase, Element, Result, plan};
+use ndarray::{Dimension, IntoDimension};
+
+impl Device {
+    /// A row-major array of zeros.
+    ///
+    /// # Errors
+    /// If the shape is too large, or memory runs out.
+    pub fn zeros<T: Element, E: IntoDimension>(&self, shape: E) -> Result<DeviceArray<T, E::Dim>> {
+        self.filled("zeros", shape.into_dimension().slice(), T::default())
+    }
+
+    /// A row-major array of one value. It fails as [`zeros`](Self::zeros) does.
+    pub fn full<T: Element, E: IntoDimension>(&self, shape: E, value: T) -> Result<DeviceArray<T, E::Dim>> {
+        self.filled("full", shape.into_dimension().slice(), value)
+    }
+
+    fn filled<T: Element, D: Dimension>(
+        &self,
+        name: &'static str,
+        shape: &[usize],
+        value: T,
+    ) -> Result<DeviceArray<T, D>> {
+        let mut array = DeviceArray::unwritten_rows(self, Call { name, shapes: &[shape] }, shape)?;
+        array.fill(value)?;
+        Ok(array)
+    }
+}
+
+impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
+    /// A contiguous copy, with the axes in the same order in memory.
+    pub fn to_owned(&self) -> Result<DeviceArray<T, D>> {
+        self.converted("to_owned")
+    }
+
+    /// A contiguous copy in another element type, converted as Rust's `as` does: to the nearest float, or
+    /// toward zero and saturating from a float to an integer, or wrapping between integers.
+    ///
+    /// ```
+    /// # use warpfold::{Device, ndarray::array};
+    /// let x = Device::auto()?.upload(&array![-1.5f32, 2.9, 300.0, f32::NAN])?;
+    /// assert_eq!(x.cast::<u8>()?.to_host()?, array![0, 2, 255, 0]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    pub fn cast<U: Element>(&self) -> Result<DeviceArray<U, D>> {
+        self.converted("cast")
+    }
+
+    /// As [`cast`](Self::cast), into an array of the same shape.
+    pub fn cast_into<U: Element>(&self, out: &mut DeviceArrayBase<impl DataMut, U, D>) -> Result<()> {
+        let call = Call { name: "cast_into", shapes: &[self.shape()] };
+        call.check_output(out.shape(), self.shape())?;
+        copy(call, self.operand(), out.operand())
+    }
+
+    fn converted<U: Element>(&self, name: &'static str) -> Result<DeviceArray<U, D>> {
+        let call = Call { name, shapes: &[self.shape()] };
+        let out =
+            DeviceArray::unwritten(self.device(), call, self.shape(), self.operand().tensor.memory_order())?;
+        copy(call, self.operand(), out.operand())?;
+        Ok(out)
+    }
+}
+
+impl<S: DataMut, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
+    /// Sets every element.
+    pub fn fill(&mut self, value: T) -> Result<()> {
+        fill(Call { name: "fill", shapes: &[self.shape()] }, self.operand(), as_bytes(&[value]))
+    }
+
+    /// Copies from `source`, broadcasting it to this array's shape.
+    ///
+    /// # Errors
+    /// If `source` cannot be broadcast, or is on another device.
+    pub fn assign<E: Dimension>(&mut self, source: &DeviceArrayBase<impl Data, T, E>) -> Result<()> {
+        copy(Call { name: "assign", shapes: &[source.shape()] }, source.operand(), self.operand())
+    }
+}
+
+pub(super) fn copy(call: Call<'_>, from: Operand<'_>, to: Operand<'_>) -> Result<()> {
+    let source = from.broadcast(call, "the source", &to.tensor.shape)?;
+    to.storage.device.execute(call, &[from], to, &|plan| plan::copy(plan, &source, to.tensor))
+}
+
+fn fill(call: Call<'_>, to: Operand<'_>, value: &[u8]) -> Result<()> {
+    to.storage.device.execute(call, &[], to, &|plan| plan::fill(plan, to.tensor, value))
+}

@@ -1,0 +1,178 @@
+//! The options that products and convolutions share: `activation(alpha * AB + beta * C + bias + residual)`.
+
+use crate::array::Operand;
+use crate::error::Call;
+use crate::plan::Tensor;
+use crate::plan::gemm::Scaling;
+use crate::{Data, DeviceArrayBase, Float, Result};
+use ndarray::Dimension;
+use smallvec::SmallVec;
+use std::fmt;
+use std::marker::PhantomData;
+use warpfold_kernels::gemm::epilogue;
+
+pub use crate::plan::gemm::Precision;
+
+/// A function applied to each result before it is rounded and stored. Each passes NaN through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Activation {
+    /// `x`.
+    #[default]
+    Identity,
+    /// `max(x, 0)`.
+    Relu,
+    /// `x / 2 * (1 + erf(x / sqrt(2)))`.
+    Gelu,
+    /// `x / (1 + exp(-x))`.
+    Silu,
+    /// `1 / (1 + exp(-x))`.
+    Sigmoid,
+    /// `tanh(x)`.
+    Tanh,
+}
+
+impl From<Activation> for epilogue::Activation {
+    fn from(activation: Activation) -> Self {
+        match activation {
+            Activation::Identity => Self::Identity,
+            Activation::Relu => Self::Relu,
+            Activation::Gelu => Self::Gelu,
+            Activation::Silu => Self::Silu,
+            Activation::Sigmoid => Self::Sigmoid,
+            Activation::Tanh => Self::Tanh,
+        }
+    }
+}
+
+/// The builder methods of an operation that has the fields `scaling` and `precision`.
+macro_rules! epilogue_options {
+    ($bias_axis:literal) => {
+        /// Scales the product. The default is 1. With 0, the operands are not read.
+        pub fn alpha(mut self, alpha: f64) -> Self {
+            self.scaling.alpha = alpha;
+            self
+        }
+
+        /// Adds this multiple of the output's old values, so it needs an `_into` call. With 0, the default,
+        /// they are not read.
+        pub fn beta(mut self, beta: f64) -> Self {
+            self.scaling.beta = beta;
+            self
+        }
+
+        /// Applies a function last of all.
+        pub fn activation(mut self, activation: $crate::Activation) -> Self {
+            self.scaling.activation = activation.into();
+            self
+        }
+
+        /// Chooses the arithmetic. The default is [`Precision::Full`](crate::Precision::Full).
+        pub fn precision(self, precision: $crate::Precision) -> Self {
+            Self { precision, ..self }
+        }
+
+        #[doc = concat!("Adds a vector along ", $bias_axis, ". It has the output's element type.")]
+        pub fn bias<U: Float, D: Dimension>(
+            self,
+            bias: &DeviceArrayBase<impl Data, U, D>,
+        ) -> Fused<'_, Self, U> {
+            Fused::new(self).bias(bias)
+        }
+
+        /// Adds an array of the output's element type, broadcast to the output's shape.
+        pub fn residual<U: Float, D: Dimension>(
+            self,
+            residual: &DeviceArrayBase<impl Data, U, D>,
+        ) -> Fused<'_, Self, U> {
+            Fused::new(self).residual(residual)
+        }
+    };
+}
+pub(super) use epilogue_options;
+
+/// A [`Matmul`](crate::Matmul) or a [`Conv`](crate::Conv) with a borrowed bias or residual, of element type `U`.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Fused<'a, Operation, U> {
+    pub(super) operation: Operation,
+    pub(super) addends: Addends<'a>,
+    element: PhantomData<U>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Addends<'a> {
+    bias: Option<Operand<'a>>,
+    residual: Option<Operand<'a>>,
+}
+
+impl<'a, Operation, U: Float> Fused<'a, Operation, U> {
+    pub(super) fn new(operation: Operation) -> Self {
+        Self { operation, addends: Addends::default(), element: PhantomData }
+    }
+
+    /// Sets the bias: a vector along a product's last axis, or along a convolution's channels.
+    pub fn bias<D: Dimension>(mut self, bias: &'a DeviceArrayBase<impl Data, U, D>) -> Self {
+        self.addends.bias = Some(bias.operand());
+        self
+    }
+
+    /// Sets the residual, which is broadcast to the output's shape.
+    pub fn residual<D: Dimension>(mut self, residual: &'a DeviceArrayBase<impl Data, U, D>) -> Self {
+        self.addends.residual = Some(residual.operand());
+        self
+    }
+}
+
+impl<Operation: fmt::Debug, U> fmt::Debug for Fused<'_, Operation, U> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shapes = [self.addends.bias, self.addends.residual].map(|addend| Some(&addend?.tensor.shape));
+        f.debug_struct("Fused")
+            .field("operation", &self.operation)
+            .field("bias", &shapes[0])
+            .field("residual", &shapes[1])
+            .finish()
+    }
+}
+
+impl<'a> Addends<'a> {
+    /// The bias and the residual, broadcast to the output's `shape`. The bias runs along `bias_axis`, if any.
+    pub fn broadcast(
+        &self,
+        call: Call<'_>,
+        shape: &[usize],
+        bias_axis: Option<usize>,
+    ) -> Result<[Option<Tensor>; 2]> {
+        let spread = |bias: Operand<'_>| {
+            let len = bias_axis.map_or(1, |axis| shape[axis]);
+            if bias.tensor.shape[..] != [len] {
+                return Err(call.invalid(format!(
+                    "the bias has shape {:?}, and needs shape [{len}]",
+                    bias.tensor.shape
+                )));
+            }
+            let stride = |axis| if Some(axis) == bias_axis { bias.tensor.strides[0] } else { 0 };
+            Ok(Tensor {
+                shape: shape.into(),
+                strides: (0..shape.len()).map(stride).collect(),
+                ..*bias.tensor
+            })
+        };
+        let residual = self.residual.map(|residual| residual.broadcast(call, "the residual", shape));
+        Ok([self.bias.map(spread).transpose()?, residual.transpose()?])
+    }
+
+    /// All that a call reads.
+    pub fn with(&self, operands: [Operand<'a>; 2]) -> SmallVec<[Operand<'a>; 4]> {
+        operands.into_iter().chain(self.bias).chain(self.residual).collect()
+    }
+}
+
+/// A call that makes its output has no old values to scale.
+pub(super) fn refuse_beta(call: Call<'_>, scaling: &Scaling) -> Result<()> {
+    if scaling.beta == 0.0 {
+        return Ok(());
+    }
+    Err(call
+        .invalid(format!("beta is {}, but a new array has no values to scale; use `run_into`", scaling.beta)))
+}

@@ -1,0 +1,9 @@
+//! The public operations. Each validates its arguments, and then hands the device a function that plans it.
+
+pub mod conv;
+mod copy;
+pub mod epilogue;
+pub mod matmul;
+pub mod reduce;
+pub mod sliding;
+pub mod window;

@@ -1,0 +1,131 @@
+//! Sliding windows as matrices.
+
+use super::sliding::{PerAxis, Sliding, sliding_options, with_three_spatial_axes};
+use crate::array::Operand;
+use crate::error::Call;
+use crate::plan::tensor::checked_size;
+use crate::plan::window::{self, Slides, Windows, unfolded};
+use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result, plan};
+use ndarray::{Dimension, IntoDimension, Ix3};
+
+/// A window that slides over the 1 to 3 spatial axes of an input `[N, C, spatial..]`.
+///
+/// ```
+/// # use warpfold::{Device, Window, ndarray::array};
+/// let x = Device::auto()?.upload(&array![[[1.0f32, 2.0, 3.0, 4.0]]])?;
+/// let window = Window::new(2);
+/// let columns = window.im2col(&x)?;
+/// assert_eq!(columns.to_host()?, array![[[1.0, 2.0, 3.0], [2.0, 3.0, 4.0]]]);
+/// assert_eq!(window.col2im(&columns, x.raw_dim())?.to_host()?, array![[[1.0, 4.0, 6.0, 4.0]]]);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Window {
+    size: PerAxis,
+    sliding: Sliding,
+}
+
+impl Window {
+    /// A window of this many cells on each spatial axis.
+    pub fn new(size: impl Into<PerAxis>) -> Self {
+        Self { size: size.into(), sliding: Sliding::default() }
+    }
+
+    sliding_options!();
+
+    /// Each window as a column: the result is `[N, C * cells, positions]`, in the order of PyTorch's `unfold`.
+    ///
+    /// # Errors
+    /// If an option is 0, too large or has the wrong number of axes, if the window is larger than the padded
+    /// input, or if memory runs out.
+    pub fn im2col<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+    ) -> Result<DeviceArray<T, Ix3>> {
+        let call = Call { name: "im2col", shapes: &[x.shape()] };
+        let mut columns = DeviceArray::unwritten_rows(x.device(), call, &self.fit(call, x.shape())?.1)?;
+        self.im2col_into(x, &mut columns)?;
+        Ok(columns)
+    }
+
+    /// As [`im2col`](Self::im2col), into an array of the result's shape.
+    pub fn im2col_into<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+        columns: &mut DeviceArrayBase<impl DataMut, T, Ix3>,
+    ) -> Result<()> {
+        self.unfold(x.operand(), columns.operand())
+    }
+
+    /// The adjoint of [`im2col`](Self::im2col): a row-major array of `shape`, each of whose cells is the sum of
+    /// the elements of `columns` that `im2col` would take from it.
+    ///
+    /// # Errors
+    /// As for `im2col` on an input of `shape`, or if `columns` does not have the shape that it would give.
+    pub fn col2im<T: Float, E: IntoDimension>(
+        &self,
+        columns: &DeviceArrayBase<impl Data, T, Ix3>,
+        shape: E,
+    ) -> Result<DeviceArray<T, E::Dim>> {
+        let shape = shape.into_dimension();
+        let call = Call { name: "col2im", shapes: &[columns.shape()] };
+        self.fit_columns(call, columns.shape(), shape.slice())?;
+        let mut x = DeviceArray::unwritten_rows(columns.device(), call, shape.slice())?;
+        self.col2im_into(columns, &mut x)?;
+        Ok(x)
+    }
+
+    /// As [`col2im`](Self::col2im), overwriting `x`.
+    pub fn col2im_into<T: Float, D: Dimension>(
+        &self,
+        columns: &DeviceArrayBase<impl Data, T, Ix3>,
+        x: &mut DeviceArrayBase<impl DataMut, T, D>,
+    ) -> Result<()> {
+        self.fold(columns.operand(), x.operand())
+    }
+
+    /// The window's movement over an input, and the shape of its im2col matrix.
+    fn fit(&self, call: Call<'_>, input: &[usize]) -> Result<(Slides, [usize; 3])> {
+        let slides = self.sliding.over(call, input, self.size)?;
+        let factors = [[input[0], input[1], 1], slides.map(|s| s.taps), slides.map(|s| s.positions)];
+        if checked_size(factors.as_flattened()).is_none() {
+            return Err(call.invalid("with this window and padding, the matrix is too large to address"));
+        }
+        let [_, taps, positions] = factors.map(|lens| lens.iter().product());
+        Ok((slides, [input[0], input[1] * taps, positions]))
+    }
+
+    fn fit_columns(&self, call: Call<'_>, columns: &[usize], image: &[usize]) -> Result<Slides> {
+        let (slides, needed) = self.fit(call, image)?;
+        if columns != needed {
+            return Err(
+                call.invalid(format!("an image of shape {image:?} needs columns of shape {needed:?}"))
+            );
+        }
+        Ok(slides)
+    }
+
+    fn unfold(&self, x: Operand<'_>, columns: Operand<'_>) -> Result<()> {
+        let call = Call { name: "im2col", shapes: &[&x.tensor.shape] };
+        let (slides, shape) = self.fit(call, &x.tensor.shape)?;
+        call.check_output(&columns.tensor.shape, &shape)?;
+        let input = with_three_spatial_axes(x.tensor);
+        let matrix = window::unfold_matrix(columns.tensor, input.shape[1], &slides);
+        let windows = Windows::new(&input, &slides, 1);
+        columns
+            .storage
+            .device
+            .execute(call, &[x], columns, &|plan| windows.im2col(plan, &[0; unfolded::AXES], &matrix))
+    }
+
+    fn fold(&self, columns: Operand<'_>, x: Operand<'_>) -> Result<()> {
+        let call = Call { name: "col2im", shapes: &[&columns.tensor.shape] };
+        let slides = self.fit_columns(call, &columns.tensor.shape, &x.tensor.shape)?;
+        let image = with_three_spatial_axes(x.tensor);
+        let matrix = window::unfold_matrix(columns.tensor, image.shape[1], &slides);
+        x.storage
+            .device
+            .execute(call, &[columns], x, &|plan| plan::window::col2im(plan, &matrix, &slides, &image))
+    }
+}

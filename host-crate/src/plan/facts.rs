@@ -1,0 +1,53 @@
+//! What the planner knows of a device.
+
+use warpfold_kernels::kernel::{Architecture, EntryPoint};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// The newest kernels that may be used.
+    pub architecture: Architecture,
+    pub capability: (u32, u32),
+    pub multiprocessors: u32,
+    pub shared_per_block: u32,
+    pub shared_per_multiprocessor: u32,
+    pub threads_per_multiprocessor: u32,
+    pub l2_bytes: u32,
+    /// The rate of `f32` arithmetic over that of `f64`.
+    pub f64_slowdown: u32,
+    /// The peak rate of the device's memory, by the multiprocessors' clock.
+    pub bytes_per_cycle: f64,
+}
+
+impl Facts {
+    /// The CPU device: a small card with the tightest limits of its architecture. It is the same on every
+    /// machine, and so are its results.
+    pub fn emulated(architecture: Architecture) -> Self {
+        let (capability, shared_kib) = match architecture {
+            Architecture::Sm52 => ((5, 2), 48),
+            Architecture::Sm80 => ((8, 0), 99),
+            Architecture::Sm90 => ((9, 0), 227),
+        };
+        Self {
+            architecture,
+            capability,
+            multiprocessors: 4,
+            shared_per_block: shared_kib << 10,
+            shared_per_multiprocessor: (shared_kib + 1).max(96) << 10,
+            threads_per_multiprocessor: 2048,
+            l2_bytes: 2 << 20,
+            f64_slowdown: 2,
+            bytes_per_cycle: 48.0,
+        }
+    }
+
+    pub fn can_run(&self, point: &EntryPoint) -> bool {
+        point.architecture <= self.architecture && point.shared_bytes <= self.shared_per_block
+    }
+
+    /// How many blocks of a kernel a multiprocessor is sure to hold at once.
+    pub fn resident_blocks(&self, point: &EntryPoint) -> u32 {
+        // The driver keeps 1 KiB of shared memory for itself in each block.
+        let by_shared = self.shared_per_multiprocessor / (point.shared_bytes + 1024);
+        point.resident_blocks.min(by_shared).min(self.threads_per_multiprocessor / point.threads).max(1)
+    }
+}

@@ -1,0 +1,138 @@
+//! From shapes, strides and a device's facts to a list of launches.
+//!
+//! Planning is pure: it calls no driver and times nothing, so the same call always gets the same plan.
+//! Its inputs have been validated, and outputs are not empty.
+
+pub mod axes;
+pub mod conv;
+mod copy;
+mod facts;
+pub mod gemm;
+pub mod reduce;
+pub mod tensor;
+pub mod window;
+
+pub use copy::{copy, fill};
+pub use facts::Facts;
+pub use tensor::Tensor;
+
+use std::mem::MaybeUninit;
+use warpfold_kernels::kernel::{Entry, EntryPoint};
+
+/// The work would need a larger grid than CUDA has.
+#[derive(Debug, thiserror::Error)]
+#[error("the work is too large to launch")]
+pub struct TooLarge;
+
+pub type Planned<T = ()> = Result<T, TooLarge>;
+
+/// Overrides the cost model, so that tests reach every kernel and the benchmark can compare them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Preference {
+    /// The product kernel to use wherever it is legal.
+    pub kernel: Option<&'static str>,
+    /// The pieces to cut k into, as far as k and the scratch limit allow.
+    pub splits: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct ParamBlock(MaybeUninit<[u8; 64]>);
+
+pub struct Launch {
+    pub point: &'static EntryPoint,
+    pub blocks: u32,
+    params: Vec<ParamBlock>,
+}
+
+impl Launch {
+    /// The address of the parameter struct.
+    pub fn params(&self) -> *const u8 {
+        self.params.as_ptr().cast()
+    }
+}
+
+/// A plan in the making.
+pub struct Plan {
+    pub facts: Facts,
+    pub preference: Preference,
+    launches: Vec<Launch>,
+    scratch_address: u64,
+    scratch_limit: u64,
+    scratch_held: u64,
+    scratch_peak: u64,
+}
+
+/// Of each piece of scratch.
+const SCRATCH_ALIGNMENT: u64 = 256;
+
+impl Plan {
+    pub fn new(facts: Facts, preference: Preference, scratch_address: u64, scratch_limit: usize) -> Self {
+        let scratch_limit = scratch_limit as u64 / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
+        Self {
+            facts,
+            preference,
+            launches: Vec::new(),
+            scratch_address,
+            scratch_limit,
+            scratch_held: 0,
+            scratch_peak: 0,
+        }
+    }
+
+    pub fn launch<P: Copy, T>(&mut self, entry: &'static Entry<P, T>, blocks: u64, params: P) -> Planned {
+        const { assert!(align_of::<P>() <= align_of::<ParamBlock>()) };
+        let blocks = grid(blocks)?;
+        let mut storage =
+            vec![ParamBlock(MaybeUninit::uninit()); size_of::<P>().div_ceil(size_of::<ParamBlock>())];
+        // SAFETY: the storage is large enough, and aligned.
+        unsafe { storage.as_mut_ptr().cast::<P>().write(params) };
+        self.launches.push(Launch { point: &entry.point, blocks, params: storage });
+        Ok(())
+    }
+
+    /// The scratch that can still be had.
+    pub fn scratch_left(&self) -> u64 {
+        self.scratch_limit - self.scratch_held
+    }
+
+    /// The address of scratch that is held until the enclosing [`Self::scope`] ends.
+    pub fn reserve(&mut self, bytes: u64) -> u64 {
+        assert!(bytes <= self.scratch_left(), "the planner overran the scratch limit");
+        let address = self.scratch_address + self.scratch_held;
+        self.scratch_peak = self.scratch_peak.max(self.scratch_held + bytes);
+        self.scratch_held += bytes.next_multiple_of(SCRATCH_ALIGNMENT);
+        address
+    }
+
+    /// Frees what `steps` reserves for later launches to use.
+    pub fn scope(&mut self, steps: impl FnOnce(&mut Self) -> Planned) -> Planned {
+        let held = self.scratch_held;
+        steps(self)?;
+        self.scratch_held = held;
+        Ok(())
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        self.scratch_peak as usize
+    }
+
+    pub fn into_launches(self) -> Vec<Launch> {
+        self.launches
+    }
+}
+
+/// A count of blocks, if a grid can have that many.
+fn grid(blocks: u64) -> Planned<u32> {
+    i32::try_from(blocks).map(|blocks| blocks as u32).map_err(|_| TooLarge)
+}
+
+/// The kernel of a table that has these traits.
+fn entry<P, T: PartialEq>(table: &'static [Entry<P, T>], traits: T) -> &'static Entry<P, T> {
+    table.iter().find(|entry| entry.traits == traits).expect("the catalog covers every element type")
+}
+
+/// The largest power of two that is at most `n`, or 1.
+fn floor_power_of_two(n: u64) -> u64 {
+    1 << n.max(1).ilog2()
+}

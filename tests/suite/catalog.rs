@@ -1,0 +1,103 @@
+//! Proves that the tests reach every kernel: runs a checked case for each, and compares the log with the catalog.
+
+use crate::arrays::EVERY_TYPE;
+use crate::conv::{Geometry, check_window};
+use crate::matmul::Product;
+use crate::reduce::Reduction;
+use std::collections::BTreeSet;
+use warpfold::testing::{self, Preference};
+use warpfold::{Architecture, Precision};
+use warpfold_tests::devices::Setup;
+use warpfold_tests::epilogue::Epilogue;
+use warpfold_tests::placement::Placement;
+use warpfold_tests::reference::Slide;
+use warpfold_tests::scalar::{FLOAT_TYPES, FloatType};
+use warpfold_tests::with_float;
+
+/// The product with the element type, precision, architecture and shape that a kernel's name calls for.
+pub fn suited_to(kernel: &str, mut product: Product) -> Product {
+    let mut words = kernel.split('_');
+    let (pipeline, element) = (words.next().unwrap(), words.next().unwrap());
+    (product.element, product.epilogue.precision) = match element {
+        "f32" => (FloatType::F32, Precision::Full),
+        "f64" => (FloatType::F64, Precision::Full),
+        "f16" => (FloatType::F16, Precision::Full),
+        "bf16" => (FloatType::Bf16, Precision::Full),
+        _ => panic!("{kernel} has no known element type"),
+    };
+    product.setup.architecture = Architecture::Sm52;
+    if ["dots", "axpy"].contains(&pipeline) {
+        product.sizes = [1, product.sizes[1], 8 * product.sizes[2]];
+    }
+    product
+}
+
+/// The kernels that `checks` launches.
+fn launched(setup: Setup, checks: impl FnOnce()) -> Vec<&'static str> {
+    testing::take_launches(&setup.device());
+    checks();
+    testing::take_launches(&setup.device())
+}
+
+fn product_kernels(reverse: bool) -> Vec<&'static str> {
+    let mut reached = Vec::new();
+    for kernel in testing::product_kernels() {
+        // Each order of the operands, with whole tiles, ragged ones, and more turns than a pipeline has stages.
+        let epilogues = [Epilogue::default(), Epilogue::full()];
+        let variants =
+            if reverse { [([0, 1], 1, 2), ([1, 0], 0, 1)] } else { [([0, 0], 0, 2), ([1, 1], 1, 1)] };
+        for (transposes, epilogue, splits) in variants {
+            let setup = Setup { reverse, ..Setup::new(Architecture::Sm52) };
+            let mut product = Product::new(FloatType::F32, [136, 264, 328], setup);
+            product.operands = transposes.map(|transposed| Placement::ordered(&[transposed, 0]));
+            product.epilogue = epilogues[epilogue].clone();
+            product = suited_to(kernel, product);
+            product.setup.preference = Preference { kernel: Some(kernel), splits: Some(splits) };
+            let kernels = launched(product.setup, || product.check());
+            assert!(kernels.contains(&kernel), "{kernel} was not used for {product:?}");
+            reached.extend(kernels);
+        }
+    }
+    reached
+}
+
+fn other_kernels(reverse: bool) -> Vec<&'static str> {
+    let setup = Setup { reverse, ..Setup::new(Architecture::Sm52) };
+    launched(setup, || {
+        for check_moves in EVERY_TYPE {
+            check_moves(&[1033], &Default::default(), setup);
+            check_moves(&[70, 80], &[Placement::default(), Placement::ordered(&[1, 0])], setup);
+        }
+        let slide = Slide { input: 15, window: 3, stride: 2, dilation: 1, padding: (1, 2) };
+        for element in FLOAT_TYPES {
+            with_float!(
+                element,
+                check_window(&Geometry::explicit(vec![slide; 2]), [2, 5], &Default::default(), setup)
+            );
+        }
+        for element in FLOAT_TYPES.map(Some).into_iter().chain([None]) {
+            for axes in [[(1100, false), (7, true)], [(2, false), (20_600, true)], [(900, true), (20, false)]]
+            {
+                Reduction::new(element, &axes, setup).check();
+            }
+        }
+    })
+}
+
+fn assert_all_reached(reverse: bool) {
+    let reached: BTreeSet<&str> =
+        [product_kernels(reverse), other_kernels(reverse)].into_iter().flatten().collect();
+    let missed: Vec<&str> =
+        testing::catalog().into_iter().filter(|kernel| !reached.contains(kernel)).collect();
+    assert!(missed.is_empty(), "no checked case reaches {missed:?}");
+}
+
+#[test]
+fn every_kernel_is_reached_and_right() {
+    assert_all_reached(false);
+}
+
+#[test]
+fn every_kernel_is_right_with_threads_in_reverse_order() {
+    assert_all_reached(true);
+}

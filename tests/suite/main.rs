@@ -1,0 +1,13 @@
+//! Every test of the public API, in one program, so that a GPU machine needs only this file.
+
+mod arrays;
+mod cases;
+mod catalog;
+mod conv;
+mod devices;
+mod errors;
+mod fixtures;
+mod graphs;
+mod huge;
+mod matmul;
+mod reduce;
