@@ -1,11 +1,14 @@
 //! The state that the threads of one running cluster share, and the running thread's way to it.
 
-use crate::sync::{Barrier, Exchange, NAMED_BARRIERS};
+use crate::asynchronous::{Groups, Transactions};
+use crate::sync::{Barrier, Exchange};
 use crate::{Cause, Launch, Region, WARP};
 use corosensei::Yielder;
-use std::cell::{Cell, UnsafeCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::collections::BTreeMap;
 use std::panic::Location;
 use std::ptr;
+use std::rc::Rc;
 
 pub(crate) type Site = &'static Location<'static>;
 
@@ -22,8 +25,10 @@ pub(crate) enum Pause {
 
 pub(crate) struct Block {
     pub shared: Box<[UnsafeCell<u128>]>,
-    pub barriers: [Barrier; NAMED_BARRIERS],
+    pub barrier: Barrier,
     pub warps: Vec<Exchange>,
+    /// By shared address. None is ever removed.
+    pub transactions: RefCell<BTreeMap<u32, Rc<Transactions>>>,
 }
 
 pub(crate) struct Cluster {
@@ -41,7 +46,8 @@ impl Cluster {
         let block = |_| Block {
             // All ones is NaN in every floating-point type.
             shared: (0..launch.shared_bytes.div_ceil(16)).map(|_| UnsafeCell::new(u128::MAX)).collect(),
-            barriers: Default::default(),
+            barrier: Barrier::default(),
+            transactions: Default::default(),
             warps: (0..launch.threads.div_ceil(WARP as u32)).map(|_| Exchange::default()).collect(),
         };
         Self {
@@ -63,6 +69,7 @@ pub(crate) struct Thread<'a> {
     /// Its block's place in the cluster.
     pub rank: u32,
     pub index: u32,
+    pub queues: [RefCell<Groups>; 3],
     pub yielder: &'a Yielder<(), Pause>,
 }
 
@@ -76,6 +83,11 @@ impl Thread<'_> {
     pub fn with<R>(f: impl FnOnce(&Thread<'_>) -> R) -> R {
         // SAFETY: `RUNNING` is set only while that thread runs, which is further up this same stack.
         f(unsafe { RUNNING.get().as_ref() }.expect("GPU primitives work only inside a launch"))
+    }
+
+    pub fn block_of(&self, rank: u32) -> &Block {
+        let missing = || self.fail(Cause::Trap(format!("the cluster has no block {rank}")));
+        self.cluster.blocks.get(rank as usize).unwrap_or_else(missing)
     }
 
     pub fn take_turn(&self) {

@@ -2,7 +2,7 @@
 //!
 //! The threads of a block, or of a cluster of blocks, are coroutines that yield at every wait.
 //! Clusters run in parallel, so none may wait for another. A kernel is any closure that reaches the
-//! hardware through [`thread`], [`memory`] and [`sync`].
+//! hardware through [`thread`], [`memory`], [`sync`] and [`asynchronous`].
 //!
 //! ```
 //! use warpfold_emulator::{Launch, Region, memory, thread};
@@ -20,6 +20,7 @@
 //! # Ok::<(), warpfold_emulator::Fault>(())
 //! ```
 
+pub mod asynchronous;
 mod cluster;
 mod fault;
 mod launch;

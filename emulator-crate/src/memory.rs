@@ -23,6 +23,12 @@ pub fn shared(offset: u32, bytes: usize) -> *mut u8 {
     Thread::with(|thread| checked_shared(thread, thread.block, offset, bytes as u32))
 }
 
+/// The shared memory of the cluster's block `rank`.
+#[inline]
+pub fn cluster_shared(rank: u32, offset: u32, bytes: usize) -> *mut u8 {
+    Thread::with(|thread| checked_shared(thread, thread.block_of(rank), offset, bytes as u32))
+}
+
 #[inline]
 fn checked_global(thread: &Thread<'_>, address: u64, bytes: u64, store: bool) -> *mut u8 {
     let inside = thread.cluster.regions.iter().any(|region| {

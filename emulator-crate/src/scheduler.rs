@@ -69,7 +69,8 @@ impl Task {
         let stack =
             SPARE_STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)?;
         let body = move |yielder: &_, ()| {
-            let thread = Thread { cluster, block: &cluster.blocks[rank as usize], rank, index, yielder };
+            let (block, queues) = (&cluster.blocks[rank as usize], Default::default());
+            let thread = Thread { cluster, block, rank, index, queues, yielder };
             thread.take_turn();
             kernel();
         };

@@ -7,9 +7,6 @@ use crate::{Cause, WARP};
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
 
-/// The barriers that a block has. Number 0 is [`sync_threads`]'s.
-pub const NAMED_BARRIERS: usize = 16;
-
 /// What one lane can hand to the others in a [`warp_exchange`].
 pub type Registers = [u32; 24];
 
@@ -53,14 +50,16 @@ pub(crate) struct Exchange {
 #[inline]
 pub fn sync_threads() {
     let site = Location::caller();
-    Thread::with(|thread| thread.block.barriers[0].meet(thread, thread.cluster.threads, site));
+    Thread::with(|thread| thread.block.barrier.meet(thread, thread.cluster.threads, site));
 }
 
-/// Waits until `members` threads of the block are at barrier `number`.
+/// Waits for all 32 lanes of the warp.
 #[track_caller]
-pub fn sync_named(number: u32, members: u32) {
+pub fn sync_warp() {
     let site = Location::caller();
-    Thread::with(|thread| thread.block.barriers[number as usize].meet(thread, members, site));
+    Thread::with(|thread| {
+        thread.block.warps[thread.index as usize / WARP].barrier.meet(thread, WARP as u32, site)
+    });
 }
 
 /// Waits for every thread of the cluster.

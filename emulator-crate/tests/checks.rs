@@ -1,5 +1,6 @@
 //! Each fault that the emulator promises to catch, planted in a small kernel.
 
+use warpfold_emulator::asynchronous::{Queue, barrier_arrive, barrier_copy, barrier_init, barrier_wait};
 use warpfold_emulator::sync::{sync_cluster, sync_threads, warp_exchange};
 use warpfold_emulator::{Cause, Fault, Launch, Order, Region, memory, thread};
 
@@ -152,4 +153,37 @@ fn launches_that_cuda_refuses_are_refused() {
     ] {
         assert!(matches!(launch.run(&|| ()).unwrap_err().cause, Cause::Refused(_)), "{launch:?}");
     }
+}
+
+#[test]
+fn an_asynchronous_copy_lands_only_at_its_wait() {
+    let read_after_waiting_for = |pending: usize| {
+        let kernel = |t: u32, mine| {
+            Queue::Copies.start(move |_| write(memory::shared(4 * t, 4), 1.0));
+            Queue::Copies.commit();
+            Queue::Copies.wait(pending, &mut []);
+            write(memory::global_mut(mine, 4), read(memory::shared(4 * t, 4)));
+        };
+        run(Order::Forward, kernel).unwrap()[0]
+    };
+    assert_eq!(read_after_waiting_for(0), 1.0);
+    assert!(read_after_waiting_for(1).is_nan());
+}
+
+#[test]
+fn an_mbarrier_waits_for_all_the_bytes_that_were_announced() {
+    let announce = |bytes: u32| {
+        run(Order::Reverse, move |t, mine| {
+            if t == 0 {
+                barrier_init(0, 1);
+                barrier_arrive(0, 0, bytes);
+                barrier_copy(0, 0, 4, || write(memory::shared(8, 4), 5.0));
+            }
+            sync_threads();
+            barrier_wait(0, 0);
+            write(memory::global_mut(mine, 4), read(memory::shared(8, 4)));
+        })
+    };
+    assert_eq!(announce(4).unwrap(), [5.0; THREADS as usize]);
+    assert!(matches!(announce(8).unwrap_err().cause, Cause::Deadlock(_)));
 }

@@ -1,0 +1,123 @@
+//! Work that a thread starts now and waits for later.
+//!
+//! Its effect comes at the wait, the last moment that the hardware allows, so a kernel that reads early
+//! sees stale data.
+
+use crate::cluster::{Block, Thread};
+use crate::thread::trap;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::panic::Location;
+use std::rc::Rc;
+
+/// The kinds of work that a thread commits in groups. Each has its own groups.
+#[derive(Clone, Copy, Debug)]
+pub enum Queue {
+    /// `cp.async`.
+    Copies,
+    /// Stores by the tensor copy engine.
+    Stores,
+    /// `wgmma`.
+    Products,
+}
+
+/// Gets the accumulators that were handed to the wait.
+type Effect = Box<dyn FnOnce(&mut [f32])>;
+
+#[derive(Default)]
+pub(crate) struct Groups {
+    open: Vec<Effect>,
+    committed: VecDeque<Vec<Effect>>,
+}
+
+impl Queue {
+    /// Adds work to the open group.
+    pub fn start(self, effect: impl FnOnce(&mut [f32]) + 'static) {
+        Thread::with(|thread| thread.queues[self as usize].borrow_mut().open.push(Box::new(effect)));
+    }
+
+    /// Closes the open group, even if it is empty.
+    pub fn commit(self) {
+        Thread::with(|thread| {
+            let groups = &mut *thread.queues[self as usize].borrow_mut();
+            groups.committed.push_back(std::mem::take(&mut groups.open));
+        });
+    }
+
+    /// Finishes all but the `pending` newest groups.
+    pub fn wait(self, pending: usize, accumulators: &mut [f32]) {
+        let due: Vec<_> = Thread::with(|thread| {
+            let committed = &mut thread.queues[self as usize].borrow_mut().committed;
+            committed.drain(..committed.len().saturating_sub(pending)).flatten().collect()
+        });
+        due.into_iter().for_each(|effect| effect(accumulators));
+    }
+}
+
+type Landing = Box<dyn FnOnce()>;
+
+/// An `mbarrier`. A phase ends when all its arrivals are in, and all the bytes that they announced.
+#[derive(Default)]
+pub(crate) struct Transactions {
+    members: u32,
+    arrived: Cell<u32>,
+    bytes_owed: Cell<i64>,
+    phase: Cell<u32>,
+    /// The copies of the current phase, and those of ended phases that nobody has waited for yet.
+    in_flight: RefCell<Vec<Landing>>,
+    landed: RefCell<Vec<Landing>>,
+}
+
+impl Transactions {
+    fn at(block: &Block, address: u32) -> Rc<Self> {
+        let found = block.transactions.borrow().get(&address).cloned();
+        found.unwrap_or_else(|| trap(format!("no mbarrier was initialised at {address:#x}")))
+    }
+
+    fn update(&self, arrivals: u32, bytes: i64) {
+        self.arrived.set(self.arrived.get() + arrivals);
+        self.bytes_owed.set(self.bytes_owed.get() + bytes);
+        if self.arrived.get() > self.members {
+            trap(format!("over {} arrivals in one phase of an mbarrier", self.members));
+        }
+        if self.arrived.get() == self.members && self.bytes_owed.get() == 0 {
+            self.arrived.set(0);
+            self.phase.set(self.phase.get().wrapping_add(1));
+            self.landed.borrow_mut().append(&mut self.in_flight.borrow_mut());
+        }
+    }
+}
+
+/// Makes an `mbarrier` at a shared address of this block.
+pub fn barrier_init(address: u32, members: u32) {
+    crate::memory::shared(address, 8);
+    let barrier = Rc::new(Transactions { members, ..Transactions::default() });
+    if Thread::with(|thread| thread.block.transactions.borrow_mut().insert(address, barrier)).is_some() {
+        trap(format!("the mbarrier at {address:#x} is initialised twice"));
+    }
+}
+
+/// Arrives at the `mbarrier` of the cluster's block `rank`, and announces `bytes` of copies.
+pub fn barrier_arrive(rank: u32, address: u32, bytes: u32) {
+    Thread::with(|thread| Transactions::at(thread.block_of(rank), address).update(1, bytes.into()));
+}
+
+/// Starts a copy of `bytes` that reports to the `mbarrier` of block `rank`.
+pub fn barrier_copy(rank: u32, address: u32, bytes: u32, copy: impl FnOnce() + 'static) {
+    let barrier = Thread::with(|thread| Transactions::at(thread.block_of(rank), address));
+    barrier.in_flight.borrow_mut().push(Box::new(copy));
+    barrier.update(0, -i64::from(bytes));
+}
+
+/// Waits for the end of the phase with this parity, at an `mbarrier` of this block.
+#[track_caller]
+pub fn barrier_wait(address: u32, parity: u32) {
+    let site = Location::caller();
+    Thread::with(|thread| {
+        let barrier = Transactions::at(thread.block, address);
+        while barrier.phase.get() % 2 == parity {
+            thread.wait(&barrier.phase, barrier.phase.get(), site);
+        }
+        barrier.landed.take().into_iter().for_each(|copy| copy());
+    });
+}
