@@ -82,6 +82,15 @@ impl Call<'_> {
         Error::Invalid { operation: self.describe(), cause: cause.into() }
     }
 
+    /// Refuses a new array whose bytes could not be counted in an `isize`.
+    pub fn check_size(&self, shape: &[usize], element_bytes: usize) -> Result<()> {
+        let bytes = crate::plan::tensor::checked_size(shape).and_then(|size| size.checked_mul(element_bytes));
+        if bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()) {
+            return Ok(());
+        }
+        Err(self.invalid(format!("an array of shape {shape:?} is too large to address")))
+    }
+
     pub fn check_output(&self, given: &[usize], needed: &[usize]) -> Result<()> {
         if given == needed {
             return Ok(());

@@ -31,6 +31,7 @@ pub use element::{Element, Float, Number, OutputOf};
 pub use error::{Error, Result};
 pub use ops::conv::Conv;
 pub use ops::epilogue::{Activation, Fused, Precision};
+pub use ops::explain::{Bound, Explanation, KernelLaunch};
 pub use ops::matmul::{DotDim, Matmul, ProductDim};
 pub use ops::reduce::{Reduce, reduction};
 pub use ops::sliding::{ExplicitPadding, Padding, PerAxis};

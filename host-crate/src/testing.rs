@@ -19,6 +19,11 @@ pub fn take_launches(device: &Device) -> Vec<&'static str> {
     device.queue().launch_log.replace(Vec::new()).unwrap_or_default()
 }
 
+/// The cycles that the cost model expected of the last operation's products.
+pub fn last_estimate(device: &Device) -> f64 {
+    device.queue().last_estimate
+}
+
 /// Makes the planner choose as told wherever that is legal.
 pub fn prefer(device: &Device, preference: Preference) {
     device.queue().preference = preference;

@@ -12,7 +12,11 @@ use crate::copy::{Cast, CopyParams, Duplicate, Fill, FillParams, Transpose, Tran
 use crate::element::{Bf16, Kind, Wide, F16};
 use crate::gemm::finish::{Finish, FinishParams};
 use crate::gemm::fma::Fma;
+use crate::gemm::format::{SplitF32, Tf32};
 use crate::gemm::gemv::{Axpy, Dots};
+use crate::gemm::hopper::{Hopper, HopperParams};
+use crate::gemm::mma::Mma;
+use crate::gemm::pack::{Pack, PackParams, Split};
 use crate::gemm::{GemmParams, GemmTraits};
 use crate::kernel::{Architecture, Entry, EntryPoint};
 use crate::reduce::grid::{Combine, Long, Short};
@@ -33,7 +37,8 @@ macro_rules! catalog {
                 #[cfg(all(target_os = "cuda", feature = $family))]
                 #[cuda_std::kernel]
                 #[nvvm_internal(launch_bounds($threads, $blocks))]
-                pub unsafe fn $name(params: $params) {
+                pub unsafe fn $name(mut params: $params) {
+                    <$kernel as crate::kernel::Kernel>::locate_maps(&mut params, crate::parameter_address!($name));
                     <$kernel as crate::kernel::Kernel>::run(&params);
                 }
             )*
@@ -119,10 +124,10 @@ catalog! {
         fma_f32_128x64_any (128, 3) = Fma<f32, 2, 2, 4, 1, 8, 1>;
         fma_f32_64x64 (128, 4) = Fma<f32, 2, 1, 2, 2, 16, 4>;
         fma_f32_64x64_any (128, 4) = Fma<f32, 2, 1, 2, 2, 16, 1>;
-        fma_f32_32x128_any (128, 3) = Fma<f32, 2, 1, 1, 4, 16, 1>;
+        fma_f32_32x128_any (128, 4) = Fma<f32, 2, 1, 1, 4, 16, 1>;
         fma_f32_16x128 (128, 4) = Fma<f32, 1, 1, 1, 4, 16, 4>;
         fma_f32_32x32 (64, 8) = Fma<f32, 1, 1, 2, 1, 16, 4>;
-        fma_f32_32x32_any (64, 6) = Fma<f32, 1, 1, 2, 1, 16, 1>;
+        fma_f32_32x32_any (64, 8) = Fma<f32, 1, 1, 2, 1, 16, 1>;
         fma_f64_128x64_any (256, 1) = Fma<f64, 2, 1, 4, 2, 8, 1>;
         fma_f64_32x128_any (128, 2) = Fma<f64, 2, 1, 1, 4, 8, 1>;
         fma_f64_32x64_any (128, 3) = Fma<f64, 1, 1, 2, 2, 8, 1>;
@@ -130,6 +135,48 @@ catalog! {
         fma_f16_32x64_any (128, 4) = Fma<F16, 1, 1, 2, 2, 16, 1>;
         fma_bf16_128x128_any (256, 1) = Fma<Bf16, 2, 2, 4, 2, 8, 1>;
         fma_bf16_32x64_any (128, 4) = Fma<Bf16, 1, 1, 2, 2, 16, 1>;
+    }
+    PACK: PackParams, (usize, u32), "pack", Sm80 {
+        pack_2 (256, 4) = Pack<u16>;
+        pack_4 (256, 4) = Pack<u32>;
+        pack_8 (256, 4) = Pack<u64>;
+        pack_split (256, 4) = Split;
+    }
+    MMA: GemmParams, GemmTraits, "mma", Sm80 {
+        mma_f16_128x128 (128, 2) = Mma<F16, 128, 4, 2, 2, 3>;
+        mma_f16_64x64 (128, 4) = Mma<F16, 32, 2, 2, 2, 3>;
+        mma_bf16_128x128 (128, 2) = Mma<Bf16, 128, 4, 2, 2, 3>;
+        mma_bf16_64x64 (128, 4) = Mma<Bf16, 32, 2, 2, 2, 3>;
+        mma_tf32_128x128 (128, 2) = Mma<Tf32, 128, 4, 2, 2, 3>;
+        mma_tf32_64x64 (128, 4) = Mma<Tf32, 32, 2, 2, 2, 3>;
+        mma_tf32_32x64 (128, 4) = Mma<Tf32, 16, 1, 2, 2, 4>;
+        mma_f64_128x64 (128, 2) = Mma<f64, 64, 4, 2, 2, 3>;
+        mma_f64_32x64 (128, 4) = Mma<f64, 16, 1, 2, 2, 4>;
+    }
+    HOPPER_F64: GemmParams, GemmTraits, "hopper_f64", Sm90 {
+        hopper_f64_128x128 (256, 1) = Mma<f64, 64, 4, 2, 4, 4>;
+        hopper_f64_128x64 (128, 2) = Mma<f64, 64, 4, 2, 2, 4>;
+        hopper_f64_64x64 (128, 3) = Mma<f64, 32, 2, 2, 2, 4>;
+        hopper_f64_32x64 (128, 4) = Mma<f64, 16, 1, 2, 2, 4>;
+    }
+    HOPPER: HopperParams, GemmTraits, "hopper", Sm90 {
+        hopper_f16_128x256_pair (384, 1) = Hopper<F16, 2, 128, 4, 2, 2>;
+        hopper_f16_128x256 (384, 1) = Hopper<F16, 2, 128, 4, 2, 1>;
+        hopper_f16_128x128 (288, 1) = Hopper<F16, 2, 64, 6, 2, 1>;
+        hopper_f16_64x128 (160, 2) = Hopper<F16, 1, 64, 4, 2, 1>;
+        hopper_f16_64x64 (160, 2) = Hopper<F16, 1, 32, 6, 2, 1>;
+        hopper_bf16_128x256_pair (384, 1) = Hopper<Bf16, 2, 128, 4, 2, 2>;
+        hopper_bf16_128x256 (384, 1) = Hopper<Bf16, 2, 128, 4, 2, 1>;
+        hopper_bf16_128x128 (288, 1) = Hopper<Bf16, 2, 64, 6, 2, 1>;
+        hopper_bf16_64x128 (160, 2) = Hopper<Bf16, 1, 64, 4, 2, 1>;
+        hopper_bf16_64x64 (160, 2) = Hopper<Bf16, 1, 32, 6, 2, 1>;
+        hopper_tf32_128x256_pair (384, 1) = Hopper<Tf32, 2, 128, 4, 2, 2>;
+        hopper_tf32_128x256 (384, 1) = Hopper<Tf32, 2, 128, 4, 2, 1>;
+        hopper_tf32_128x128 (288, 1) = Hopper<Tf32, 2, 64, 6, 2, 1>;
+        hopper_tf32_64x128 (160, 2) = Hopper<Tf32, 1, 64, 4, 2, 1>;
+        hopper_tf32_64x64 (160, 2) = Hopper<Tf32, 1, 32, 6, 2, 1>;
+        hopper_f32_128x128_pair (384, 1) = Hopper<SplitF32, 2, 64, 4, 2, 2>;
+        hopper_f32_128x128 (384, 1) = Hopper<SplitF32, 2, 64, 4, 2, 1>;
     }
     REDUCE: ReduceParams, ReduceTraits, "reduce", Sm52 {
         sum_f32_long (256, 4) = Long<Sum<f32>>;

@@ -223,6 +223,12 @@ pub trait Element: Bits {
 /// An [`Element`] whose `Acc` is [`Real`], under the name `Sum`.
 pub trait Float: Element<Acc = <Self as Float>::Sum> {
     type Sum: Real;
+
+    /// The half types round two values in one instruction.
+    #[inline(always)]
+    fn narrow_pair(first: Self::Sum, second: Self::Sum) -> [Self; 2] {
+        [Self::narrow(first), Self::narrow(second)]
+    }
 }
 
 macro_rules! elements {
@@ -259,9 +265,19 @@ impl Float for f32 {
 impl Float for f64 {
     type Sum = f64;
 }
-impl Float for F16 {
-    type Sum = f32;
+
+macro_rules! half {
+    ($($ty:ident: $pack:path;)*) => {$(
+        impl Float for $ty {
+            type Sum = f32;
+
+            #[inline(always)]
+            fn narrow_pair(first: f32, second: f32) -> [Self; 2] {
+                let word = $pack(first, second);
+                [$ty(word as u16), $ty((word >> 16) as u16)]
+            }
+        }
+    )*};
 }
-impl Float for Bf16 {
-    type Sum = f32;
-}
+
+half! { F16: math::pack_f16; Bf16: math::pack_bf16; }

@@ -11,6 +11,16 @@ pub trait Kernel {
     const TRAITS: Self::Traits;
     const THREADS: u32;
     const SHARED_BYTES: u32 = 0;
+    /// The blocks in a cluster.
+    const CLUSTER: u32 = 1;
+    /// How many [`TensorMap`](crate::hw::TensorMap)s its parameters begin with.
+    const TENSOR_MAPS: usize = 0;
+    /// Whether it may start while the launch before it is still running.
+    const OVERLAPS: bool = false;
+
+    /// Tells a thread's copy of the parameters where the originals lie, since TMA reads its maps in place.
+    #[inline(always)]
+    fn locate_maps(_params: &mut Self::Params, _address: u64) {}
 
     /// The work of one thread.
     ///
@@ -42,6 +52,9 @@ pub struct EntryPoint {
     /// How many blocks the registers of one multiprocessor are sure to hold.
     pub resident_blocks: u32,
     pub shared_bytes: u32,
+    pub cluster: u32,
+    pub tensor_maps: usize,
+    pub overlaps: bool,
     /// The work of one emulated thread, given the address of the parameters.
     pub emulate: unsafe fn(*const u8),
 }
@@ -67,6 +80,9 @@ impl<Params, Traits> Entry<Params, Traits> {
             threads: K::THREADS,
             resident_blocks: bounds.1,
             shared_bytes: K::SHARED_BYTES,
+            cluster: K::CLUSTER,
+            tensor_maps: K::TENSOR_MAPS,
+            overlaps: K::OVERLAPS,
             emulate: emulate::<K>,
         };
         Self { point, traits: K::TRAITS, params: PhantomData }
@@ -74,5 +90,10 @@ impl<Params, Traits> Entry<Params, Traits> {
 }
 
 unsafe fn emulate<K: Kernel>(params: *const u8) {
-    K::run(&*params.cast());
+    if K::TENSOR_MAPS == 0 {
+        return K::run(&*params.cast());
+    }
+    let mut copy = *params.cast();
+    K::locate_maps(&mut copy, params as u64);
+    K::run(&copy);
 }

@@ -15,7 +15,7 @@ pub fn plain() -> &'static Device {
     static DEVICE: LazyLock<Device> = LazyLock::new(|| {
         let device = Device::auto().expect("the device for the tests");
         // Straight to the terminal: the test harness hides what `eprintln!` writes.
-        writeln!(std::io::stderr(), "warpfold's tests run on: {device}").unwrap();
+        std::io::stderr().write_all(format!("warpfold's tests run on: {device}\n").as_bytes()).unwrap();
         device
     });
     &DEVICE

@@ -20,12 +20,17 @@ pub fn suited_to(kernel: &str, mut product: Product) -> Product {
     let (pipeline, element) = (words.next().unwrap(), words.next().unwrap());
     (product.element, product.epilogue.precision) = match element {
         "f32" => (FloatType::F32, Precision::Full),
+        "tf32" => (FloatType::F32, Precision::Tf32),
         "f64" => (FloatType::F64, Precision::Full),
         "f16" => (FloatType::F16, Precision::Full),
         "bf16" => (FloatType::Bf16, Precision::Full),
         _ => panic!("{kernel} has no known element type"),
     };
-    product.setup.architecture = Architecture::Sm52;
+    product.setup.architecture = match pipeline {
+        "hopper" => Architecture::Sm90,
+        "mma" => Architecture::Sm80,
+        _ => Architecture::Sm52,
+    };
     if ["dots", "axpy"].contains(&pipeline) {
         product.sizes = [1, product.sizes[1], 8 * product.sizes[2]];
     }
@@ -61,6 +66,16 @@ fn product_kernels(reverse: bool) -> Vec<&'static str> {
     reached
 }
 
+fn packing_kernels(reverse: bool) -> Vec<&'static str> {
+    let packed = ["mma_f16_64x64", "mma_tf32_64x64", "mma_f64_32x64"].map(|kernel| {
+        let setup = Setup { reverse, ..Setup::new(Architecture::Sm80) };
+        let mut product = suited_to(kernel, Product::new(FloatType::F32, [70, 67, 133], setup));
+        product.setup.preference.kernel = Some(kernel);
+        launched(product.setup, || product.check())
+    });
+    packed.concat()
+}
+
 fn other_kernels(reverse: bool) -> Vec<&'static str> {
     let setup = Setup { reverse, ..Setup::new(Architecture::Sm52) };
     launched(setup, || {
@@ -86,7 +101,10 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
 
 fn assert_all_reached(reverse: bool) {
     let reached: BTreeSet<&str> =
-        [product_kernels(reverse), other_kernels(reverse)].into_iter().flatten().collect();
+        [product_kernels(reverse), packing_kernels(reverse), other_kernels(reverse)]
+            .into_iter()
+            .flatten()
+            .collect();
     let missed: Vec<&str> =
         testing::catalog().into_iter().filter(|kernel| !reached.contains(kernel)).collect();
     assert!(missed.is_empty(), "no checked case reaches {missed:?}");

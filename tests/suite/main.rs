@@ -10,4 +10,6 @@ mod fixtures;
 mod graphs;
 mod huge;
 mod matmul;
+mod planner;
+mod precision;
 mod reduce;

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayD, Axis, array};
 use proptest::prelude::*;
 use warpfold::half::{bf16, f16};
 use warpfold::testing::{self, Preference};
-use warpfold::{Float, Matmul, OutputOf};
+use warpfold::{Architecture, Float, Matmul, OutputOf};
 use warpfold_tests::check::Expected;
 use warpfold_tests::devices::{self, Setup};
 use warpfold_tests::epilogue::{ACTIVATIONS, Epilogue, activate};
@@ -149,6 +149,17 @@ fn tiles_past_the_first_band_are_each_done_once() {
         for element in [FloatType::F32, FloatType::Bf16] {
             Product::new(element, [4400, 300, 8], Setup::new(architecture)).check();
         }
+    }
+}
+
+/// TMA stores whole 16-byte pieces, so it must not be used for a row that ends inside one.
+#[test]
+fn nothing_is_stored_past_a_ragged_row() {
+    for (kernel, n) in [("hopper_f16_64x64", 29), ("hopper_bf16_128x128", 68), ("hopper_tf32_64x64", 30)] {
+        let mut product = Product::new(FloatType::F32, [20, n, 16], Setup::new(Architecture::Sm90));
+        product.epilogue.out.aligned = true;
+        product.setup.preference.kernel = Some(kernel);
+        crate::catalog::suited_to(kernel, product).check();
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::noise::{Mode, Noise, Operand, Real, check_sums, for_mode};
 use crate::{Amount, Case, Row};
 use anyhow::Result;
+use std::convert::identity;
 use warpfold::ndarray::{Ix4, indices};
 use warpfold::{Conv, DeviceArray, Precision};
 
@@ -124,7 +125,7 @@ impl<T: Real> Case for Convolution<'_, T> {
     fn check(&self) -> Result<()> {
         let (x, w, [.., stride, padding]) = (&self.x.host, &self.w.host, self.layer.sizes);
         let (filters, channels, height, width) = w.dim();
-        check_sums(&self.out, self.precision, |index| {
+        check_sums(&self.out, self.precision, identity, |index| {
             let (image, filter, p, q) = (index[0], index[1], index[2], index[3]);
             let first_channel = filter / (filters / self.layer.groups) * channels;
             indices((channels, height, width)).into_iter().filter_map(move |(c, r, s)| {

@@ -1,8 +1,9 @@
 //! warpfold against PyTorch (cuBLAS and cuDNN), on one card. `docs/benchmarks.md` gives the method.
 //!
 //! `cargo bench --bench speed -- [OPTION...] [FILTER...]` runs the rows whose name contains every word of some
-//! filter.
+//! filter. A filter such as `bf16:300x5000x700:NT` or `f32:8x64x64x64:NN` (a batch of 8) adds a product of its own.
 
+mod accuracy;
 mod convolution;
 mod host;
 mod memory;
@@ -68,11 +69,13 @@ fn main() -> Result<()> {
     let mut rows: Vec<Row> =
         [product::rows(), convolution::rows(), memory::rows()].into_iter().flatten().collect();
     rows.retain(|row| wanted(&format!("{} {}", row.group, row.name)));
+    rows.extend(filters.iter().filter_map(|filter| product::custom_row(filter)));
     if flags.contains(&"--list") {
         rows.iter().for_each(|row| println!("{} {}", row.group, row.name));
         return Ok(());
     }
-    if rows.is_empty() && !wanted(host::TRANSFERS) && !wanted(host::CPU_DEVICE) {
+    let needs_gpu = !rows.is_empty() || wanted(host::TRANSFERS) || wanted(accuracy::ACCURACY);
+    if !needs_gpu && !wanted(host::CPU_DEVICE) {
         bail!("no row matches {filters:?}; --list names them");
     }
 
@@ -82,7 +85,7 @@ fn main() -> Result<()> {
     let limits = [("--sm52", Architecture::Sm52), ("--sm80", Architecture::Sm80)];
     let limit = limits.into_iter().find(|(flag, _)| flags.contains(flag));
     let options = limit.map_or(DeviceOptions::new(), |(_, limit)| DeviceOptions::new().architecture(limit));
-    if !rows.is_empty() || wanted(host::TRANSFERS) {
+    if needs_gpu {
         let device = options.auto()?;
         if !device.is_gpu() {
             bail!("the other rows need a GPU, and the device is {device}");
@@ -90,6 +93,12 @@ fn main() -> Result<()> {
         run_rows(&device, &rows, &flags)?;
         if wanted(host::TRANSFERS) {
             host::time_transfers(&device)?;
+            if !flags.contains(&"--alone") {
+                println!("The bus: {}\n", Peer::start()?.bus()?);
+            }
+        }
+        if wanted(accuracy::ACCURACY) && !flags.contains(&"--alone") {
+            accuracy::report(&device)?;
         }
     }
     Ok(())
@@ -137,23 +146,31 @@ fn run_rows(device: &Device, rows: &[Row], flags: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Prints each legal kernel's time for growing splits of k, until they stop paying.
+/// Prints `splits:time/estimate` for every kernel and split of k that the cost model does not rule out.
+/// Times are microseconds, and estimates thousands of cycles.
 fn sweep(device: &Device, case: &mut dyn Case, planned: f64) -> Result<()> {
+    let estimate = |case: &mut dyn Case, preference| -> Result<(f64, Vec<&str>)> {
+        testing::prefer(device, preference);
+        testing::take_launches(device);
+        device.record(|| case.run())?;
+        Ok((testing::last_estimate(device), testing::take_launches(device)))
+    };
+    let (best, _) = estimate(case, Preference::default())?;
     for kernel in testing::product_kernels() {
-        let (mut line, mut best) = (String::new(), f64::INFINITY);
-        for splits in [1, 2, 4, 8, 16, 32, 64, 128, 256, 512] {
-            testing::prefer(device, Preference { kernel: Some(kernel), splits: Some(splits) });
-            testing::take_launches(device);
-            device.record(|| case.run())?;
-            if !testing::take_launches(device).contains(&kernel) {
+        let (mut line, mut previous) = (String::new(), 0.0);
+        for splits in [1, 2, 4, 8, 16, 32, 64, 128, 256] {
+            let (cycles, kernels) =
+                estimate(case, Preference { kernel: Some(kernel), splits: Some(splits) })?;
+            if !kernels.contains(&kernel) {
                 break;
             }
-            let time = timing::glance(device, case, planned)?;
-            line += &format!(" {splits}:{time:.1}");
-            if time > best * if splits == 2 { 1.0 } else { 0.98 } {
+            if cycles != previous && cycles < 2.5 * best && (splits == 1 || cycles < 1.2 * previous) {
+                line +=
+                    &format!(" {splits}:{:.1}/{:.1}", timing::glance(device, case, planned)?, cycles / 1e3);
+            } else if cycles > previous && splits > 1 {
                 break;
             }
-            best = time;
+            previous = cycles;
         }
         if !line.is_empty() {
             println!("    {kernel}{line}");

@@ -3,6 +3,7 @@
 use crate::noise::{Noise, Operand, check_sums};
 use crate::{Amount, Case, Row};
 use anyhow::{Result, ensure};
+use std::convert::identity;
 use warpfold::ndarray::{Axis, Ix1, Ix2, Ix3, Ix4};
 use warpfold::{DeviceArray, Precision, Window};
 
@@ -63,7 +64,9 @@ impl Case for Reduction<'_, f32> {
 
     fn check(&self) -> Result<()> {
         let line = |index: usize| self.x.host.index_axis(Axis(1 - self.axis.0), index);
-        check_sums(&self.out, Precision::Full, |index| line(index[0]).into_iter().map(|&value| (value, 1.0)))
+        check_sums(&self.out, Precision::Full, identity, |index| {
+            line(index[0]).into_iter().map(|&value| (value, 1.0))
+        })
     }
 }
 

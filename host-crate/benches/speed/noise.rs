@@ -1,12 +1,13 @@
 //! One stock of normal random numbers, on the host and the device, that every row cuts its operands from.
 
+use crate::peer::Peer;
 use anyhow::{Result, ensure};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use warpfold::half::{bf16, f16};
-use warpfold::ndarray::{Array1, ArrayView, Dimension, IntoDimension, Ix1, s};
+use warpfold::ndarray::{Array1, Array2, ArrayView, Dimension, IntoDimension, Ix1, Ix2, s};
 use warpfold::{Data, Device, DeviceArray, DeviceArrayBase, Float, Precision};
 
 pub struct Noise {
@@ -27,6 +28,27 @@ impl Noise {
 
     pub fn device(&self) -> &Device {
         self.device.device()
+    }
+
+    /// Hands the numbers to the peer, through a file.
+    pub fn share(&self, peer: &mut Peer) -> Result<()> {
+        let path = std::env::temp_dir().join(format!("warpfold-noise-{}", std::process::id()));
+        let bytes: Vec<[u8; 4]> = self.host.iter().map(|value| value.to_ne_bytes()).collect();
+        std::fs::write(&path, bytes.as_flattened())?;
+        let loaded = peer.load(&path, self.host.len());
+        std::fs::remove_file(path)?;
+        loaded
+    }
+
+    /// A row-major matrix of `f` of the numbers from `start` on.
+    pub fn mapped(
+        &self,
+        start: usize,
+        shape: [usize; 2],
+        f: impl Fn(f32) -> f32 + Sync,
+    ) -> Result<DeviceArray<f32, Ix2>> {
+        let values = (start..start + shape[0] * shape[1]).into_par_iter().map(|i| f(self.host[i])).collect();
+        Ok(self.device().upload(&Array2::from_shape_vec(shape, values)?)?)
     }
 
     /// A row-major array of the numbers from `start` on, and the same numbers before they were rounded to `T`.
@@ -125,10 +147,11 @@ macro_rules! for_mode {
 pub(crate) use for_mode;
 
 /// Checks an output that began as NaN: that all of it was written, and that its first, its last and some random
-/// elements are the sums of the products that `terms` gives for their indices.
+/// elements are `finish` of the sums of the products that `terms` gives for their indices.
 pub fn check_sums<T: Real, D: Dimension, I: Iterator<Item = (f32, f32)>>(
     out: &DeviceArrayBase<impl Data, T, D>,
     precision: Precision,
+    finish: impl Fn(f64) -> f64 + Sync,
     terms: impl Fn(&[usize]) -> I + Sync,
 ) -> Result<()> {
     ensure!(!out.max()?.to_f64().is_nan(), "some of the output was not written");
@@ -147,6 +170,7 @@ pub fn check_sums<T: Real, D: Dimension, I: Iterator<Item = (f32, f32)>>(
         let products = terms(index).map(|(a, b)| T::from_f32(a).to_f64() * T::from_f32(b).to_f64());
         let (want, squares, count) =
             products.fold((0.0, 0.0, 0.0), |(s, q, n), p| (s + p, q + p * p, n + 1.0));
+        let want = finish(want);
         // Rounding errors add as a random walk does, but tensor cores truncate, which adds up in one direction.
         let summing = T::ROUNDING.min(f32::ROUNDING) * (8.0 * f64::sqrt(count) + count / 8.0).min(4096.0);
         let operands = if precision == Precision::Tf32 { 8.0 * f16::ROUNDING } else { 0.0 };

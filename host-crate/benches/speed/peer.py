@@ -8,7 +8,7 @@ import torch.nn.functional as F
 torch.backends.cudnn.benchmark = True
 TYPES = {"f32": torch.float32, "tf32": torch.float32, "f64": torch.float64,
          "f16": torch.float16, "bf16": torch.bfloat16}
-prepared = None
+prepared = noise = None
 
 
 def version():
@@ -20,13 +20,16 @@ def normal(mode, *shape):
     return torch.randn(shape, dtype=TYPES[mode], device="cuda")
 
 
-def product(mode, batch, m, n, k, transposes):
+def product(mode, batch, m, n, k, transposes, fused):
     def operand(rows, columns, letter):
         stack = [batch] if batch > 1 else []
         return normal(mode, *stack, columns, rows).mT if letter == "T" else normal(mode, *stack, rows, columns)
 
     a, b = operand(m, k, transposes[0]), operand(k, n, transposes[1])
     out = a @ b
+    if fused:
+        bias = normal(mode, n)
+        return lambda: torch._addmm_activation(bias, a, b)
     return lambda: torch.matmul(a, b, out=out)
 
 
@@ -44,6 +47,39 @@ def reduction(name, shape, axis):
 def im2col(shape, window, padding):
     x = normal("f32", *shape)
     return lambda: F.unfold(x, window, padding=padding)
+
+
+def bus():
+    host, device = torch.empty(1 << 30, dtype=torch.uint8).pin_memory(), torch.empty(1 << 30, dtype=torch.uint8).cuda()
+
+    def rate(target, source):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        target.copy_(source)
+        start.record()
+        target.copy_(source)
+        end.record()
+        end.synchronize()
+        return (1 << 30) / start.elapsed_time(end) / 1e6
+
+    return f"{rate(device, host):.1f} GB/s up, {rate(host, device):.1f} GB/s down"
+
+
+def load(path, size):
+    global noise
+    noise = torch.from_file(path, size=size, dtype=torch.float32).cuda()
+
+
+def error(mode, data, side, k):
+    x = noise[:2 * side * k]
+    if data == "positive":
+        x = x.abs()
+    if data == "wide":
+        exponents = (x.view(torch.int32).long() & 0xFFFFFFFF) % 41 + 107
+        x = x * (exponents << 23).int().view(torch.float32)
+    a, b = x[:side * k].view(side, k), x[side * k:].view(k, side)
+    exact, scale = a.double() @ b.double(), a.double().abs() @ b.double().abs()
+    torch.backends.cuda.matmul.allow_tf32 = mode == "tf32"
+    return ((a @ b - exact) / scale).square().mean().sqrt().item()
 
 
 def prepare(call, calls):

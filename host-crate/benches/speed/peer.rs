@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 pub struct Peer {
@@ -38,6 +39,22 @@ impl Peer {
 
     pub fn prepare(&mut self, call: &str, calls: usize) -> Result<()> {
         self.ask(&format!("prepare({call}, {calls})")).map(drop)
+    }
+
+    /// The rates of plain copies from and to page-locked memory.
+    pub fn bus(&mut self) -> Result<String> {
+        self.ask("bus()")
+    }
+
+    pub fn load(&mut self, path: &Path, len: usize) -> Result<()> {
+        self.ask(&format!("load({path:?}, {len})")).map(drop)
+    }
+
+    /// cuBLAS's errors in f32 and in tf32, on the numbers that were loaded.
+    pub fn errors(&mut self, data: &str, side: usize, k: usize) -> Result<[f64; 2]> {
+        let mut error =
+            |mode: &str| anyhow::Ok(self.ask(&format!("error({mode:?}, {data:?}, {side}, {k})"))?.parse()?);
+        Ok([error("f32")?, error("tf32")?])
     }
 
     pub fn times(&mut self, replays: usize) -> Result<Vec<f64>> {

@@ -3,8 +3,8 @@
 use crate::noise::{Mode, Noise, Operand, Real, check_sums, for_mode};
 use crate::{Amount, Case, Row};
 use anyhow::Result;
-use warpfold::ndarray::Ix3;
-use warpfold::{DeviceArray, Matmul, Precision};
+use warpfold::ndarray::{Ix1, Ix3};
+use warpfold::{Activation, DeviceArray, Matmul, Precision};
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -12,8 +12,12 @@ struct Shape {
     sizes: [usize; 3],
     /// For `a` and for `b`: `N` is row-major, and `T` is a transposed view.
     transposes: &'static str,
+    /// Whether it also adds a bias and applies ReLU.
+    fused: bool,
 }
 
+const BIAS: f32 = 0.5;
+const MODES: [Mode; 6] = [Mode::F32, Mode::Ieee, Mode::Tf32, Mode::Bf16, Mode::F16, Mode::F64];
 const SIZES: [[usize; 3]; 10] = [
     [512, 512, 512],
     [1024, 1024, 1024],
@@ -28,10 +32,12 @@ const SIZES: [[usize; 3]; 10] = [
 ];
 
 pub fn rows() -> Vec<Row> {
-    let plain = |batch, sizes| Shape { batch, sizes, transposes: "NN" };
-    let cubes = |side| ["NT", "TN", "TT"].map(|transposes| Shape { batch: 1, sizes: [side; 3], transposes });
+    let plain = |batch, sizes| Shape { batch, sizes, transposes: "NN", fused: false };
+    let cubes = |side| {
+        ["NT", "TN", "TT"].map(|transposes| Shape { batch: 1, sizes: [side; 3], transposes, fused: false })
+    };
     let mut rows = Vec::new();
-    for mode in [Mode::F32, Mode::Ieee, Mode::Tf32, Mode::Bf16, Mode::F16, Mode::F64] {
+    for mode in MODES {
         let mut shapes: Vec<Shape> = SIZES.map(|sizes| plain(1, sizes)).into();
         shapes.splice(4..4, cubes(8192));
         shapes.splice(3..3, cubes(4096));
@@ -41,16 +47,38 @@ pub fn rows() -> Vec<Row> {
         }
         rows.extend(shapes.into_iter().map(|shape| row(mode, shape)));
     }
+    for sizes in [[4096; 3], [8192, 1024, 256]] {
+        let layer = Shape { batch: 1, sizes, transposes: "NT", fused: true };
+        rows.extend([Mode::F32, Mode::Bf16].map(|mode| Row { group: "bias+ReLU", ..row(mode, layer) }));
+    }
     rows
 }
 
+/// The row for `mode:[batch x]m x n x k:transposes`, if the text has that form.
+pub fn custom_row(text: &str) -> Option<Row> {
+    let [mode, sizes, transposes] = text.split(':').collect::<Vec<_>>()[..] else { return None };
+    let mode = MODES.into_iter().find(|known| known.name() == mode)?;
+    let transposes = ["NN", "NT", "TN", "TT"].into_iter().find(|&known| known == transposes)?;
+    let sizes: Vec<usize> =
+        sizes.split('x').map(|size| size.parse().ok().filter(|&size| size > 0)).collect::<Option<_>>()?;
+    let (batch, sizes) = sizes.split_last_chunk().filter(|(batch, _)| batch.len() <= 1)?;
+    Some(Row {
+        group: "custom",
+        ..row(mode, Shape { batch: batch.iter().product(), sizes: *sizes, transposes, fused: false })
+    })
+}
+
 fn row(mode: Mode, shape: Shape) -> Row {
-    let Shape { batch, sizes: [m, n, k], transposes } = shape;
+    let Shape { batch, sizes: [m, n, k], transposes, fused } = shape;
     let stack = if batch > 1 { format!("{batch} of ") } else { String::new() };
     Row {
         group: "product",
         name: format!("{} {stack}{m}x{n}x{k} {transposes}", mode.name()),
-        peer: format!("product({:?}, {batch}, {m}, {n}, {k}, {transposes:?})", mode.peer_name()),
+        peer: format!(
+            "product({:?}, {batch}, {m}, {n}, {k}, {transposes:?}, {})",
+            mode.peer_name(),
+            u8::from(fused)
+        ),
         amount: Amount::Flops(2.0 * (batch * m * n * k) as f64),
         values: batch * (m + n) * k,
         prepare: Box::new(move |noise| for_mode!(mode, prepare(noise, shape, mode.precision()))),
@@ -60,12 +88,13 @@ fn row(mode: Mode, shape: Shape) -> Row {
 struct Product<'a, T> {
     a: Operand<'a, T, Ix3>,
     b: Operand<'a, T, Ix3>,
+    bias: Option<DeviceArray<T, Ix1>>,
     out: DeviceArray<T, Ix3>,
     precision: Precision,
 }
 
 fn prepare<T: Real>(noise: &Noise, shape: Shape, precision: Precision) -> Result<Box<dyn Case + '_>> {
-    let Shape { batch, sizes: [m, n, k], transposes } = shape;
+    let Shape { batch, sizes: [m, n, k], transposes, fused } = shape;
     let operand = |start, rows, columns, transposed| match transposed {
         false => noise.cut::<T, _>(start, (batch, rows, columns)),
         true => Ok(noise.cut(start, (batch, columns, rows))?.permuted([0, 2, 1])),
@@ -74,17 +103,24 @@ fn prepare<T: Real>(noise: &Noise, shape: Shape, precision: Precision) -> Result
         operand(0, m, k, transposes.starts_with('T'))?,
         operand(batch * m * k, k, n, transposes.ends_with('T'))?,
     );
-    Ok(Box::new(Product { a, b, out: noise.device().full((batch, m, n), T::from_f32(f32::NAN))?, precision }))
+    let bias = fused.then(|| noise.device().full(n, T::from_f32(BIAS))).transpose()?;
+    let out = noise.device().full((batch, m, n), T::from_f32(f32::NAN))?;
+    Ok(Box::new(Product { a, b, bias, out, precision }))
 }
 
 impl<T: Real> Case for Product<'_, T> {
     fn run(&mut self) -> warpfold::Result<()> {
-        Matmul::new().precision(self.precision).run_into(&self.a.device, &self.b.device, &mut self.out)
+        let (matmul, a, b) = (Matmul::new().precision(self.precision), &self.a.device, &self.b.device);
+        match &self.bias {
+            Some(bias) => matmul.activation(Activation::Relu).bias(bias).run_into(a, b, &mut self.out),
+            None => matmul.run_into(a, b, &mut self.out),
+        }
     }
 
     fn check(&self) -> Result<()> {
-        let (a, b) = (&self.a.host, &self.b.host);
-        check_sums(&self.out, self.precision, |index| {
+        let (a, b, fused) = (&self.a.host, &self.b.host, self.bias.is_some());
+        let finish = |sum: f64| if fused { (sum + f64::from(BIAS)).max(0.0) } else { sum };
+        check_sums(&self.out, self.precision, finish, |index| {
             let (matrix, row, column) = (index[0], index[1], index[2]);
             (0..a.dim().2).map(move |k| (a[(matrix, row, k)], b[(matrix, k, column)]))
         })

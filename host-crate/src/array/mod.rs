@@ -10,7 +10,6 @@ pub(crate) use data::{Operand, Storage};
 
 use crate::error::Call;
 use crate::plan::Tensor;
-use crate::plan::tensor::checked_size;
 use crate::{Device, Element, Result};
 use data::{Borrowed, BorrowedMut, MaybeOwned, Owned};
 use ndarray::{Axis, Dimension};
@@ -112,10 +111,7 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
         shape: &[usize],
         order: impl IntoIterator<Item = usize>,
     ) -> Result<Self> {
-        let bytes = checked_size(shape).and_then(|size| size.checked_mul(size_of::<T>()));
-        if bytes.is_none_or(|bytes| isize::try_from(bytes).is_err()) {
-            return Err(call.invalid(format!("an array of shape {shape:?} is too large to address")));
-        }
+        call.check_size(shape, size_of::<T>())?;
         let mut tensor = Tensor::dense(0, T::KIND, shape, order.into_iter());
         let memory = device.allocate(tensor.bytes())?;
         tensor.address = memory.address();

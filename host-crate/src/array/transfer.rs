@@ -111,6 +111,7 @@ fn host_array<T: Element, D: Dimension>(like: &Tensor) -> Result<Array<T, D>> {
     if start.is_null() {
         return Err(refused());
     }
+    advise_huge_pages(start, layout.size());
     // SAFETY: the global allocator made this with a vector's layout, and zero bits are an element.
     let values = unsafe { Vec::from_raw_parts(start.cast::<T>(), len, len) };
     let dense = Tensor::dense(0, T::KIND, &like.shape, like.memory_order().into_iter());
@@ -118,3 +119,18 @@ fn host_array<T: Element, D: Dimension>(like: &Tensor) -> Result<Array<T, D>> {
     Ok(Array::from_shape_vec(shape.strides(dimension(&strides)), values)
         .expect("dense strides fit their shape"))
 }
+
+/// Faulting in small pages takes longer than the download that fills them.
+#[cfg(cuda)]
+fn advise_huge_pages(start: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = start.align_offset(HUGE_PAGE);
+    let whole_pages = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if whole_pages > 0 {
+        // SAFETY: the range is inside the caller's allocation, and this advice changes no contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), whole_pages, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(cuda))]
+fn advise_huge_pages(_start: *mut u8, _bytes: usize) {}

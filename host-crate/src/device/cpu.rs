@@ -78,6 +78,7 @@ impl Backend for Cpu {
         for launch in &work.launches {
             let point = launch.point;
             let emulated = Launch {
+                cluster: point.cluster,
                 shared_bytes: point.shared_bytes,
                 shared_limit: self.shared_limit,
                 regions: &work.regions,

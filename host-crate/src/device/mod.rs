@@ -8,7 +8,7 @@ mod graph;
 mod options;
 mod queue;
 
-pub(crate) use backend::Allocation;
+pub(crate) use backend::{ALIGNMENT, Allocation};
 pub use graph::Graph;
 pub use options::{Architecture, DeviceOptions};
 

@@ -6,7 +6,7 @@ use super::graph::Recording;
 use crate::array::Operand;
 use crate::error::Call;
 use crate::plan::{self, Plan, Planned, Preference, Tensor};
-use crate::{Error, Result};
+use crate::{Error, Explanation, Result};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
@@ -22,13 +22,21 @@ pub struct Queue {
     pub scratch_limit: usize,
     pub(super) recordings: HashMap<ThreadId, Recording>,
     pub launch_log: Option<Vec<&'static str>>,
+    pub last_estimate: f64,
     pub preference: Preference,
 }
 
 impl Default for Queue {
     fn default() -> Self {
         let (recordings, preference) = Default::default();
-        Self { scratch: None, scratch_limit: 256 << 20, recordings, launch_log: None, preference }
+        Self {
+            scratch: None,
+            scratch_limit: 256 << 20,
+            recordings,
+            launch_log: None,
+            last_estimate: 0.0,
+            preference,
+        }
     }
 }
 
@@ -70,7 +78,21 @@ impl Device {
         }
     }
 
-    pub(crate) fn check_owns<'a>(
+    /// Plans an operation as [`Self::execute`] would, and runs nothing.
+    pub(crate) fn explain(
+        &self,
+        call: Call<'_>,
+        inputs: &[Operand<'_>],
+        build: &dyn Fn(&mut Plan) -> Planned,
+    ) -> Result<Explanation> {
+        self.check_owns(call, inputs.iter())?;
+        let queue = self.queue();
+        let mut plan = Plan::new(self.0.facts, queue.preference, ALIGNMENT as u64, queue.scratch_limit);
+        build(&mut plan).map_err(|too_large| call.invalid(too_large.to_string()))?;
+        Ok(Explanation::new(plan))
+    }
+
+    fn check_owns<'a>(
         &self,
         call: Call<'_>,
         mut operands: impl Iterator<Item = &'a Operand<'a>>,
@@ -98,6 +120,7 @@ impl Device {
             build(&mut plan).map_err(|too_large| call.invalid(too_large.to_string()))?;
             let needed = plan.scratch_bytes();
             if needed <= room {
+                queue.last_estimate = plan.estimate.cycles;
                 regions.push(Region { address, bytes: needed as u64, writable: true });
                 let scratch = queue.scratch.clone().filter(|_| needed > 0);
                 return Ok((Work { launches: plan.into_launches(), regions }, scratch));

@@ -2,12 +2,13 @@
 
 use super::epilogue::{Addends, Fused, Precision, epilogue_options, refuse_beta};
 use crate::array::Operand;
+use crate::device::ALIGNMENT;
 use crate::error::Call;
 use crate::plan::Tensor;
 use crate::plan::axes::Axis;
 use crate::plan::gemm::{self, Product, Scaling};
 use crate::plan::tensor::PerAxis;
-use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, OutputOf, Result};
+use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Explanation, Float, OutputOf, Result};
 use ndarray::{Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 
 /// A matrix product with options: `activation(alpha * a b + beta * out + bias + residual)`.
@@ -142,6 +143,25 @@ impl Matmul {
     ) -> Result<()> {
         Fused::new(*self).run_into(a, b, out)
     }
+
+    /// How [`run`](Self::run) would go about the product. It runs nothing, and allows a beta.
+    ///
+    /// ```
+    /// # use warpfold::{Bound, Device, Matmul};
+    /// let device = Device::auto()?;
+    /// let (a, x) = (device.zeros::<f32, _>((1000, 1000))?, device.zeros(1000)?);
+    /// let plan = Matmul::new().explain(&a, &x)?;
+    /// assert_eq!(plan.bound, Bound::Memory);
+    /// println!("{plan}");
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    pub fn explain<T: Float, D: ProductDim<E>, E: Dimension>(
+        &self,
+        a: &DeviceArrayBase<impl Data, T, D>,
+        b: &DeviceArrayBase<impl Data, T, E>,
+    ) -> Result<Explanation> {
+        Fused::new(*self).explain(a, b)
+    }
 }
 
 impl<U: Float> Fused<'_, Matmul, U> {
@@ -165,6 +185,15 @@ impl<U: Float> Fused<'_, Matmul, U> {
         U: OutputOf<T>,
     {
         self.request([a.operand(), b.operand()]).run_into(out.operand())
+    }
+
+    /// As [`Matmul::explain`].
+    pub fn explain<D: ProductDim<E>, E: Dimension>(
+        &self,
+        a: &DeviceArrayBase<impl Data, U, D>,
+        b: &DeviceArrayBase<impl Data, U, E>,
+    ) -> Result<Explanation> {
+        self.request([a.operand(), b.operand()]).explain()
     }
 
     fn request<'a>(&'a self, operands: [Operand<'a>; 2]) -> Request<'a> {
@@ -205,7 +234,9 @@ impl<'a> Request<'a> {
             ([m, k], [rows]) => (0, Some(m), k, rows, None),
             ([.., m, k], [.., rows, n]) if a.len() == b.len() => (a.len() - 2, Some(m), k, rows, Some(n)),
             _ => {
-                return Err(self.call().invalid("the operands need one or two axes each, or the same number"));
+                return Err(self
+                    .call()
+                    .invalid("the operands need one or two axes each, or the same number"));
             }
         };
         if k != rows {
@@ -236,6 +267,15 @@ impl<'a> Request<'a> {
         let product = self.product(out.tensor)?;
         let inputs = self.addends.with(self.operands);
         out.storage.device.execute(self.call(), &inputs, out, &|plan| gemm::product(plan, product.clone()))
+    }
+
+    fn explain(&self) -> Result<Explanation> {
+        let (shape, Operand { storage, tensor }) = (self.result_shape()?, self.operands[0]);
+        self.call().check_size(&shape, tensor.kind.bytes())?;
+        let out = Tensor::row_major(ALIGNMENT as u64, tensor.kind, &shape);
+        let product = self.product(&out)?;
+        let build = |plan: &mut _| if out.is_empty() { Ok(()) } else { gemm::product(plan, product.clone()) };
+        storage.device.explain(self.call(), &self.addends.with(self.operands), &build)
     }
 
     fn product(&self, out: &Tensor) -> Result<Product> {
@@ -272,6 +312,8 @@ impl<'a> Request<'a> {
             m: if has_m { output_axis(batch, Some(batch), None) } else { Axis::UNIT },
             n: if has_n { output_axis(out.shape.len() - 1, None, Some(b_k + 1)) } else { Axis::UNIT },
             k: Axis::new(a.shape[a_k], [a.strides[a_k], b.strides[b_k], 0, 0, 0, 0]),
+            along_k: None,
+            plane_strides: [0; 2],
             batch: (0..batch).map(|axis| output_axis(axis, Some(axis), Some(axis))).collect(),
         })
     }

@@ -3,6 +3,7 @@
 pub mod conv;
 mod copy;
 pub mod epilogue;
+pub mod explain;
 pub mod matmul;
 pub mod reduce;
 pub mod sliding;

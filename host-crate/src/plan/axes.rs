@@ -94,3 +94,20 @@ pub fn peel<const N: usize>(mut axes: Axes<N>, most: usize) -> (Axes<N>, impl It
     });
     (axes, positions)
 }
+
+/// The corner of each `piece` of a `whole` box along the `moving` axes, the first of them fastest.
+pub fn corners<const N: usize>(
+    fixed: [u64; N],
+    moving: &[usize],
+    whole: [u64; N],
+    piece: [u64; N],
+) -> impl Iterator<Item = [u64; N]> {
+    let count = move |axis: usize| whole[axis].div_ceil(piece[axis]);
+    (0..moving.iter().map(|&axis| count(axis)).product()).map(move |mut index: u64| {
+        let mut corner = fixed;
+        for &axis in moving {
+            (corner[axis], index) = (index % count(axis) * piece[axis], index / count(axis));
+        }
+        corner
+    })
+}

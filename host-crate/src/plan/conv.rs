@@ -1,6 +1,6 @@
 //! Plans a convolution as im2col and then a product, in pieces that fit the scratch limit.
 
-use super::axes::{self, Axis};
+use super::axes::{self, Axis, corners};
 use super::gemm::product::{A, B, BIAS, OPERANDS, OUT, ProductAxis, RESIDUAL};
 use super::gemm::{self, Precision, Product, Scaling};
 use super::window::unfolded::{self, CHANNEL, GROUP, IMAGE, POSITIONS, TAPS};
@@ -62,23 +62,6 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
         }
     }
     Ok(())
-}
-
-/// The corner of each piece along the `moving` axes.
-fn corners(
-    fixed: Extents,
-    moving: &[usize],
-    whole: Extents,
-    piece: Extents,
-) -> impl Iterator<Item = Extents> {
-    let count = move |axis: usize| whole[axis].div_ceil(piece[axis]);
-    (0..moving.iter().map(|&axis| count(axis)).product()).map(move |mut index: u64| {
-        let mut corner = fixed;
-        for &axis in moving {
-            (corner[axis], index) = (index % count(axis) * piece[axis], index / count(axis));
-        }
-        corner
-    })
 }
 
 fn volume(lens: &Extents, axes: &[usize]) -> u64 {
@@ -226,6 +209,8 @@ impl<'a> Unfolded<'a> {
             m: axes[FILTER],
             n: Axis::UNIT,
             k,
+            along_k: None,
+            plane_strides: [0; 2],
             batch: COLUMNS.iter().chain(&[GROUP]).map(|&axis| axes[axis]).collect(),
         };
         product.advance(

@@ -39,6 +39,7 @@ pub struct Preference {
 #[repr(C, align(64))]
 struct ParamBlock(MaybeUninit<[u8; 64]>);
 
+#[derive(Clone)]
 pub struct Launch {
     pub point: &'static EntryPoint,
     pub blocks: u32,
@@ -50,12 +51,21 @@ impl Launch {
     pub fn params(&self) -> *const u8 {
         self.params.as_ptr().cast()
     }
+
+    /// The tensor maps that the parameters begin with.
+    #[cfg(cuda)]
+    pub fn tensor_maps_mut(&mut self) -> &mut [warpfold_kernels::hw::TensorMap] {
+        // SAFETY: that is what `tensor_maps` says of the entry point's parameters.
+        unsafe { std::slice::from_raw_parts_mut(self.params.as_mut_ptr().cast(), self.point.tensor_maps) }
+    }
 }
 
 /// A plan in the making.
 pub struct Plan {
     pub facts: Facts,
     pub preference: Preference,
+    /// Of the products planned so far.
+    pub estimate: gemm::Estimate,
     launches: Vec<Launch>,
     scratch_address: u64,
     scratch_limit: u64,
@@ -72,6 +82,7 @@ impl Plan {
         Self {
             facts,
             preference,
+            estimate: gemm::Estimate::default(),
             launches: Vec::new(),
             scratch_address,
             scratch_limit,

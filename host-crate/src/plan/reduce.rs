@@ -61,7 +61,7 @@ pub fn reduce(
 
     for [source, target] in positions {
         let address = input.address_at(reduced.origin + source);
-        let vectors = line.strides[0] == 1 && lines_stay_aligned && address % 16 == 0;
+        let vectors = line.strides[0] == 1 && lines_stay_aligned && address.is_multiple_of(16);
         let teams = choose_teams(plan, &kept, &reduced, vectors);
         let splits = choose_splits(plan, outputs, &reduced, &teams, stage(Stage::Long).traits.state_bytes)?;
         let mut params = ReduceParams {

@@ -2,6 +2,7 @@
 
 use super::{Matrix, BATCH_AXES};
 use crate::element::{Bits, Float, Number, Real};
+use crate::hw;
 use crate::index::span;
 use crate::pointer::Global;
 
@@ -19,7 +20,22 @@ pub enum Activation {
 
 impl Activation {
     #[inline(always)]
-    pub fn apply<A: Real>(self, values: &mut [A; 4]) {
+    fn apply<A: Real>(self, stack: &mut [[A; 4]]) {
+        if self == Self::Relu {
+            for i in 0..4 * stack.len() {
+                stack[i / 4][i % 4] = relu(stack[i / 4][i % 4]);
+            }
+        } else if self != Self::Identity {
+            one_by_one(
+                stack,
+                #[inline(always)]
+                |quad| self.apply_curve(quad),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn apply_curve<A: Real>(self, values: &mut [A; 4]) {
         #[inline(always)]
         fn each<A: Real>(values: &mut [A; 4], f: impl Fn(A) -> A) {
             for i in 0..4 {
@@ -28,8 +44,6 @@ impl Activation {
         }
         let (half, root_half) = (A::from_f64(0.5), A::from_f64(core::f64::consts::FRAC_1_SQRT_2));
         match self {
-            Self::Identity => {}
-            Self::Relu => each(values, relu),
             Self::Gelu => each(
                 values,
                 #[inline(always)]
@@ -40,14 +54,14 @@ impl Activation {
                 #[inline(always)]
                 |x| (if self == Self::Silu { x } else { A::ONE }) / (A::ONE + (-x).exp()),
             ),
-            Self::Tanh => each(values, A::tanh),
+            _ => each(values, A::tanh),
         }
     }
 }
 
 /// NaN passes through.
 #[inline(always)]
-pub fn relu<A: Real>(x: A) -> A {
+fn relu<A: Real>(x: A) -> A {
     if x < A::ZERO {
         A::ZERO
     } else {
@@ -78,6 +92,10 @@ pub struct Epilogue {
     /// straight from its registers.
     pub plain: bool,
 }
+
+/// The most quads in a call of [`Epilogue::store_stack`], and the rows from each to the next.
+pub const STACK: usize = 4;
+pub const STACK_STEP: u32 = 4;
 
 /// Up to four neighbouring outputs in a row.
 #[derive(Clone, Copy)]
@@ -118,36 +136,125 @@ impl Epilogue {
 
     /// Finishes and stores four sums, on any strides. This is a lot of code: call it from a rolled loop.
     #[inline(always)]
-    pub unsafe fn store<T: Float>(&self, quad: &Quad, mut values: [T::Sum; 4]) {
-        if self.carry.address != 0 {
-            values = add_quads(read(&self.carry, quad), values);
+    pub unsafe fn store<T: Float>(&self, quad: &Quad, values: [T::Sum; 4]) {
+        self.store_stack::<T>(quad, 1, &mut [values]);
+    }
+
+    /// [`Self::store`] for up to [`STACK`] quads, each [`STACK_STEP`] rows below the last, of which `inside` are
+    /// inside the matrix. They share the branches and the address arithmetic, and their loads overlap.
+    #[inline(always)]
+    pub unsafe fn store_stack<T: Float>(&self, top: &Quad, inside: u32, stack: &mut [[T::Sum; 4]]) {
+        let alpha = T::Sum::from_f64(self.alpha);
+        for i in 0..4 * stack.len() {
+            stack[i / 4][i % 4] = stack[i / 4][i % 4] * alpha;
         }
-        for i in 0..4 {
-            values[i] = values[i] * Number::from_f64(self.alpha);
+        // One copy of the loads serves all four addends.
+        let present =
+            [self.carry.address != 0, self.beta != 0.0, self.bias.address != 0, self.residual.address != 0];
+        let mut pending = present[0] as u32
+            | (present[1] as u32) << 1
+            | (present[2] as u32) << 2
+            | (present[3] as u32) << 3;
+        while pending != 0 {
+            let (matrix, scale) = match pending & pending.wrapping_neg() {
+                1 => (self.carry, alpha),
+                2 => (self.out, Number::from_f64(self.beta)),
+                4 => (self.bias, Number::ONE),
+                _ => (self.residual, Number::ONE),
+            };
+            if self.stores_sums::<T>() || pending & 1 != 0 {
+                add(stack, scale, &matrix, top, inside, |sum| sum);
+            } else {
+                add(stack, scale, &matrix, top, inside, T::widen);
+            }
+            pending &= pending - 1;
         }
-        if self.beta != 0.0 {
-            self.add::<T>(&mut values, Number::from_f64(self.beta), &self.out, quad);
-        }
-        if self.bias.address != 0 {
-            self.add::<T>(&mut values, Number::ONE, &self.bias, quad);
-        }
-        if self.residual.address != 0 {
-            self.add::<T>(&mut values, Number::ONE, &self.residual, quad);
-        }
-        self.activation.apply(&mut values);
+        self.activation.apply(stack);
         if self.stores_sums::<T>() {
-            write(self.address(quad), &self.out, quad.len, values);
+            self.write(stack, top, inside, |sums| sums);
         } else {
-            write(self.address(quad), &self.out, quad.len, narrow::<T>(values));
+            self.write(stack, top, inside, narrow::<T>);
         }
     }
 
     #[inline(always)]
-    unsafe fn add<T: Float>(&self, values: &mut [T::Sum; 4], scale: T::Sum, matrix: &Matrix, quad: &Quad) {
-        let terms = if self.stores_sums::<T>() { read(matrix, quad) } else { widen::<T>(read(matrix, quad)) };
-        for i in 0..4 {
-            values[i] = scale.fma(terms[i], values[i]);
+    unsafe fn write<A: Real, U: Bits>(
+        &self,
+        stack: &[[A; 4]],
+        top: &Quad,
+        inside: u32,
+        convert: impl Fn([A; 4]) -> [U; 4],
+    ) {
+        let (mut row, row_step) = (self.address::<U>(top), span(STACK_STEP as u64, self.out.row_stride));
+        if self.out.vectors && top.len == 4 {
+            for i in 0..stack.len() {
+                if (i as u32) < inside {
+                    row.store_run(&convert(stack[i]));
+                }
+                row = row.offset(row_step);
+            }
+        } else {
+            for i in 0..stack.len() {
+                let (values, mut to) = (convert(stack[i]), row);
+                for j in 0..4 {
+                    if (i as u32) < inside && (j as u32) < top.len {
+                        to.store(values[j]);
+                    }
+                    to = to.offset(self.out.column_stride);
+                }
+                row = row.offset(row_step);
+            }
         }
+    }
+}
+
+/// Adds `scale` times a matrix's elements to a stack of quads.
+#[inline(always)]
+unsafe fn add<A: Real, U: Bits>(
+    stack: &mut [[A; 4]],
+    scale: A,
+    matrix: &Matrix,
+    top: &Quad,
+    inside: u32,
+    widen: impl Fn(U) -> A,
+) {
+    let (mut row, mut terms) =
+        (matrix.element::<U>(top.batch, top.row, top.column), [[U::zeroed(); 4]; STACK]);
+    // Past an edge, load the last row or column again: that needs no branch, and the result is not stored.
+    let step = |from: usize, len: u32, stride: i64| if from as u32 + 1 < len { stride } else { 0 };
+    let row_step = span(STACK_STEP as u64, matrix.row_stride);
+    if matrix.vectors && top.len == 4 {
+        for i in 0..stack.len() {
+            row.load_mutable_run(&mut terms[i]);
+            row = row.offset(step(i, inside, row_step));
+        }
+    } else {
+        for i in 0..stack.len() {
+            let mut from = row;
+            for j in 0..4 {
+                from.load_mutable_run(&mut terms[i][j..j + 1]);
+                from = from.offset(step(j, top.len, matrix.column_stride));
+            }
+            row = row.offset(step(i, inside, row_step));
+        }
+    }
+    for i in 0..4 * stack.len() {
+        stack[i / 4][i % 4] = scale.fma(widen(terms[i / 4][i % 4]), stack[i / 4][i % 4]);
+    }
+}
+
+/// Visits each quad from a rolled loop, for work that is long. Registers cannot be indexed
+/// at run time, so the stack rotates.
+#[inline(always)]
+fn one_by_one<A: Real>(stack: &mut [[A; 4]], visit: impl Fn(&mut [A; 4])) {
+    let height = stack.len() as u32;
+    for _ in 0..if height == 1 { 1 } else { hw::opaque(height) } {
+        let mut first = stack[0];
+        visit(&mut first);
+        for i in 1..stack.len() {
+            stack[i - 1] = stack[i];
+        }
+        stack[stack.len() - 1] = first;
     }
 }
 
@@ -164,33 +271,4 @@ pub fn narrow<T: Float>([a, b, c, d]: [T::Sum; 4]) -> [T; 4] {
 #[inline(always)]
 pub fn widen<T: Float>([a, b, c, d]: [T; 4]) -> [T::Sum; 4] {
     [a.widen(), b.widen(), c.widen(), d.widen()]
-}
-
-#[inline(always)]
-unsafe fn read<U: Bits>(matrix: &Matrix, quad: &Quad) -> [U; 4] {
-    let from = matrix.element::<U>(quad.batch, quad.row, quad.column);
-    let mut values = [U::zeroed(); 4];
-    if matrix.vectors && quad.len == 4 {
-        from.load_mutable_run(&mut values);
-    } else {
-        for i in 0..4 {
-            if (i as u32) < quad.len {
-                from.offset(span(i as u64, matrix.column_stride)).load_mutable_run(&mut values[i..i + 1]);
-            }
-        }
-    }
-    values
-}
-
-#[inline(always)]
-unsafe fn write<U: Bits>(to: Global<U>, matrix: &Matrix, len: u32, values: [U; 4]) {
-    if matrix.vectors && len == 4 {
-        to.store_run(&values);
-    } else {
-        for i in 0..4 {
-            if (i as u32) < len {
-                to.offset(span(i as u64, matrix.column_stride)).store(values[i]);
-            }
-        }
-    }
 }

@@ -218,12 +218,8 @@ impl<
 {
     type Params = GemmParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits = GemmTraits {
-        pipeline: Pipeline::Fma,
-        kind: T::KIND,
-        tile: [Self::ROWS, Self::COLUMNS, K],
-        access: ACCESS,
-    };
+    const TRAITS: GemmTraits =
+        GemmTraits::plain(Pipeline::Fma, T::KIND, [Self::ROWS, Self::COLUMNS, K], ACCESS);
     const THREADS: u32 = WARPS_M * WARPS_N * WARP;
     const SHARED_BYTES: u32 = {
         assert!(Self::SPILL <= 2 * Self::STAGE);
@@ -232,6 +228,9 @@ impl<
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
+        if p.gate != 0 && !p.gate_is_set() {
+            return;
+        }
         let job = p.schedule.job(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
         let a = MatrixLoader::<T, Self, 0>::new(&p.a, &job, job.row, p.schedule.m);
         let b = MatrixLoader::<T, Self, 1>::new(&p.b, &job, job.column, p.schedule.n);

@@ -33,12 +33,8 @@ impl<T: Float, const TEAM: u32> Dots<T, TEAM> {
 impl<T: Float, const TEAM: u32> Kernel for Dots<T, TEAM> {
     type Params = GemmParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits = GemmTraits {
-        pipeline: Pipeline::Dots,
-        kind: T::KIND,
-        tile: [1, Self::COLUMNS, Self::STRETCH],
-        access: 1,
-    };
+    const TRAITS: GemmTraits =
+        GemmTraits::plain(Pipeline::Dots, T::KIND, [1, Self::COLUMNS, Self::STRETCH], 1);
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
@@ -130,12 +126,7 @@ impl<T: Float, const ACROSS: u32> Axpy<T, ACROSS> {
 impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
     type Params = GemmParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits = GemmTraits {
-        pipeline: Pipeline::Axpy,
-        kind: T::KIND,
-        tile: [1, 4 * ACROSS, Self::STRETCH],
-        access: 1,
-    };
+    const TRAITS: GemmTraits = GemmTraits::plain(Pipeline::Axpy, T::KIND, [1, 4 * ACROSS, Self::STRETCH], 1);
     const THREADS: u32 = THREADS;
     const SHARED_BYTES: u32 = THREADS * 4 * T::Sum::BYTES as u32;
 

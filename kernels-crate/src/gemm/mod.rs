@@ -5,14 +5,21 @@
 pub mod epilogue;
 pub mod finish;
 pub mod fma;
+pub mod format;
+pub mod fragments;
 pub mod gemv;
+pub mod hopper;
+pub mod mma;
+pub mod pack;
 pub mod schedule;
 pub mod staged;
 
-use crate::element::{Bits, Kind};
+use crate::element::{Bits, Element, Kind};
+use crate::hw::Operand;
 use crate::index::span;
 use crate::pointer::Global;
 use epilogue::Epilogue;
+use format::Format;
 use schedule::Schedule;
 
 /// The batch axes that a kernel walks. The planner loops over any more.
@@ -48,6 +55,18 @@ pub struct GemmParams {
     pub b: Matrix,
     pub schedule: Schedule,
     pub epilogue: Epilogue,
+    /// The address of the word that [`pack::Split`] sets, or 0. A split product is launched both on tensor cores
+    /// and on FMA, and this word lets just one of the two run.
+    pub gate: u64,
+}
+
+impl GemmParams {
+    #[inline(always)]
+    unsafe fn gate_is_set(&self) -> bool {
+        let mut word = [0u32];
+        Global::new(self.gate).load_mutable_run(&mut word);
+        word[0] != 0
+    }
 }
 
 /// How a kernel moves its operands and multiplies them.
@@ -59,6 +78,10 @@ pub enum Pipeline {
     Dots,
     /// One row of `a`, with threads spread across the rows of `b`.
     Axpy,
+    /// `cp.async` and `mma.sync`.
+    Mma,
+    /// TMA and `wgmma`.
+    Hopper,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +91,23 @@ pub struct GemmTraits {
     pub kind: Kind,
     /// The m, n and k that a block covers in one turn of its mainloop.
     pub tile: [u32; 3],
-    /// The elements in each load. Above 1, both operands need `vectors`, and a faster axis whose length is a
-    /// multiple of this.
+    /// The tiles that it has room for.
+    pub stages: u32,
+    /// For [`Pipeline::Fma`], the elements in each load. Above 1, both operands need `vectors`, and a faster axis
+    /// whose length is a multiple of this.
     pub access: u32,
+    /// What the tensor cores multiply, if they are used, and how many of those stand for one element.
+    pub operand: Option<Operand>,
+    pub planes: u32,
+}
+
+impl GemmTraits {
+    const fn plain(pipeline: Pipeline, kind: Kind, tile: [u32; 3], access: u32) -> Self {
+        Self { pipeline, kind, tile, stages: 2, access, operand: None, planes: 1 }
+    }
+
+    const fn tensor_cores<F: Format>(pipeline: Pipeline, [rows, columns]: [u32; 2], stages: u32) -> Self {
+        let plain = Self::plain(pipeline, F::Element::KIND, [rows, columns, F::DEPTH], 1);
+        Self { stages, operand: Some(F::OPERAND), planes: F::PLANES, ..plain }
+    }
 }

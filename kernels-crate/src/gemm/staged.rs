@@ -40,7 +40,7 @@ pub struct MatrixLoader<T, G, const SIDE: usize> {
     k: i32,
     slot: u32,
     rows_left: u32,
-    along_k: bool,
+    along_k: [bool; 4],
     run_step: i64,
     tile_step: i64,
     kernel: PhantomData<G>,
@@ -71,7 +71,7 @@ impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> MatrixLoader<T
             slot: k * pitch(Self::ROWS) + row,
             rows_left: remaining(first_row + row as u64, rows, Self::ROWS),
             // ptxas would branch on a flag that it knew to be the same in every thread.
-            along_k: hw::opaque(if along_k { 0 } else { 2048 } + thread) < 1024,
+            along_k: [hw::opaque(if along_k { 0 } else { 2048 } + thread) < 1024; 4],
             run_step: span(Self::ROWS_APART as u64, matrix.row_stride),
             tile_step: span(Self::K as u64, matrix.column_stride),
             kernel: PhantomData,
@@ -104,9 +104,9 @@ impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T
             }
             let run = widen([run[0], run[1], run[2], run[3]]);
             for j in 0..4 {
-                to.at(j as u32 * pitch(Self::ROWS)).store_run_if(self.along_k, &run[j..j + 1]);
+                to.at(j as u32 * pitch(Self::ROWS)).store_run_if(self.along_k[j], &run[j..j + 1]);
             }
-            to.store_run_if(!self.along_k, &run);
+            to.store_run_if(!self.along_k[0], &run);
         }
     }
 }

@@ -5,11 +5,13 @@
 
 #[cfg(not(target_os = "cuda"))]
 mod cpu;
+mod formats;
 #[cfg(target_os = "cuda")]
 mod gpu;
 
 #[cfg(not(target_os = "cuda"))]
 pub use cpu::*;
+pub use formats::*;
 #[cfg(target_os = "cuda")]
 pub use gpu::*;
 

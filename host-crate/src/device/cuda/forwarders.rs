@@ -30,9 +30,10 @@ macro_rules! forward {
         unsafe extern "C" fn $name($($argument: Word),*) -> CUresult {
             // The compiler checks the count of arguments against cust's declaration.
             let _: unsafe extern "C" fn($(forward!(@infer $argument)),*) -> CUresult = sys::$name;
-            // SAFETY: the function's type, as the calling convention sees it.
-            static REAL: LazyLock<Option<unsafe extern "C" fn($($argument: Word),*) -> u32>> =
-                LazyLock::new(|| unsafe { driver::function(stringify!($name)) });
+            static REAL: LazyLock<Option<unsafe extern "C" fn($($argument: Word),*) -> u32>> = LazyLock::new(|| {
+                // SAFETY: the function's type, as the calling convention sees it.
+                unsafe { driver::function(stringify!($name)) }
+            });
             // SAFETY: the caller meant to call the driver with these arguments.
             driver::note(REAL.map(|real| unsafe { real($($argument),*) }))
         }

@@ -63,7 +63,8 @@ impl Pool {
     }
 
     fn try_allocate(&self, bytes: usize, stream: &Stream) -> Result<Option<u64>> {
-        let mut address = 0;
+        // `cp.async` reads the whole of an aligned 16 bytes, even if it keeps only some.
+        let (bytes, mut address) = (bytes.next_multiple_of(16), 0);
         // SAFETY: both write one address.
         let outcome = unsafe {
             match &self.pool {

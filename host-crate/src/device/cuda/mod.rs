@@ -8,6 +8,7 @@ mod discovery;
 mod driver;
 mod forwarders;
 mod graph;
+mod hopper;
 mod memory;
 mod modules;
 mod staging;

@@ -2,6 +2,7 @@
 
 use super::context::{Context, Handle, Stream};
 use super::driver::Checked;
+use super::hopper;
 use crate::Result;
 use crate::device::backend::Work;
 use crate::plan::Launch;
@@ -10,7 +11,7 @@ use cust::sys;
 use std::collections::HashMap;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use warpfold_kernels::kernel::EntryPoint;
+use warpfold_kernels::kernel::{Architecture, EntryPoint};
 
 /// Each kernel's name and its deflated PTX, from `build.rs`.
 static PTX: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
@@ -56,24 +57,27 @@ impl Modules {
     pub unsafe fn launch(&self, work: &Work, stream: &Stream) -> Result<()> {
         let loaded = self.loaded();
         for launch in &work.launches {
-            let EntryPoint { name, threads, shared_bytes, .. } = *launch.point;
-            let (function, mut params) = (loaded[name].function.0, [launch.params().cast_mut().cast()]);
+            let EntryPoint { name, threads, shared_bytes, architecture, .. } = *launch.point;
+            let (function, blocks, stream) = (loaded[name].function.0, launch.blocks, stream.raw());
+            let params = &mut launch.params().cast_mut().cast();
             // SAFETY: the kernel takes this one parameter, which the driver copies before it returns.
             let outcome = unsafe {
-                let (blocks, stream, params) = (launch.blocks, stream.raw(), params.as_mut_ptr());
-                sys::cuLaunchKernel(
-                    function,
-                    blocks,
-                    1,
-                    1,
-                    threads,
-                    1,
-                    1,
-                    shared_bytes,
-                    stream,
-                    params,
-                    null_mut(),
-                )
+                match architecture {
+                    Architecture::Sm90 => hopper::launch(function, launch, stream),
+                    _ => sys::cuLaunchKernel(
+                        function,
+                        blocks,
+                        1,
+                        1,
+                        threads,
+                        1,
+                        1,
+                        shared_bytes,
+                        stream,
+                        params,
+                        null_mut(),
+                    ),
+                }
             };
             outcome.to(format_args!("launch {name}"))?;
         }

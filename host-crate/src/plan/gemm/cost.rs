@@ -1,51 +1,187 @@
 //! Estimates how long a configuration takes, in cycles of a multiprocessor's clock.
+//!
+//! The rates come from the device. The constants were fitted on Hopper, with the benchmark's `--sweep`.
 
-use super::product::B;
-use super::{Configuration, partial_bytes};
+use super::hopper;
+use super::launch::partial_bytes;
+use super::options::{Configuration, Kernel};
+use super::product::{A, B, K, OUT};
 use crate::plan::Facts;
 use warpfold_kernels::element::Kind;
 use warpfold_kernels::gemm::Pipeline;
+use warpfold_kernels::gemm::hopper::loader::CHUNK_ROWS;
+use warpfold_kernels::hw::Operand;
+use warpfold_kernels::kernel::Architecture;
 
-const LATENCY: f64 = 900.0;
-const LAUNCH: f64 = 4000.0;
+/// From the end of one launch to the first useful work of the next.
+const LAUNCH: f64 = 2500.0;
+/// From a load's issue to its data, under load, from L2 and from the device's memory.
+const L2_LATENCY: f64 = 680.0;
+const MEMORY_LATENCY: f64 = 1100.0;
+/// The bytes that L2 can give a multiprocessor in a cycle, and take from one.
+const L2_READ: f64 = 56.0;
+const L2_WRITE: f64 = 24.0;
+/// The least that a warpgroup takes over a stage, as each `wgmma` waits for the sums of the last.
+const WGMMA_CHAIN: f64 = 290.0;
+/// What TMA spends on each line of a box that lies outside its array.
+const ZERO_FILL: f64 = 4.5;
 
-pub fn cycles(facts: &Facts, option: &Configuration) -> f64 {
-    let Configuration { product, kernel, splits, k_per_split } = *option;
-    let [rows, columns, depth] = kernel.traits.tile.map(f64::from);
-    let [m, n, k] = product.sizes().map(|size| size as f64);
-    let matrices = product.matrices() as f64;
-    let jobs = (m / rows).ceil() * (n / columns).ceil() * matrices * splits as f64;
-    let turns = (k_per_split as f64 / depth).ceil();
-    let element = product.kind.bytes() as f64;
-    let b = product.input(B);
-    let slowdown = if product.kind == Kind::F64 { f64::from(facts.f64_slowdown) } else { 1.0 };
-    let loading = |vectors: bool| if vectors { 0.03 } else { 0.08 };
-    let turn = match kernel.traits.pipeline {
-        Pipeline::Fma => {
-            depth
-                * (rows * columns / 128.0 * slowdown * 1.15
-                    + rows * loading(kernel.traits.access > 1)
-                    + columns * loading(kernel.traits.access > 1))
-                + 30.0
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    pub cycles: f64,
+    /// The least that the arithmetic could take on the chosen units.
+    pub arithmetic: f64,
+    /// The least that moving each operand once could take.
+    pub memory: f64,
+}
+
+impl std::ops::AddAssign for Estimate {
+    fn add_assign(&mut self, other: Self) {
+        self.cycles += other.cycles;
+        self.arithmetic += other.arithmetic;
+        self.memory += other.memory;
+    }
+}
+
+/// The multiply-adds of the caller's elements that a multiprocessor can do in a cycle.
+fn peak_rate(facts: &Facts, kernel: &Kernel) -> f64 {
+    let lanes = if matches!(facts.capability, (6, 0) | (7, _) | (8, 0)) { 64.0 } else { 128.0 };
+    let plain = if kernel.traits.kind == Kind::F64 { lanes / f64::from(facts.f64_slowdown) } else { lanes };
+    let is_data_centre = matches!(facts.capability, (8, 0) | (9 | 10, _));
+    match kernel.traits.operand {
+        None => plain,
+        Some(Operand::F64)
+            if facts.capability == (8, 0) || kernel.point.architecture == Architecture::Sm90 =>
+        {
+            2.0 * plain
         }
-        pipeline => {
-            let along_k = pipeline == Pipeline::Dots;
-            depth * columns * element / if b.row_major == along_k { 64.0 } else { 8.0 }
+        Some(Operand::F64) => plain,
+        Some(operand) => {
+            let halves = match kernel.traits.pipeline {
+                Pipeline::Hopper => 2048.0,
+                _ if is_data_centre => 1024.0,
+                _ => 256.0,
+            };
+            // Three planes make six products.
+            halves * 2.0 / f64::from(operand.bytes()) / if kernel.traits.planes > 1 { 6.0 } else { 1.0 }
+        }
+    }
+}
+
+fn stays_in_l2(facts: &Facts, bytes: f64) -> bool {
+    bytes < 0.7 * f64::from(facts.l2_bytes)
+}
+
+/// The cycles that `bytes` take to or from memory.
+fn streaming(facts: &Facts, bytes: f64) -> f64 {
+    bytes / facts.bytes_per_cycle / if stays_in_l2(facts, bytes) { 1.6 } else { 0.9 }
+}
+
+pub fn estimate(facts: &Facts, option: &Configuration) -> Estimate {
+    let Configuration { product, kernel, pieces, k_per_split } = option;
+    let (whole, [m, n, k, inner, outer]) = (product.extents(), pieces.extents);
+    let counts: [f64; 5] = std::array::from_fn(|axis| whole[axis].div_ceil(pieces.extents[axis]) as f64);
+    let launches = counts.iter().product::<f64>();
+    let bytes = |side: usize, extents: [u64; 5], element: usize| {
+        let moves = product.axes().map(|axis| axis.strides[side] != 0);
+        (0..5).filter(|&axis| moves[axis]).fold(element as f64, |bytes, axis| bytes * extents[axis] as f64)
+    };
+    let all_bytes =
+        |extents| (0..3).map(|side| bytes(side, extents, product.kind_of(side).bytes())).sum::<f64>();
+
+    let splits = k.div_ceil(*k_per_split);
+    let latency = if stays_in_l2(facts, all_bytes(pieces.extents)) { L2_LATENCY } else { MEMORY_LATENCY };
+    let (working, moving) =
+        (one_launch(facts, option, splits, latency), streaming(facts, all_bytes(pieces.extents)));
+    let mut each = LAUNCH + working.max(moving) + 0.15 * working.min(moving);
+    if splits > 1 {
+        let partials = (splits * partial_bytes(product.kind, [m, n, inner * outer])) as f64;
+        each += LAUNCH + 2.0 * L2_LATENCY + 1.5 * streaming(facts, partials);
+    }
+    // A split product also clears its gate, and launches a fallback that finds nothing to do.
+    if kernel.traits.planes > 1 {
+        each += 2.0 * LAUNCH;
+    }
+    let mut cycles = launches * each;
+    for side in [A, B].into_iter().filter(|&side| pieces.packed_bytes[side] > 0) {
+        // A packed piece is reused while only the other operand's rows move on.
+        let is_reused = counts[K] == 1.0 && (side == B || counts[A] == 1.0);
+        let traffic = bytes(side, pieces.extents, product.kind.bytes()) + pieces.packed_bytes[side] as f64;
+        cycles += launches / if is_reused { counts[1 - side] } else { 1.0 }
+            * (LAUNCH + latency + 1.1 * streaming(facts, traffic));
+    }
+    let volume: f64 = whole.iter().map(|&len| len as f64).product();
+    let arithmetic = volume / peak_rate(facts, kernel) / f64::from(facts.multiprocessors);
+    Estimate { cycles, arithmetic, memory: all_bytes(whole) / facts.bytes_per_cycle }
+}
+
+/// One turn of the mainloop, when other blocks hide its waits. Smaller tiles spend more on their operands.
+fn turn(facts: &Facts, Configuration { product, kernel, pieces, .. }: &Configuration) -> f64 {
+    let traits = &kernel.traits;
+    let [rows, columns, depth] = traits.tile.map(f64::from);
+    let real = [A, B].map(|side| f64::from(traits.tile[side]).min(pieces.extents[side] as f64));
+    let element = traits
+        .operand
+        .map_or(traits.kind.bytes() as f64, |operand| f64::from(operand.bytes() * traits.planes));
+    let (ideal, edge) = (rows * columns * depth / peak_rate(facts, kernel), depth * (rows + columns));
+    let busy = match traits.pipeline {
+        Pipeline::Fma => 1.15 * ideal + edge * if traits.access > 1 { 0.095 } else { 0.125 },
+        Pipeline::Mma => ideal + edge * element / 128.0,
+        Pipeline::Hopper => 1.05 * ideal + edge * element / 400.0,
+        Pipeline::Dots | Pipeline::Axpy => {
+            let is_coalesced = product.input(B).row_major == (traits.pipeline == Pipeline::Dots);
+            depth * real[B] * element / if is_coalesced { L2_READ } else { 8.0 }
         }
     };
-    let plain = splits > 1 || product.epilogue().plain;
-    let store = rows * columns * if plain { 0.1 } else { 0.4 } + 200.0;
-    let resident = f64::from(facts.resident_blocks(&kernel.point));
-    let per_multiprocessor = (jobs / f64::from(facts.multiprocessors)).ceil();
-    let wave =
-        |blocks: f64| turns * (blocks * turn).max(LATENCY.max(turn * 1.2)) + blocks * store + 2.0 * LATENCY;
-    let (waves, rest) = ((per_multiprocessor / resident).floor(), per_multiprocessor % resident);
-    let arithmetic = waves * wave(resident) + if rest > 0.0 { wave(rest) } else { 0.0 };
-    let memory = matrices * (m * k + n * k + m * n) * element / facts.bytes_per_cycle;
-    let finishing = if splits > 1 {
-        LAUNCH + (splits * partial_bytes(product)) as f64 / facts.bytes_per_cycle
+    let mut loading = depth * element * (real[A] + real[B] / f64::from(kernel.point.cluster)) / L2_READ;
+    if traits.pipeline == Pipeline::Hopper {
+        let outside = |side: usize| {
+            let (spanned, len) = (f64::from(kernel.job_tile()[side]), pieces.extents[side] as f64);
+            let box_rows = if pieces.along_k[side] { len.min(CHUNK_ROWS.into()) } else { CHUNK_ROWS.into() };
+            (spanned / f64::from(CHUNK_ROWS) * box_rows - len).clamp(0.0, traits.tile[side].into())
+        };
+        loading += ZERO_FILL * f64::from(traits.planes) * (outside(A) + outside(B));
+    }
+    busy.max(loading)
+}
+
+/// The epilogue of one job.
+fn store(Configuration { product, kernel, pieces, .. }: &Configuration, splits: u64) -> f64 {
+    let is_direct = if kernel.traits.pipeline == Pipeline::Hopper {
+        hopper::can_store(product)
     } else {
-        0.0
+        product.epilogue().plain
     };
-    arithmetic.max(memory) + 0.1 * arithmetic.min(memory) + finishing
+    let (kind, general) = match splits {
+        1 if product.n.strides[OUT].abs() > 1 => (product.out_kind, 0.75),
+        1 if !is_direct || pieces.sums_bytes > 0 => (product.out_kind, 0.25),
+        1 => (product.out_kind, 0.0),
+        _ => (product.kind.accumulator(), 0.0),
+    };
+    let outputs: u64 =
+        [A, B].map(|side| pieces.extents[side].min(kernel.traits.tile[side].into())).iter().product();
+    // Fragments leave the registers in pieces of 8 or 16 bytes, which waste part of each sector.
+    let waste = if kernel.traits.pipeline == Pipeline::Mma { 1.5 } else { 1.0 };
+    outputs as f64 * (waste * kind.bytes() as f64 / L2_WRITE + general)
+}
+
+/// The time of the busiest multiprocessor, if memory keeps up.
+fn one_launch(facts: &Facts, option: &Configuration, splits: u64, latency: f64) -> f64 {
+    let Configuration { kernel, pieces, k_per_split, .. } = option;
+    let (turn, store, [m, n, _, inner, outer]) = (turn(facts, option), store(option, splits), pieces.extents);
+    let (alone, start) = match kernel.traits.pipeline {
+        // A persistent block loads its next job's tiles while it stores.
+        Pipeline::Hopper => (turn.max(WGMMA_CHAIN), 0.5 * latency),
+        // With under two warps for each scheduler, they cannot hide each other's stalls.
+        _ => (turn * (256.0 / f64::from(kernel.point.threads)).clamp(1.0, 2.0).powf(0.3), 2.0 * latency),
+    };
+    let alone = alone.max(latency / f64::from(kernel.traits.stages - 1));
+    let turns = k_per_split.div_ceil(kernel.traits.tile[2].into()) as f64;
+    let wave = |blocks: f64| {
+        if blocks > 0.0 { turns * alone.max(blocks * turn) + blocks * store + start } else { 0.0 }
+    };
+
+    let queue = (kernel.tiles(m, n, inner * outer) * splits).div_ceil(facts.multiprocessors.into()) as f64;
+    let resident = f64::from(facts.resident_blocks(kernel.point));
+    (queue / resident).floor() * wave(resident) + wave(queue % resident)
 }

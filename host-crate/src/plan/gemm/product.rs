@@ -17,14 +17,19 @@ pub const OPERANDS: usize = 6;
 
 pub type ProductAxis = Axis<OPERANDS>;
 
-/// The arithmetic that a caller allows for `f32`.
+/// A length, or a position, along m, n, k and the batch axes. The rows of [`A`] and [`B`] have those indices too.
+pub type Extents = [u64; EXTENTS];
+pub const EXTENTS: usize = 3 + BATCH_AXES;
+pub const K: usize = 2;
+
+/// The arithmetic that a product or convolution may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {
-    /// As accurate as `f32` FMA on any input.
+    /// As accurate as FMA on any input. It uses tensor cores where they are faster, splitting `f32` operands.
     #[default]
     Full,
-    /// Operands may be rounded to TF32's 11 significant bits. Sums stay `f32`.
+    /// `f32` operands may be rounded to TF32's 11 significant bits. Sums stay `f32`.
     Tf32,
     /// Plain FMA, for every element type.
     Ieee,
@@ -60,6 +65,10 @@ pub struct Product {
     /// Moves only in `a` and `b`.
     pub k: ProductAxis,
     pub batch: Axes<OPERANDS>,
+    /// For a piece: whether its `a` and `b` have k along their lines. An axis of length 1 would leave that open.
+    pub along_k: Option<[bool; 2]>,
+    /// For a piece whose operands are split: from one plane to the next.
+    pub plane_strides: [u64; 2],
 }
 
 impl Product {
@@ -113,6 +122,24 @@ impl Product {
         [self.m.len, self.n.len, self.k.len]
     }
 
+    /// In the order of [`Extents`].
+    pub fn axes(&self) -> [ProductAxis; EXTENTS] {
+        let [inner, outer] = self.batch_axes();
+        [self.m, self.n, self.k, inner, outer]
+    }
+
+    pub fn extents(&self) -> Extents {
+        self.axes().map(|axis| axis.len)
+    }
+
+    /// The box at `corner`, as far as the product reaches.
+    pub fn part(&self, corner: &Extents, extents: &Extents) -> Self {
+        let mut part = self.clone();
+        self.axes().iter().zip(corner).for_each(|(axis, &start)| part.advance(axis.at(start)));
+        part.axes_mut().enumerate().for_each(|(i, axis)| axis.len = extents[i].min(axis.len - corner[i]));
+        part
+    }
+
     pub fn matrices(&self) -> u64 {
         axes::size(&self.batch)
     }
@@ -146,7 +173,8 @@ impl Product {
     pub fn input(&self, operand: usize) -> Matrix {
         let rows = if operand == A { self.m } else { self.n };
         let pace = |axis: ProductAxis| (axis.len == 1, axis.strides[operand].unsigned_abs().wrapping_sub(1));
-        self.matrix(operand, [rows, self.k], pace(self.k) <= pace(rows), 16 / self.kind.bytes() as u64)
+        let along_k = self.along_k.map_or(pace(self.k) <= pace(rows), |along_k| along_k[operand]);
+        self.matrix(operand, [rows, self.k], along_k, 16 / self.kind.bytes() as u64)
     }
 
     /// Whether `a` or `b` is made of whole aligned runs of `len` elements.
@@ -168,7 +196,7 @@ impl Product {
         let (address, batch_strides) = (self.addresses[operand], self.batch_axes().map(stride));
         let aligned = address % (vector * self.kind_of(operand).bytes() as u64) == 0
             && batch_strides.iter().chain([&stride(slow)]).all(|stride| stride % vector as i64 == 0);
-        let vectors = aligned && stride(fast) == 1;
+        let vectors = aligned && (fast.len == 1 || stride(fast) == 1);
         Matrix {
             address,
             row_stride: stride(rows),
@@ -179,14 +207,18 @@ impl Product {
         }
     }
 
+    pub fn has_only_alpha(&self) -> bool {
+        self.scaling.beta == 0.0
+            && self.scaling.activation == Activation::Identity
+            && self.addresses[BIAS..] == [0; 3]
+    }
+
     pub fn epilogue(&self) -> Epilogue {
         let matrix = |operand| {
             let vector = (16 / self.kind_of(operand).bytes() as u64).min(4);
             self.matrix(operand, [self.m, self.n], true, vector)
         };
         let (out, Scaling { alpha, beta, activation }) = (matrix(OUT), self.scaling);
-        let only_alpha =
-            beta == 0.0 && activation == Activation::Identity && self.addresses[BIAS..] == [0; 3];
         Epilogue {
             out,
             bias: matrix(BIAS),
@@ -197,7 +229,7 @@ impl Product {
             beta,
             activation,
             wide: self.out_kind != self.kind,
-            plain: only_alpha && out.vectors && self.n.len % 4 == 0,
+            plain: self.has_only_alpha() && out.vectors && self.n.len.is_multiple_of(4),
         }
     }
 }

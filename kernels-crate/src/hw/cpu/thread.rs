@@ -2,6 +2,7 @@
 
 use warpfold_emulator::{sync, thread};
 
+pub use sync::sync_warp;
 pub use thread::{block_index, grid_size, index as thread_index};
 
 #[track_caller]
@@ -14,6 +15,12 @@ pub unsafe fn sync_threads() {
 #[inline(never)]
 pub unsafe fn shuffle_xor(word: u32, mask: u32) -> u32 {
     sync::warp_exchange(&[word], |lanes| lanes[((thread_index() % 32) ^ mask) as usize][0])
+}
+
+#[track_caller]
+#[inline(never)]
+pub unsafe fn uniform(value: u32) -> u32 {
+    sync::warp_exchange(&[value], |lanes| lanes[0][0])
 }
 
 #[inline(always)]

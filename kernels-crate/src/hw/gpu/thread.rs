@@ -24,6 +24,20 @@ pub unsafe fn sync_threads() {
     thread::sync_threads();
 }
 
+/// Waits for the whole warp, and orders its shared-memory accesses.
+#[inline(always)]
+pub unsafe fn sync_warp() {
+    asm!("bar.warp.sync -1;");
+}
+
+/// `value`, which is the same in all 32 lanes, in a form that tells ptxas so.
+#[inline(always)]
+pub unsafe fn uniform(value: u32) -> u32 {
+    let first;
+    asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) first, in(reg32) value);
+    first
+}
+
 /// The `word` of the lane whose index is ours xor `mask`. All 32 lanes must call it.
 #[inline(always)]
 pub unsafe fn shuffle_xor(word: u32, mask: u32) -> u32 {

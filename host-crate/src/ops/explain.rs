@@ -1,0 +1,85 @@
+//! A plan, as a user can read it.
+
+use crate::plan::{Launch, Plan};
+use std::fmt;
+
+/// How a call would run: see [`Matmul::explain`](crate::Matmul::explain). It prints as a short table.
+///
+/// Kernels' names, and the choice among them, may change from one release to the next.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// In the order in which they would be queued.
+    pub launches: Vec<KernelLaunch>,
+    /// The temporary memory that the call would use.
+    pub scratch_bytes: usize,
+    /// What limits the call's speed.
+    pub bound: Bound,
+}
+
+/// One launch in an [`Explanation`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct KernelLaunch {
+    /// The kernel's name, as a profiler shows it.
+    pub kernel: &'static str,
+    /// The blocks in the grid.
+    pub blocks: u32,
+    /// The threads in a block.
+    pub threads: u32,
+    /// The blocks in a cluster.
+    pub cluster: u32,
+    /// A block's shared memory.
+    pub shared_bytes: u32,
+    /// How many blocks a multiprocessor is sure to hold at once, by the kernel's launch bounds and shared memory.
+    pub resident_blocks: u32,
+    /// The share of a multiprocessor's threads that those blocks take, from 0 to 1.
+    pub occupancy: f64,
+}
+
+/// Which would take longer at the device's peak rates: a call's arithmetic, or moving each of its operands once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Bound {
+    /// The arithmetic.
+    Arithmetic,
+    /// The operands.
+    Memory,
+}
+
+impl Explanation {
+    pub(crate) fn new(plan: Plan) -> Self {
+        let (facts, estimate, scratch_bytes) = (plan.facts, plan.estimate, plan.scratch_bytes());
+        let describe = |&Launch { point, blocks, .. }: &Launch| KernelLaunch {
+            kernel: point.name,
+            blocks,
+            threads: point.threads,
+            cluster: point.cluster,
+            shared_bytes: point.shared_bytes,
+            resident_blocks: facts.resident_blocks(point),
+            occupancy: f64::from(facts.resident_blocks(point) * point.threads)
+                / f64::from(facts.threads_per_multiprocessor),
+        };
+        let bound = if estimate.arithmetic > estimate.memory { Bound::Arithmetic } else { Bound::Memory };
+        Self { launches: plan.into_launches().iter().map(describe).collect(), scratch_bytes, bound }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "{:<28} {:>8} {:>7} {:>7} {:>7} {:>9}",
+            "kernel", "blocks", "threads", "cluster", "shared", "occupancy"
+        )?;
+        for KernelLaunch { kernel, blocks, threads, cluster, shared_bytes, occupancy, .. } in &self.launches {
+            writeln!(
+                f,
+                "{kernel:<28} {blocks:>8} {threads:>7} {cluster:>7} {shared_bytes:>7} {:>8.0}%",
+                100.0 * occupancy
+            )?;
+        }
+        let bound = if self.bound == Bound::Arithmetic { "arithmetic" } else { "memory" };
+        write!(f, "{} bytes of scratch; bound by {bound}", self.scratch_bytes)
+    }
+}

@@ -1,0 +1,109 @@
+//! Launches a product whose operands the kernel can load, with a second launch if k is split.
+
+use super::options::{Configuration, Kernel, KernelEntry, kernels};
+use super::product::{A, B};
+use super::{Product, cost, hopper, pack};
+use crate::plan::{Plan, Planned, TooLarge, entry, floor_power_of_two};
+use warpfold_kernels::catalog::FINISH;
+use warpfold_kernels::element::Kind;
+use warpfold_kernels::gemm::epilogue::Epilogue;
+use warpfold_kernels::gemm::finish::{self, FinishParams};
+use warpfold_kernels::gemm::schedule::Schedule;
+use warpfold_kernels::gemm::{GemmParams, Matrix, Pipeline};
+use warpfold_kernels::index::Divisor64;
+
+/// What runs in place of a split product, if splitting sets the gate.
+pub struct Fallback<'a> {
+    /// With its operands as they were.
+    pub product: &'a Product,
+    pub gate: u64,
+}
+
+/// The size of one split's partial sums, for an m, n and count of matrices.
+pub fn partial_bytes(kind: Kind, [m, n, matrices]: [u64; 3]) -> u64 {
+    (n.next_multiple_of(4) * m * matrices).saturating_mul(kind.accumulator().bytes() as u64)
+}
+
+pub fn multiply(
+    plan: &mut Plan,
+    product: &Product,
+    kernel: &Kernel,
+    k_per_split: u64,
+    fallback: Option<Fallback>,
+) -> Planned {
+    let splits = product.k.len.div_ceil(k_per_split);
+    plan.scope(|plan| {
+        let each = partial_bytes(product.kind, [product.m.len, product.n.len, product.matrices()]);
+        let partials = (splits > 1).then(|| plan.reserve(splits * each));
+        let epilogue = partials.map_or(product.epilogue(), |address| partial_epilogue(product, address));
+        let gate = fallback.as_ref().map_or(0, |fallback| fallback.gate);
+        let run = |plan: &mut Plan, product: &Product, kernel: &Kernel| {
+            let batch = product.batch_axes().map(|axis| axis.len);
+            let schedule = Schedule::new(product.sizes(), batch, kernel.job_tile(), k_per_split as u32)
+                .ok_or(TooLarge)?;
+            let params = GemmParams { a: product.input(A), b: product.input(B), schedule, epilogue, gate };
+            match kernel.entry {
+                KernelEntry::Plain(entry) => plan.launch(entry, schedule.jobs.into(), params),
+                KernelEntry::Hopper(entry) => hopper::launch(plan, entry, product, params),
+            }
+        };
+        run(plan, product, kernel)?;
+        if let Some(Fallback { product, .. }) = fallback {
+            run(plan, product, &fastest_fma(plan, product, k_per_split))?;
+        }
+        partials.map_or(Ok(()), |address| finish(plan, product, address, splits))
+    })
+}
+
+fn fastest_fma(plan: &Plan, product: &Product, k_per_split: u64) -> Kernel {
+    let cycles = |&kernel: &Kernel| {
+        let option = Configuration { product, kernel, pieces: pack::cut(product, &kernel, 0), k_per_split };
+        cost::estimate(&plan.facts, &option).cycles
+    };
+    let legal =
+        kernels().filter(|kernel| kernel.traits.pipeline == Pipeline::Fma && kernel.suits(plan, product));
+    legal.min_by(|x, y| cycles(x).total_cmp(&cycles(y))).expect("some FMA kernel takes any strides")
+}
+
+/// The groups of four sums in one split.
+fn quads(product: &Product) -> u64 {
+    product.n.len.div_ceil(4) * product.m.len * product.matrices()
+}
+
+/// Stores bare sums, laid out as [`FinishParams::partials`] describes.
+fn partial_epilogue(product: &Product, address: u64) -> Epilogue {
+    let row_stride = product.n.len.next_multiple_of(4) as i64;
+    let matrix = row_stride * product.m.len as i64;
+    let batch_strides = [matrix, matrix * product.batch_axes()[0].len as i64];
+    let out = Matrix { address, row_stride, column_stride: 1, batch_strides, vectors: true, row_major: true };
+    Epilogue {
+        out,
+        split_stride: 4 * quads(product) as i64,
+        alpha: 1.0,
+        wide: true,
+        plain: true,
+        ..Epilogue::default()
+    }
+}
+
+/// Adds up partial sums, and runs the product's epilogue on them.
+pub fn finish(plan: &mut Plan, product: &Product, partials: u64, splits: u64) -> Planned {
+    let (quads, threads) = (quads(product), u64::from(finish::THREADS));
+    // Threads share an output's splits only while that adds to the threads that the device has work for.
+    let spare = u64::from(plan.facts.multiprocessors) * 4 * threads / quads;
+    let sharing =
+        splits.div_ceil(finish::IN_FLIGHT.into()).next_power_of_two().min(floor_power_of_two(spare));
+    let across = threads / sharing.min(threads / 4);
+    let params = FinishParams {
+        partials,
+        splits: splits as u32,
+        across_bits: across.ilog2(),
+        quads,
+        columns: product.n.len,
+        row_quads: Divisor64::new(product.n.len.div_ceil(4)),
+        rows: Divisor64::new(product.m.len),
+        first_batch_axis: Divisor64::new(product.batch_axes()[0].len),
+        epilogue: product.epilogue(),
+    };
+    plan.launch(entry(FINISH, product.kind), quads.div_ceil(across), params)
+}

@@ -1,0 +1,113 @@
+//! The legal ways to run a product.
+
+use super::launch::partial_bytes;
+use super::pack::{self, Pieces};
+use super::product::{A, B};
+use super::{Precision, Product};
+use crate::plan::Plan;
+use warpfold_kernels::catalog::{FMA, GEMV, HOPPER, HOPPER_F64, MMA};
+use warpfold_kernels::gemm::hopper::HopperParams;
+use warpfold_kernels::gemm::{GemmParams, GemmTraits, Pipeline};
+use warpfold_kernels::hw::Operand;
+use warpfold_kernels::kernel::{Entry, EntryPoint};
+
+/// A kernel counts k in 32 bits, and TMA counts every axis so.
+const LONGEST_AXIS: u64 = 1 << 30;
+
+/// A row of any of the catalog's tables of products.
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    pub point: &'static EntryPoint,
+    pub traits: GemmTraits,
+    pub entry: KernelEntry,
+}
+
+#[derive(Clone, Copy)]
+pub enum KernelEntry {
+    Plain(&'static Entry<GemmParams, GemmTraits>),
+    Hopper(&'static Entry<HopperParams, GemmTraits>),
+}
+
+pub fn kernels() -> impl Iterator<Item = Kernel> {
+    let plain = [FMA, GEMV, MMA, HOPPER_F64].into_iter().flatten();
+    let plain =
+        plain.map(|row| Kernel { point: &row.point, traits: row.traits, entry: KernelEntry::Plain(row) });
+    plain.chain(HOPPER.iter().map(|row| Kernel {
+        point: &row.point,
+        traits: row.traits,
+        entry: KernelEntry::Hopper(row),
+    }))
+}
+
+impl Kernel {
+    /// The rows and columns of one job: a whole cluster's.
+    pub fn job_tile(&self) -> [u32; 2] {
+        [self.traits.tile[0] * self.point.cluster, self.traits.tile[1]]
+    }
+
+    /// The blocks' tiles in a product with this m, n and count of matrices.
+    pub fn tiles(&self, m: u64, n: u64, matrices: u64) -> u64 {
+        let [rows, columns] = self.job_tile().map(u64::from);
+        m.div_ceil(rows) * n.div_ceil(columns) * matrices * u64::from(self.point.cluster)
+    }
+
+    /// Whether it can do a product, once any operand that it cannot load has been packed.
+    pub fn suits(&self, plan: &Plan, product: &Product) -> bool {
+        let GemmTraits { pipeline, kind, access, operand, .. } = self.traits;
+        let is_accurate = match product.precision {
+            Precision::Ieee => operand.is_none(),
+            Precision::Full => operand != Some(Operand::Tf32),
+            Precision::Tf32 => true,
+        };
+        let shape_suits = || match pipeline {
+            Pipeline::Fma => {
+                access == 1 || [A, B].iter().all(|&side| product.is_in_runs_of(side, access.into()))
+            }
+            Pipeline::Dots | Pipeline::Axpy => product.m.len == 1,
+            Pipeline::Mma => true,
+            Pipeline::Hopper => product.extents().iter().all(|&len| len <= LONGEST_AXIS / 2),
+        };
+        kind == product.kind && is_accurate && plan.facts.can_run(self.point) && shape_suits()
+    }
+}
+
+/// One legal way to run a product.
+#[derive(Clone, Copy)]
+pub struct Configuration<'a> {
+    /// The product as it was given, or transposed.
+    pub product: &'a Product,
+    pub kernel: Kernel,
+    pub pieces: Pieces,
+    /// The stretch of k that one job sums.
+    pub k_per_split: u64,
+}
+
+pub fn legal<'a>(plan: &Plan, product: &'a Product) -> Vec<Configuration<'a>> {
+    let mut options = Vec::new();
+    for kernel in kernels().filter(|kernel| kernel.suits(plan, product)) {
+        let pieces = pack::cut(product, &kernel, plan.scratch_left());
+        let [m, n, k, inner, outer] = pieces.extents;
+        let Some(room) = plan.scratch_left().checked_sub(pieces.scratch_bytes) else { continue };
+        let most_splits = (room / partial_bytes(product.kind, [m, n, inner * outer])).max(1);
+        let tiles = kernel.tiles(m, n, inner * outer);
+        let multiprocessors = u64::from(plan.facts.multiprocessors);
+        let slots = multiprocessors * u64::from(plan.facts.resident_blocks(kernel.point));
+        // Splits that just fill a part of the device, or whole waves.
+        let mut filling =
+            [0, multiprocessors / 2, multiprocessors, 2 * multiprocessors, slots, 2 * slots, 3 * slots];
+        filling.sort_unstable();
+        let mut previous = 0;
+        for jobs in filling {
+            let wanted = plan.preference.splits.map_or(jobs / tiles, u64::from).clamp(1, most_splits);
+            let k_per_split =
+                k.div_ceil(wanted).next_multiple_of(kernel.traits.tile[2].into()).min(LONGEST_AXIS);
+            let splits = k.div_ceil(k_per_split);
+            if splits != previous && splits <= most_splits && tiles.saturating_mul(splits) <= i32::MAX as u64
+            {
+                options.push(Configuration { product, kernel, pieces, k_per_split });
+            }
+            previous = splits;
+        }
+    }
+    options
+}

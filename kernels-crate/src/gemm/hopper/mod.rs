@@ -1,0 +1,331 @@
+//! The product on Hopper: persistent blocks, in which one producer thread feeds consumer warpgroups.
+//!
+//! Each of `GROUPS` warpgroups multiplies 64 rows with `wgmma`, and each of its threads holds `SUMS` sums. The blocks
+//! of a cluster take tiles one below another, and each loads a share of their common `b` for all.
+
+pub mod loader;
+pub mod ring;
+pub mod store;
+
+use super::format::{Format, STEP_BYTES};
+use super::fragments::WarpTile;
+use super::schedule::Job;
+use super::{GemmParams, GemmTraits, Pipeline};
+use crate::element::Float;
+use crate::hw::{self, Descriptor, Operand, TensorMap, WARP};
+use crate::kernel::Kernel;
+use crate::pointer::Shared;
+use core::marker::PhantomData;
+use core::mem::size_of;
+use loader::{Chunk, ChunkLoader, MatrixLoader, CHUNK_ROWS};
+use ring::Ring;
+use store::{BoxStore, BOX_BYTES};
+
+const WARPGROUP: u32 = 4 * WARP;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct HopperParams {
+    /// Of `a`, `b` and the output.
+    pub maps: [TensorMap; 3],
+    /// Where `maps` lies. The entry point fills this in.
+    pub maps_address: u64,
+    /// Whether the output has a map. It does if there is only alpha to apply, and TMA can address it.
+    pub maps_output: bool,
+    /// From one split's partial sums to the next's, along the last axis of the output's map.
+    pub split_step: u32,
+    /// What the copies into one stage add up to. An operand with under 64 rows has shorter boxes, since TMA is slow
+    /// to fill with zeros. The rest of its chunk is then stale, and so are sums that nobody stores.
+    pub stage_bytes: u32,
+    /// Its schedule's tiles are a whole cluster's.
+    pub gemm: GemmParams,
+}
+
+impl HopperParams {
+    #[inline(always)]
+    fn map(&self, index: u64) -> u64 {
+        self.maps_address + index * size_of::<TensorMap>() as u64
+    }
+}
+
+pub struct Hopper<
+    F,
+    const GROUPS: u32,
+    const SUMS: usize,
+    const STAGES: u32,
+    const BUFFERS: u32,
+    const CLUSTER: u32,
+>(PhantomData<F>);
+
+/// The products of planes that matter at `f32`'s precision, smallest first, so that no small term is truncated
+/// away beside a large sum.
+const SPLIT_TERMS: [[u32; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]];
+
+impl<
+        F: Format,
+        const GROUPS: u32,
+        const SUMS: usize,
+        const STAGES: u32,
+        const BUFFERS: u32,
+        const CLUSTER: u32,
+    > Hopper<F, GROUPS, SUMS, STAGES, BUFFERS, CLUSTER>
+where
+    F::Element: Float<Sum = f32>,
+{
+    const ROWS: u32 = GROUPS * CHUNK_ROWS;
+    const COLUMNS: u32 = 2 * SUMS as u32;
+    const B_CHUNKS: u32 = Self::COLUMNS / CHUNK_ROWS;
+    // Shared memory holds the stages, then the output's buffers, then the barriers. A stage is a plane after
+    // another, and a plane is the chunks of `a` and then those of `b`.
+    const CHUNK_BYTES: u32 = CHUNK_ROWS * F::DEPTH_BYTES;
+    const PLANE_BYTES: u32 = (GROUPS + Self::B_CHUNKS) * Self::CHUNK_BYTES;
+    const STAGE_BYTES: u32 = F::PLANES * Self::PLANE_BYTES;
+    const BUFFERS_START: u32 = STAGES * Self::STAGE_BYTES;
+    const BARRIERS_START: u32 = Self::BUFFERS_START + 4 * GROUPS * BUFFERS * BOX_BYTES;
+    /// Two consumers with this many sums need the registers of a whole producer warpgroup.
+    const MOVES_REGISTERS: bool = GROUPS == 2 && (SUMS == 128 || F::PLANES > 1);
+
+    /// This block's part of the cluster's job number `index`.
+    #[inline(always)]
+    fn job(p: &GemmParams, index: u32) -> Job {
+        let job = p.schedule.job(index, [CLUSTER * Self::ROWS, Self::COLUMNS]);
+        Job { row: job.row + (Self::rank() * Self::ROWS) as u64, ..job }
+    }
+
+    #[inline(always)]
+    fn rank() -> u32 {
+        if CLUSTER > 1 {
+            hw::cluster_rank()
+        } else {
+            0
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn produce(
+        p: &HopperParams,
+        job: &Job,
+        a: &impl ChunkLoader,
+        b: &impl ChunkLoader,
+        ring: &mut Ring<STAGES, CLUSTER>,
+    ) {
+        let mut k = job.k_start as u32;
+        while k < job.k_start as u32 + job.k_len {
+            ring.claim(p.stage_bytes);
+            for plane in 0..F::PLANES {
+                let start = hw::shared_base() + ring.stage * Self::STAGE_BYTES + plane * Self::PLANE_BYTES;
+                let chunk = |first_row: u64, index: u32, slot: u32, blocks: u32| {
+                    let (row, to) = (first_row as u32 + index * CHUNK_ROWS, start + slot * Self::CHUNK_BYTES);
+                    Chunk { row, k, plane, to, barrier: ring.full(), blocks }
+                };
+                for index in 0..GROUPS {
+                    a.load(job, &chunk(job.row, index, index, 1));
+                }
+                for turn in 0..Self::B_CHUNKS / CLUSTER {
+                    let index = Self::rank() * (Self::B_CHUNKS / CLUSTER) + turn;
+                    b.load(job, &chunk(job.column, index, GROUPS + index, CLUSTER));
+                }
+            }
+            ring.advance();
+            k += F::DEPTH;
+        }
+    }
+
+    /// Starts the `wgmma`s that multiply two planes of a stage.
+    #[inline(always)]
+    unsafe fn multiply_planes<const A_ACROSS: u32, const B_ACROSS: u32>(
+        sums: &mut [f32; SUMS],
+        (group, stage): (u32, u32),
+        planes: [u32; 2],
+        accumulate: bool,
+    ) {
+        let operand = |chunk: u32, across: u32, plane: u32, step: u32| {
+            let start = hw::shared_base() + stage * Self::STAGE_BYTES + chunk * Self::CHUNK_BYTES;
+            let (line_bytes, step_bytes) =
+                if across == 1 { (128, CHUNK_ROWS * STEP_BYTES) } else { (F::DEPTH_BYTES, STEP_BYTES) };
+            Descriptor::new(start, line_bytes, Self::CHUNK_BYTES)
+                .advanced(plane * Self::PLANE_BYTES + step * step_bytes)
+        };
+        for step in 0..F::DEPTH_BYTES / STEP_BYTES {
+            let operands =
+                [operand(group, A_ACROSS, planes[0], step), operand(GROUPS, B_ACROSS, planes[1], step)];
+            hw::wgmma::<A_ACROSS, B_ACROSS>(F::OPERAND, sums, operands, accumulate || step > 0);
+        }
+    }
+
+    /// A stage is released a turn late, so that the tensor cores always have the next one queued.
+    #[inline(always)]
+    unsafe fn mainloop<const A_ACROSS: u32, const B_ACROSS: u32>(
+        (group, turns): (u32, u32),
+        ring: &mut Ring<STAGES, CLUSTER>,
+        sums: &mut [f32; SUMS],
+    ) {
+        if F::PLANES > 1 {
+            return Self::split_mainloop::<A_ACROSS, B_ACROSS>((group, turns), ring, sums);
+        }
+        let (mut previous, mut turn) = (*ring, 0);
+        loop {
+            ring.wait_until_full();
+            hw::wgmma_begin();
+            Self::multiply_planes::<A_ACROSS, B_ACROSS>(sums, (group, ring.stage), [0, 0], turn > 0);
+            hw::wgmma_commit();
+            hw::wgmma_wait_for_older(sums);
+            if turn > 0 {
+                previous.release();
+            }
+            previous = *ring;
+            ring.advance();
+            // Unrolled, these loops take ptxas a minute.
+            turn = hw::opaque(turn + 1);
+            if turn == turns {
+                break;
+            }
+        }
+        hw::wgmma_wait(sums);
+        previous.release();
+    }
+
+    /// Tensor cores truncate as they add, and over a long k that would build up. So each stage is summed from zero,
+    /// and joins the rest by an ordinary addition. Meanwhile the other warpgroup keeps the tensor cores busy.
+    #[inline(always)]
+    unsafe fn split_mainloop<const A_ACROSS: u32, const B_ACROSS: u32>(
+        (group, turns): (u32, u32),
+        ring: &mut Ring<STAGES, CLUSTER>,
+        sums: &mut [f32; SUMS],
+    ) {
+        let mut partial = [0.0; SUMS];
+        *sums = partial;
+        let mut turn = 0;
+        while turn < turns {
+            turn = hw::opaque(turn + 1);
+            ring.wait_until_full();
+            hw::wgmma_begin();
+            for term in 0..SPLIT_TERMS.len() {
+                Self::multiply_planes::<A_ACROSS, B_ACROSS>(
+                    &mut partial,
+                    (group, ring.stage),
+                    SPLIT_TERMS[term],
+                    term > 0,
+                );
+            }
+            hw::wgmma_commit();
+            hw::wgmma_wait(&mut partial);
+            ring.release();
+            ring.advance();
+            for i in 0..SUMS {
+                sums[i] += partial[i];
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn consume(
+        p: &HopperParams,
+        job: &Job,
+        group: u32,
+        ring: &mut Ring<STAGES, CLUSTER>,
+        boxes: &mut BoxStore<BUFFERS>,
+    ) {
+        let (gemm, turns, mut sums) = (&p.gemm, (job.k_len + F::DEPTH - 1) / F::DEPTH, [0.0; SUMS]);
+        let across = |along_k: bool| F::OPERAND != Operand::Tf32 && !along_k;
+        match (across(gemm.a.row_major), across(gemm.b.row_major)) {
+            (false, false) => Self::mainloop::<0, 0>((group, turns), ring, &mut sums),
+            (false, true) => Self::mainloop::<0, 1>((group, turns), ring, &mut sums),
+            (true, false) => Self::mainloop::<1, 0>((group, turns), ring, &mut sums),
+            (true, true) => Self::mainloop::<1, 1>((group, turns), ring, &mut sums),
+        }
+        let tile = WarpTile::new(&sums, Self::COLUMNS, job, hw::thread_index() / WARP * 16, 0);
+        let (alpha, batch) = (
+            gemm.epilogue.alpha as f32,
+            [job.batch[0] as u32, job.batch[1] as u32 + job.split * p.split_step],
+        );
+        if !p.maps_output {
+            tile.store_general::<F::Element>(gemm, Self::warp_buffers().cast());
+        } else if gemm.epilogue.stores_sums::<F::Element>() {
+            boxes.store::<f32>(&tile, alpha, batch);
+        } else {
+            boxes.store::<F::Element>(&tile, alpha, batch);
+        }
+    }
+
+    #[inline(always)]
+    fn warp_buffers() -> Shared<u8> {
+        Shared::base().at(Self::BUFFERS_START + hw::thread_index() / WARP * BUFFERS * BOX_BYTES)
+    }
+
+    /// Runs the block's jobs, with these loaders for the operands.
+    #[inline(always)]
+    pub unsafe fn run_with(p: &HopperParams, a: impl ChunkLoader, b: impl ChunkLoader) {
+        let producer = GROUPS * WARPGROUP;
+        if hw::thread_index() == producer {
+            for map in 0..2 + p.maps_output as u64 {
+                hw::prefetch_map(p.map(map));
+            }
+        }
+        let mut ring = Ring::new(hw::shared_base() + Self::BARRIERS_START, 4 * GROUPS);
+        hw::follow_previous_launch();
+        let jobs = if F::PLANES > 1 && p.gemm.gate_is_set() { 0 } else { p.gemm.schedule.jobs };
+        let (mut index, clusters) = (hw::block_index() / CLUSTER, hw::grid_size() / CLUSTER);
+
+        let group = hw::uniform(hw::thread_index() / WARPGROUP);
+        if group == GROUPS {
+            if Self::MOVES_REGISTERS {
+                hw::donate_registers();
+            }
+            while hw::thread_index() == producer && index < jobs {
+                Self::produce(p, &Self::job(&p.gemm, index), &a, &b, &mut ring);
+                index += clusters;
+            }
+        } else {
+            if Self::MOVES_REGISTERS {
+                hw::claim_registers();
+            }
+            let mut boxes = BoxStore::new(Self::warp_buffers().address(), p.map(2));
+            while index < jobs {
+                Self::consume(p, &Self::job(&p.gemm, index), group, &mut ring, &mut boxes);
+                index += clusters;
+            }
+            boxes.finish();
+        }
+        // A block must outlive its neighbours' arrivals at its barriers.
+        if CLUSTER > 1 {
+            hw::sync_cluster();
+        }
+    }
+}
+
+impl<
+        F: Format,
+        const GROUPS: u32,
+        const SUMS: usize,
+        const STAGES: u32,
+        const BUFFERS: u32,
+        const CLUSTER: u32,
+    > Kernel for Hopper<F, GROUPS, SUMS, STAGES, BUFFERS, CLUSTER>
+where
+    F::Element: Float<Sum = f32>,
+{
+    type Params = HopperParams;
+    type Traits = GemmTraits;
+    const TRAITS: GemmTraits =
+        GemmTraits::tensor_cores::<F>(Pipeline::Hopper, [Self::ROWS, Self::COLUMNS], STAGES);
+    const THREADS: u32 = GROUPS * WARPGROUP + if Self::MOVES_REGISTERS { WARPGROUP } else { WARP };
+    const SHARED_BYTES: u32 = Self::BARRIERS_START + Ring::<STAGES, CLUSTER>::BARRIER_BYTES;
+    const CLUSTER: u32 = CLUSTER;
+    const TENSOR_MAPS: usize = 3;
+    const OVERLAPS: bool = true;
+
+    #[inline(always)]
+    fn locate_maps(p: &mut HopperParams, address: u64) {
+        p.maps_address = address;
+    }
+
+    #[inline(always)]
+    unsafe fn run(p: &HopperParams) {
+        let (a, b) = (
+            MatrixLoader::new(p.map(0), &p.gemm.a, F::PLANES),
+            MatrixLoader::new(p.map(1), &p.gemm.b, F::PLANES),
+        );
+        Self::run_with(p, a, b);
+    }
+}

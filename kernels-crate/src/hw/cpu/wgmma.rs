@@ -1,0 +1,79 @@
+//! The warpgroup's asynchronous matrix product.
+
+use super::ampere::{accumulate as add_products, decode};
+use super::{load_shared, sync_warp, thread_index};
+use crate::hw::{swizzle, Descriptor, Operand};
+use warpfold_emulator::asynchronous::Queue;
+use warpfold_emulator::thread::trap;
+
+#[track_caller]
+pub unsafe fn wgmma_begin() {
+    sync_warp();
+}
+
+/// One instruction's worth of a row, decoded from the descriptor as the hardware does.
+unsafe fn row(operand: Operand, Descriptor(bits): Descriptor, across: bool, row: u32) -> [[f64; 2]; 8] {
+    let field = |shift: u32| (bits >> shift & 0x3fff) as u32 * 16;
+    let (start, chunk_bytes, group_bytes, line_bytes) = (field(0), field(16), field(32), 256 >> (bits >> 62));
+    let line = |number: u32| start + number / 8 * group_bytes + number % 8 * line_bytes;
+    let load = |address: u32, bytes: usize| load_shared(swizzle(address, line_bytes), bytes);
+    let words: [u32; 8] = if across {
+        let within = row / (line_bytes / 2) * chunk_bytes + 2 * row % line_bytes;
+        core::array::from_fn(|i| {
+            load(line(2 * i as u32) + within, 2)[0] | load(line(2 * i as u32 + 1) + within, 2)[0] << 16
+        })
+    } else {
+        let halves = [load(line(row), 16), load(line(row) + 16, 16)];
+        core::array::from_fn(|i| halves[i / 4][i % 4])
+    };
+    words.map(|word| decode(operand, word))
+}
+
+#[inline(always)]
+pub unsafe fn wgmma<const A_ACROSS: u32, const B_ACROSS: u32>(
+    operand: Operand,
+    _sums: &mut [f32],
+    descriptors: [Descriptor; 2],
+    accumulate: bool,
+) {
+    start(operand, descriptors, [A_ACROSS == 1, B_ACROSS == 1], accumulate);
+}
+
+#[inline(never)]
+unsafe fn start(operand: Operand, [a, b]: [Descriptor; 2], across: [bool; 2], accumulate: bool) {
+    if operand == Operand::F64 || (operand == Operand::Tf32 && across != [false; 2]) {
+        trap(std::format!("wgmma has no form for {operand:?} with transposes {across:?}"));
+    }
+    let (warp, lane) = (thread_index() / 32 % 4, thread_index() % 32);
+    Queue::Products.start(move |sums| {
+        let rows = [0, 8].map(|half| row(operand, a, across[0], 16 * warp + lane / 4 + half));
+        for (i, j) in (0..sums.len() / 4).flat_map(|i| [(i, 0), (i, 1)]) {
+            let column = row(operand, b, across[1], (8 * i + j) as u32 + lane % 4 * 2);
+            for half in 0..2 {
+                let products =
+                    (0..8).map(|w| rows[half][w][0] * column[w][0] + rows[half][w][1] * column[w][1]).sum();
+                let sum = &mut sums[4 * i + 2 * half + j];
+                *sum = add_products(if accumulate { *sum } else { 0.0 }, products);
+            }
+        }
+    });
+}
+
+pub unsafe fn wgmma_commit() {
+    Queue::Products.commit();
+}
+
+// On the GPU a warp's products end together, so one lane can speak for all once its own wait is over.
+#[track_caller]
+#[inline(never)]
+pub unsafe fn wgmma_wait_for_older(sums: &mut [f32]) {
+    Queue::Products.wait(1, sums);
+    sync_warp();
+}
+
+#[track_caller]
+#[inline(never)]
+pub unsafe fn wgmma_wait(sums: &mut [f32]) {
+    Queue::Products.wait(0, sums);
+    sync_warp();
+}

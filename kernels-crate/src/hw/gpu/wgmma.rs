@@ -1,0 +1,78 @@
+//! The warpgroup's asynchronous matrix product: sm_90a.
+
+use crate::hw::{Descriptor, Operand};
+use core::arch::asm;
+
+/// Orders earlier accesses to the accumulators before the `wgmma`s that follow.
+#[inline(always)]
+pub unsafe fn wgmma_begin() {
+    asm!("wgmma.fence.sync.aligned;");
+}
+
+/// Starts to add `a * b^T` to 64 rows of sums, or to overwrite them. There are 32, 64 or 128 `sums`, for twice as
+/// many columns. Warp `w` has rows `16 w` on, and every four sums lie as in [`mma`](crate::hw::mma).
+///
+/// An operand's lines run along k, or with `ACROSS` 1, across its rows. TF32 allows only the first.
+#[inline(always)]
+pub unsafe fn wgmma<const A_ACROSS: u32, const B_ACROSS: u32>(
+    operand: Operand,
+    sums: &mut [f32],
+    [a, b]: [Descriptor; 2],
+    accumulate: bool,
+) {
+    macro_rules! issue {
+        ($columns:literal, $k:literal, $ty:literal, $transposes:literal, $($i:tt)*) => {
+            asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {keep}, 0; wgmma.mma_async.sync.aligned.m64n", $columns, $k,
+                    ".f32.", $ty, ".", $ty, " {{{0}", $(", {", stringify!($i), "}",)* "}}, {a}, {b}, p, 1, 1", $transposes),
+                inout(reg32) sums[0], $(inout(reg32) sums[$i],)*
+                a = in(reg64) a.0, b = in(reg64) b.0, keep = in(reg32) accumulate as u32, ta = const A_ACROSS, tb = const B_ACROSS)
+        };
+    }
+    macro_rules! for_operand {
+        ($columns:literal, $($i:tt)*) => {
+            match operand {
+                Operand::F16 => issue!($columns, "k16", "f16", ", {ta}, {tb}; }}", $($i)*),
+                Operand::Bf16 => issue!($columns, "k16", "bf16", ", {ta}, {tb}; }}", $($i)*),
+                _ => issue!($columns, "k8", "tf32", "; }} // {ta} {tb}", $($i)*),
+            }
+        };
+    }
+    match sums.len() {
+        32 => for_operand!("64",
+            1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
+            25 26 27 28 29 30 31),
+        64 => for_operand!("128",
+            1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
+            25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
+            49 50 51 52 53 54 55 56 57 58 59 60 61 62 63),
+        _ => for_operand!("256",
+            1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
+            25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
+            49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64 65 66 67 68 69 70 71 72
+            73 74 75 76 77 78 79 80 81 82 83 84 85 86 87 88 89 90 91 92 93 94 95 96
+            97 98 99 100 101 102 103 104 105 106 107 108 109 110 111 112 113 114 115 116 117 118 119 120
+            121 122 123 124 125 126 127),
+    }
+}
+
+/// Closes the warpgroup's group of `wgmma`s.
+#[inline(always)]
+pub unsafe fn wgmma_commit() {
+    asm!("wgmma.commit_group.sync.aligned;");
+}
+
+/// Waits for every group but the newest. The sums cannot be read yet.
+#[inline(always)]
+pub unsafe fn wgmma_wait_for_older(_sums: &mut [f32]) {
+    asm!("wgmma.wait_group.sync.aligned 1;");
+}
+
+/// Waits for every group.
+#[inline(always)]
+pub unsafe fn wgmma_wait(sums: &mut [f32]) {
+    asm!("wgmma.wait_group.sync.aligned 0;");
+    for i in 0..sums.len() {
+        // The compiler believes that the sums were ready at the `wgmma`, and could move a use of one up to there.
+        asm!("// {}", inout(reg32) sums[i]);
+    }
+}
