@@ -83,3 +83,20 @@ pub fn normal(shape: &[usize], seed: u64) -> ArrayD<f64> {
     let mut random = SmallRng::seed_from_u64(seed);
     ArrayD::from_shape_simple_fn(shape, || random.sample(StandardNormal))
 }
+
+/// Calls a generic method with a [`FloatType`] and its output's type, which is `f32` for the halves if `wide`.
+#[macro_export]
+macro_rules! with_output {
+    ($ty:expr, $wide:expr, $this:ident.$method:ident()) => {{
+        use warpfold::half::{bf16, f16};
+        use $crate::scalar::FloatType;
+        match ($ty, $wide) {
+            (FloatType::F32, _) => $this.$method::<f32, f32>(),
+            (FloatType::F64, _) => $this.$method::<f64, f64>(),
+            (FloatType::F16, false) => $this.$method::<f16, f16>(),
+            (FloatType::F16, true) => $this.$method::<f16, f32>(),
+            (FloatType::Bf16, false) => $this.$method::<bf16, bf16>(),
+            (FloatType::Bf16, true) => $this.$method::<bf16, f32>(),
+        }
+    }};
+}

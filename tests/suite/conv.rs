@@ -2,7 +2,6 @@
 
 use ndarray::{Array4, Ix3};
 use proptest::prelude::*;
-use warpfold::half::{bf16, f16};
 use warpfold::{Architecture, Conv, Float, OutputOf, Padding, Window};
 use warpfold_tests::check::Expected;
 use warpfold_tests::devices::{self, Setup};
@@ -10,7 +9,7 @@ use warpfold_tests::epilogue::Epilogue;
 use warpfold_tests::placement::Placement;
 use warpfold_tests::reference::{self, Slide, shape};
 use warpfold_tests::scalar::{FLOAT_TYPES, FloatType, Scalar, normal};
-use warpfold_tests::{config, run_fused, with_float};
+use warpfold_tests::{config, run_fused, with_float, with_output};
 
 /// A window's movement, and the padding option that asks for it.
 #[derive(Clone, Debug)]
@@ -114,14 +113,7 @@ impl Layer {
     }
 
     fn check(&self) {
-        match (self.element, self.epilogue.wide) {
-            (FloatType::F32, _) => self.check_as::<f32, f32>(),
-            (FloatType::F64, _) => self.check_as::<f64, f64>(),
-            (FloatType::F16, false) => self.check_as::<f16, f16>(),
-            (FloatType::F16, true) => self.check_as::<f16, f32>(),
-            (FloatType::Bf16, false) => self.check_as::<bf16, bf16>(),
-            (FloatType::Bf16, true) => self.check_as::<bf16, f32>(),
-        }
+        with_output!(self.element, self.epilogue.wide, self.check_as());
     }
 
     fn check_as<T: Scalar + Float, U: Scalar + OutputOf<T>>(&self) {

@@ -2,7 +2,6 @@
 
 use ndarray::{Array1, Array2, ArrayD, Axis, array};
 use proptest::prelude::*;
-use warpfold::half::{bf16, f16};
 use warpfold::testing::{self, Preference};
 use warpfold::{Architecture, Float, Matmul, OutputOf};
 use warpfold_tests::check::Expected;
@@ -10,7 +9,7 @@ use warpfold_tests::devices::{self, Setup};
 use warpfold_tests::epilogue::{ACTIVATIONS, Epilogue, activate};
 use warpfold_tests::placement::Placement;
 use warpfold_tests::scalar::{FLOAT_TYPES, FloatType, Scalar, normal};
-use warpfold_tests::{config, length, reference, run_fused};
+use warpfold_tests::{config, length, reference, run_fused, with_output};
 
 #[derive(Clone, Debug)]
 pub struct Product {
@@ -43,14 +42,7 @@ impl Product {
     }
 
     pub fn check(&self) {
-        match (self.element, self.epilogue.wide) {
-            (FloatType::F32, _) => self.check_as::<f32, f32>(),
-            (FloatType::F64, _) => self.check_as::<f64, f64>(),
-            (FloatType::F16, false) => self.check_as::<f16, f16>(),
-            (FloatType::F16, true) => self.check_as::<f16, f32>(),
-            (FloatType::Bf16, false) => self.check_as::<bf16, bf16>(),
-            (FloatType::Bf16, true) => self.check_as::<bf16, f32>(),
-        }
+        with_output!(self.element, self.epilogue.wide, self.check_as());
     }
 
     fn check_as<T: Scalar + Float, U: Scalar + OutputOf<T>>(&self) {
@@ -159,6 +151,21 @@ fn nothing_is_stored_past_a_ragged_row() {
         let mut product = Product::new(FloatType::F32, [20, n, 16], Setup::new(Architecture::Sm90));
         product.epilogue.out.aligned = true;
         product.setup.preference.kernel = Some(kernel);
+        crate::catalog::suited_to(kernel, product).check();
+    }
+}
+
+/// Hopper has a path of its own for these.
+#[test]
+fn a_bias_and_relu_on_aligned_rows() {
+    let kernels = testing::product_kernels().into_iter().filter(|kernel| kernel.starts_with("hopper"));
+    for (i, kernel) in kernels.enumerate() {
+        let mut product = Product::new(FloatType::F32, [70, 264, 24], Setup::new(Architecture::Sm90));
+        let (bias, activation) =
+            ((i % 3 != 0).then(Placement::default), ACTIVATIONS[usize::from(i % 3 != 1)]);
+        product.epilogue =
+            Epilogue { alpha: -0.75, bias, activation, wide: i % 2 == 0, ..Epilogue::default() };
+        product.setup.preference = Preference { kernel: Some(kernel), splits: Some(1) };
         crate::catalog::suited_to(kernel, product).check();
     }
 }

@@ -23,7 +23,7 @@ impl Activation {
     fn apply<A: Real>(self, stack: &mut [[A; 4]]) {
         if self == Self::Relu {
             for i in 0..4 * stack.len() {
-                stack[i / 4][i % 4] = relu(stack[i / 4][i % 4]);
+                stack[i / 4][i % 4] = at_least(A::ZERO, stack[i / 4][i % 4]);
             }
         } else if self != Self::Identity {
             one_by_one(
@@ -61,9 +61,9 @@ impl Activation {
 
 /// NaN passes through.
 #[inline(always)]
-fn relu<A: Real>(x: A) -> A {
-    if x < A::ZERO {
-        A::ZERO
+pub fn at_least<A: Real>(floor: A, x: A) -> A {
+    if x < floor {
+        floor
     } else {
         x
     }

@@ -3,6 +3,9 @@
 //! A warp is 4 by 8 lanes, and a lane owns `M` by `N` blocks of 4 by 4 sums. A lane's blocks lie a warp's
 //! width apart, so each operand load is one conflict-free vector. A block is `WARPS_M` by `WARPS_N` warps. It
 //! takes `K` steps in a turn, and loads global memory in runs of `ACCESS` elements.
+//!
+//! The speed rests on how ptxas assigns register banks. Swapping two independent lines can move it by 5%, so
+//! time any change.
 
 use super::epilogue::{narrow, Quad};
 use super::schedule::Job;
@@ -83,8 +86,8 @@ impl<
         stage: Shared<T::Sum>,
         k_left: i32,
     ) {
-        a.stash(stage);
         b.stash(stage.at(Self::B_START));
+        a.stash(stage);
         hw::sync_threads();
         if Self::FETCHES_EARLY {
             a.fetch(k_left - K as i32);

@@ -3,6 +3,7 @@
 use super::Product;
 use super::product::{A, B, K, OUT};
 use crate::plan::{Plan, Planned};
+use warpfold_kernels::gemm::epilogue::{Activation, Epilogue};
 use warpfold_kernels::gemm::hopper::HopperParams;
 use warpfold_kernels::gemm::hopper::loader::CHUNK_ROWS;
 use warpfold_kernels::gemm::hopper::store::{BOX_LINE_BYTES, BOX_ROWS};
@@ -34,7 +35,11 @@ pub fn can_store(product: &Product) -> bool {
         && [product.m, inner, outer]
             .iter()
             .all(|axis| axis.len == 1 || is_legal_stride(axis.strides[OUT], bytes));
-    product.has_only_alpha() && rows_are_whole && rows_are_aligned
+    let Epilogue { bias, residual, carry, beta, activation, .. } = product.epilogue();
+    let is_light = (beta, residual.address, carry.address) == (0.0, 0, 0)
+        && matches!(activation, Activation::Identity | Activation::Relu)
+        && (bias.address == 0 || (bias.vectors && bias.row_stride == 0));
+    is_light && rows_are_whole && rows_are_aligned
 }
 
 /// `outer` holds the length and stride of each axis after the first.

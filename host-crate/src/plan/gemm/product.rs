@@ -207,7 +207,7 @@ impl Product {
         }
     }
 
-    pub fn has_only_alpha(&self) -> bool {
+    fn has_only_alpha(&self) -> bool {
         self.scaling.beta == 0.0
             && self.scaling.activation == Activation::Identity
             && self.addresses[BIAS..] == [0; 3]

@@ -7,6 +7,7 @@ pub mod loader;
 pub mod ring;
 pub mod store;
 
+use super::epilogue::Activation;
 use super::format::{Format, STEP_BYTES};
 use super::fragments::WarpTile;
 use super::schedule::Job;
@@ -30,7 +31,7 @@ pub struct HopperParams {
     pub maps: [TensorMap; 3],
     /// Where `maps` lies. The entry point fills this in.
     pub maps_address: u64,
-    /// Whether the output has a map. It does if there is only alpha to apply, and TMA can address it.
+    /// Whether the output has a map. It does if [`BoxStore`] can apply the epilogue, and TMA can address it.
     pub maps_output: bool,
     /// From one split's partial sums to the next's, along the last axis of the output's map.
     pub split_step: u32,
@@ -235,16 +236,14 @@ where
             (true, true) => Self::mainloop::<1, 1>((group, turns), ring, &mut sums),
         }
         let tile = WarpTile::new(&sums, Self::COLUMNS, job, hw::thread_index() / WARP * 16, 0);
-        let (alpha, batch) = (
-            gemm.epilogue.alpha as f32,
-            [job.batch[0] as u32, job.batch[1] as u32 + job.split * p.split_step],
-        );
-        if !p.maps_output {
-            tile.store_general::<F::Element>(gemm, Self::warp_buffers().cast());
-        } else if gemm.epilogue.stores_sums::<F::Element>() {
-            boxes.store::<f32>(&tile, alpha, batch);
-        } else {
-            boxes.store::<F::Element>(&tile, alpha, batch);
+        let batch = [job.batch[0] as u32, job.batch[1] as u32 + job.split * p.split_step];
+        let is_layer = gemm.epilogue.bias.address != 0 || gemm.epilogue.activation != Activation::Identity;
+        match (p.maps_output, gemm.epilogue.stores_sums::<F::Element>(), is_layer) {
+            (false, ..) => tile.store_general::<F::Element>(gemm, Self::warp_buffers().cast()),
+            (true, true, false) => boxes.store::<f32, false>(gemm, &tile, batch),
+            (true, true, true) => boxes.store::<f32, true>(gemm, &tile, batch),
+            (true, false, false) => boxes.store::<F::Element, false>(gemm, &tile, batch),
+            (true, false, true) => boxes.store::<F::Element, true>(gemm, &tile, batch),
         }
     }
 

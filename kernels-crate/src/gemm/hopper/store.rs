@@ -1,8 +1,11 @@
-//! The plain epilogue by TMA, which lets a warp go on to its next job while its sums leave.
+//! The commonest epilogues by TMA, which lets a warp go on to its next job while its sums leave.
 
 use crate::element::Float;
+use crate::gemm::epilogue::{at_least, Activation};
 use crate::gemm::fragments::WarpTile;
+use crate::gemm::GemmParams;
 use crate::hw::{self, WARP};
+use crate::index::remaining;
 
 /// A warp stores boxes of its 16 rows by 128 bytes.
 pub const BOX_ROWS: u32 = 16;
@@ -22,19 +25,45 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
         Self { buffers, map, next: 0 }
     }
 
-    /// Stores `alpha` times the sums, as `T`s, in the output's matrix number `batch`.
+    /// Stores the sums as `T`s, in the output's matrix number `batch`. The epilogue has only alpha, or if it is
+    /// `LAYER`, perhaps also a contiguous bias along the rows and ReLU.
     #[inline(always)]
-    pub unsafe fn store<T: Float<Sum = f32>>(&mut self, tile: &WarpTile<f32>, alpha: f32, batch: [u32; 2]) {
+    pub unsafe fn store<T: Float<Sum = f32>, const LAYER: bool>(
+        &mut self,
+        p: &GemmParams,
+        tile: &WarpTile<f32>,
+        batch: [u32; 2],
+    ) {
         let (lane, box_columns) = (hw::thread_index() % WARP, BOX_LINE_BYTES / T::BYTES as u32);
+        let (epilogue, first_column) = (&p.epilogue, tile.corner.column + (lane % 4 * 2) as u64);
+        let bias = epilogue.bias.element::<T>(tile.corner.batch, 0, first_column);
+        let biased_columns =
+            if epilogue.bias.address == 0 { 0 } else { remaining(first_column, p.schedule.n, tile.columns) };
+        let floor = if epilogue.activation == Activation::Relu { 0.0 } else { f32::NEG_INFINITY };
         for index in 0..tile.columns / box_columns {
+            let mut biases = [[T::zeroed(); 2]; 8];
+            for i in 0..if LAYER { box_columns / 8 } else { 0 } {
+                let column = index * box_columns + 8 * i;
+                bias.offset(column as i64).load_run_if(column < biased_columns, &mut biases[i as usize]);
+            }
             let buffer = self.buffers + self.next * BOX_BYTES;
             self.next = (self.next + 1) % BUFFERS;
             if lane == 0 {
                 hw::wait_stores(BUFFERS - 1);
             }
             hw::sync_warp();
-            let first = (index * box_columns / 2) as usize;
-            Self::stage::<T>(buffer, &tile.sums[first..first + box_columns as usize / 2], alpha);
+            Self::stage::<T>(
+                buffer,
+                #[inline(always)]
+                |i| {
+                    let sum = tile.sums[(index * box_columns / 2) as usize + i] * epilogue.alpha as f32;
+                    if LAYER {
+                        at_least(floor, sum + biases[i / 4][i % 2].widen())
+                    } else {
+                        sum
+                    }
+                },
+            );
             hw::fence_async_proxy();
             hw::sync_warp();
             if lane == 0 {
@@ -44,12 +73,13 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
         }
     }
 
+    /// Writes a box to shared memory, given this lane's `result` for each of its sums.
     #[inline(always)]
-    unsafe fn stage<T: Float<Sum = f32>>(buffer: u32, sums: &[f32], alpha: f32) {
+    unsafe fn stage<T: Float<Sum = f32>>(buffer: u32, result: impl Fn(usize) -> f32) {
         let lane = hw::thread_index() % WARP;
         let address = |row: u32, byte: u32| buffer + hw::swizzle(row * BOX_LINE_BYTES + byte, BOX_LINE_BYTES);
         let pair = |i: usize| {
-            let (values, mut words) = (T::narrow_pair(alpha * sums[2 * i], alpha * sums[2 * i + 1]), [0; 4]);
+            let (values, mut words) = (T::narrow_pair(result(2 * i), result(2 * i + 1)), [0; 4]);
             values[0].pack(&mut words, 0);
             values[1].pack(&mut words, 1);
             words

@@ -23,6 +23,8 @@ pub struct MatrixLoader<F: Format, G, const SIDE: usize, const ALONG_K: bool> {
     /// Where this thread's first piece starts, and the operand's rows from there on.
     k: i32,
     rows_left: i32,
+    /// Whether the tile's rows are all inside the operand.
+    is_whole: bool,
     row_stride: i64,
     k_stride: i64,
     kernel: PhantomData<G>,
@@ -52,9 +54,26 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
             from: matrix.element(job.batch, first_row + row as u64, job.k_start + k as u64),
             k: k as i32,
             rows_left: remaining(first_row + row as u64, rows, Self::ROWS) as i32,
+            is_whole: first_row + Self::ROWS as u64 <= rows,
             row_stride: if ALONG_K { matrix.row_stride } else { 1 },
             k_stride: if ALONG_K { 1 } else { matrix.column_stride },
             kernel: PhantomData,
+        }
+    }
+
+    /// Copies this thread's pieces. `bytes` says how much to keep of the one so many rows and k from its first.
+    #[inline(always)]
+    unsafe fn copy_pieces(&self, tile: u32, bytes: impl Fn(u32, u32) -> u32) {
+        let first = tile + Tile::<F, ALONG_K>::swizzled(16 * hw::thread_index());
+        // Stepping one address on takes fewer registers than keeping each line's offset.
+        let mut from = self.from;
+        for i in 0..Self::ROWS / Self::LINES_AT_ONCE {
+            let (row, k) = Self::place(i * Self::LINES_AT_ONCE, 0);
+            let (next_row, next_k) = Self::place((i + 1) * Self::LINES_AT_ONCE, 0);
+            hw::copy_async(first + i * Self::LINES_AT_ONCE * LINE_BYTES, from.address(), bytes(row, k));
+            from = from.offset(
+                span((next_row - row) as u64, self.row_stride) + (next_k as i64 - k as i64) * self.k_stride,
+            );
         }
     }
 }
@@ -64,22 +83,18 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
 {
     #[inline(always)]
     unsafe fn copy(&mut self, tile: u32, k_left: i32) {
-        let first = tile + Tile::<F, ALONG_K>::swizzled(16 * hw::thread_index());
-        // Stepping one address on takes fewer registers than keeping each line's offset.
-        let mut from = self.from;
-        for i in 0..Self::ROWS / Self::LINES_AT_ONCE {
-            let (row, k) = Self::place(i * Self::LINES_AT_ONCE, 0);
-            let (rows, ks) = (self.rows_left - row as i32, k_left - self.k - k as i32);
-            let (lines, elements) = if ALONG_K { (rows, ks) } else { (ks, rows) };
-            let bytes = elements.max(0).min(F::DEPTH as i32 / 8) as u32 * F::OPERAND.bytes();
-            hw::copy_async(
-                first + i * Self::LINES_AT_ONCE * LINE_BYTES,
-                from.address(),
-                if lines > 0 { bytes } else { 0 },
-            );
-            let (next_row, next_k) = Self::place((i + 1) * Self::LINES_AT_ONCE, 0);
-            from = from.offset(
-                span((next_row - row) as u64, self.row_stride) + (next_k as i64 - k as i64) * self.k_stride,
+        if self.is_whole && k_left >= F::DEPTH as i32 {
+            self.copy_pieces(tile, |_, _| 16);
+        } else {
+            self.copy_pieces(
+                tile,
+                #[inline(always)]
+                |row, k| {
+                    let (rows, ks) = (self.rows_left - row as i32, k_left - self.k - k as i32);
+                    let (lines, elements) = if ALONG_K { (rows, ks) } else { (ks, rows) };
+                    let kept = if lines > 0 { elements.clamp(0, F::DEPTH as i32 / 8) } else { 0 };
+                    kept as u32 * F::OPERAND.bytes()
+                },
             );
         }
         self.from = self.from.offset(span(F::DEPTH as u64, self.k_stride));

@@ -99,10 +99,12 @@ impl<
                     (stage, spent) = (if stage == last { first } else { stage + Self::STAGE_BYTES }, stage);
                 }
                 next = Self::fragments::<A_ALONG_K, B_ALONG_K>(stage, (step + 1) % Self::STEPS);
-                for tile in 0..SUMS / 4 {
-                    let (i, j) = (tile / (2 * Self::N), tile % (2 * Self::N));
-                    let column = [right[j / 2][j % 2 * 2], right[j / 2][j % 2 * 2 + 1]];
-                    hw::mma(F::OPERAND, &mut sums[4 * tile..4 * tile + 4], left[i], column);
+                for turn in 0..SUMS / 4 {
+                    // Along one row of tiles and back along the next, so that each `mma` reuses an operand.
+                    let (i, along) = (turn / (2 * Self::N), turn % (2 * Self::N));
+                    let j = if i % 2 == 0 { along } else { 2 * Self::N - 1 - along };
+                    let (first, column) = (4 * (i * 2 * Self::N + j), &right[j / 2][j % 2 * 2..]);
+                    hw::mma(F::OPERAND, &mut sums[first..first + 4], left[i], [column[0], column[1]]);
                 }
                 // Everyone had read `spent` by the last barrier. Spreading its copies out keeps the tensor cores fed.
                 let ahead = k_left - (STAGES as i32 - 1) * depth;

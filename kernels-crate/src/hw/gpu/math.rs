@@ -83,11 +83,11 @@ pub fn fma_outer<A: Real, const M: usize, const N: usize>(
     column: &[[A; 4]; M],
     row: &[[A; 4]; N],
 ) {
-    // Up one column and down the next, so that each FMA shares an operand with the one before. A register bank
+    // Down one column and up the next, so that each FMA shares an operand with the one before. A register bank
     // cannot feed three fresh operands in one cycle.
     for j in 0..4 * N {
         for step in 0..4 * M {
-            let i = if j % 2 == 1 { step } else { 4 * M - 1 - step };
+            let i = if j % 2 == 0 { step } else { 4 * M - 1 - step };
             let sum = &mut sums[i / 4][i % 4][j / 4][j % 4];
             *sum = column[i / 4][i % 4].fma(row[j / 4][j % 4], *sum);
         }
