@@ -35,6 +35,8 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
 {
     const ROWS: u32 = G::TRAITS.tile[SIDE];
     const LINES_AT_ONCE: u32 = G::THREADS / 8;
+    /// Skipping the edge arithmetic pays only for large tiles of halves. Elsewhere the branch costs more.
+    const HAS_INTERIOR_PATH: bool = F::OPERAND.bytes() == 2 && Self::ROWS >= 128;
 
     /// The row and the k of an element of a line.
     #[inline(always)]
@@ -83,7 +85,7 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
 {
     #[inline(always)]
     unsafe fn copy(&mut self, tile: u32, k_left: i32) {
-        if self.is_whole && k_left >= F::DEPTH as i32 {
+        if Self::HAS_INTERIOR_PATH && self.is_whole && k_left >= F::DEPTH as i32 {
             self.copy_pieces(tile, |_, _| 16);
         } else {
             self.copy_pieces(
