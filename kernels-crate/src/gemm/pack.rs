@@ -74,7 +74,8 @@ impl<T: Bits> Kernel for Pack<T> {
 /// Writes each `f32` as three `bf16`s whose sum it is, largest first, in three planes.
 pub struct Split;
 
-/// Between this and its reciprocal, every product of two terms is a normal `f32`, and a sum of 2^31 cannot overflow.
+/// Between this and its reciprocal, no product of terms that is large enough to matter underflows, and a sum of
+/// 2^31 products cannot overflow.
 const LARGEST_SPLIT: f32 = (1u64 << 48) as f32;
 
 impl Kernel for Split {
