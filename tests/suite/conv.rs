@@ -192,6 +192,24 @@ fn a_filter_larger_than_the_scratch_limit_still_rounds_once() {
     }
 }
 
+/// im2col cuts the depth into stretches, and packing cuts each stretch again. Both levels carry sums.
+#[test]
+fn sums_carry_through_two_levels_of_stretches() {
+    let slide = Slide { input: 32, window: 30, stride: 1, dilation: 1, padding: (0, 0) };
+    let mut setup = Setup { scratch_limit: 16 << 10, ..Setup::new(Architecture::Sm90) };
+    setup.preference.kernel = Some("hopper_f32_128x128");
+    let (geometry, operands) = (Geometry::explicit(vec![slide; 2]), Default::default());
+    Layer {
+        element: FloatType::F32,
+        counts: [1, 1, 1, 5],
+        geometry,
+        operands,
+        epilogue: Epilogue::full(),
+        setup,
+    }
+    .check();
+}
+
 #[test]
 fn the_result_keeps_the_memory_order_of_the_input() {
     let device = devices::plain();

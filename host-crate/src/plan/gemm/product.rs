@@ -150,19 +150,23 @@ impl Product {
     }
 
     /// Makes this one of several stretches of k whose sums gather in dense memory at `sums`.
-    /// Only the last runs the real epilogue.
+    /// Only the last runs the real epilogue. The first keeps any carry that it has, so stretches can nest.
     pub fn gather_in(&mut self, sums: u64, is_first: bool, is_last: bool) {
         let mut ordered: Vec<_> = self.output_axes_mut().collect();
         ordered.sort_by_key(|axis| axis.strides[OUT].unsigned_abs());
         let mut stride = 1;
         for axis in ordered {
-            axis.strides[CARRY] = if is_first { 0 } else { stride };
+            if !is_first {
+                axis.strides[CARRY] = stride;
+            }
             if !is_last {
                 axis.strides[OUT..CARRY].copy_from_slice(&[stride, 0, 0]);
             }
             stride *= axis.len as i64;
         }
-        self.addresses[CARRY] = if is_first { 0 } else { sums };
+        if !is_first {
+            self.addresses[CARRY] = sums;
+        }
         if !is_last {
             self.addresses[OUT..CARRY].copy_from_slice(&[sums, 0, 0]);
             (self.out_kind, self.scaling) = (self.kind.accumulator(), Scaling::default());
