@@ -12,8 +12,8 @@
 //! # Ok::<(), warpfold::Error>(())
 //! ```
 //!
-//! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`] and [`Reduce`]
-//! take any view as input, and any mutable view as output. Work is queued in order, and reading a result
+//! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`], [`Filter`] and
+//! [`Reduce`] take any view as input, and any mutable view as output. Work is queued in order, and reading a result
 //! waits for it.
 
 mod array;
@@ -29,9 +29,10 @@ pub use array::{Data, DataMut, DeviceArray, DeviceArrayBase, DeviceCow, DeviceVi
 pub use device::{Architecture, Device, DeviceOptions, Graph};
 pub use element::{Element, Float, Number, OutputOf};
 pub use error::{Error, Result};
-pub use ops::conv::Conv;
+pub use ops::conv::{Algorithm, Conv};
 pub use ops::epilogue::{Activation, Fused, Precision};
 pub use ops::explain::{Bound, Explanation, KernelLaunch};
+pub use ops::filter::{Border, Filter};
 pub use ops::matmul::{DotDim, Matmul, ProductDim};
 pub use ops::reduce::{Reduce, reduction};
 pub use ops::sliding::{ExplicitPadding, Padding, PerAxis};

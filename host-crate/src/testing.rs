@@ -1,6 +1,8 @@
 //! Hooks for warpfold's own tests and benchmarks. They are not part of the stable interface.
 
+use crate::plan::gemm::{KernelEntry, kernels};
 use crate::{Device, DeviceOptions};
+use warpfold_kernels::catalog::{GROUPED, GROUPED_SM80, TILED};
 
 pub use crate::plan::Preference;
 
@@ -9,9 +11,19 @@ pub fn catalog() -> Vec<&'static str> {
     warpfold_kernels::catalog::entry_points().map(|point| point.name).collect()
 }
 
-/// The names of the kernels that [`Preference`] can choose among.
+/// The names of the kernels that [`Preference`] can choose among for a product.
 pub fn product_kernels() -> Vec<&'static str> {
-    crate::plan::gemm::kernels().map(|kernel| kernel.point.name).collect()
+    kernels()
+        .filter(|kernel| !matches!(kernel.entry, KernelEntry::Implicit(_)))
+        .map(|kernel| kernel.point.name)
+        .collect()
+}
+
+/// The names of the kernels that can do a convolution with no im2col matrix.
+pub fn convolution_kernels() -> Vec<&'static str> {
+    let implicit = kernels().filter(|kernel| !matches!(kernel.entry, KernelEntry::Plain(_)));
+    let direct = TILED.iter().map(|entry| &entry.point).chain(GROUPED.iter().chain(GROUPED_SM80).map(|entry| &entry.point));
+    implicit.map(|kernel| kernel.point).chain(direct).map(|point| point.name).collect()
 }
 
 /// The kernels that `device` has queued or recorded since the last call, in order. The first call starts the log.
@@ -19,7 +31,7 @@ pub fn take_launches(device: &Device) -> Vec<&'static str> {
     device.queue().launch_log.replace(Vec::new()).unwrap_or_default()
 }
 
-/// The cycles that the cost model expected of the last operation's products.
+/// The cycles that the cost model expected of the last product or convolution.
 pub fn last_estimate(device: &Device) -> f64 {
     device.queue().last_estimate
 }

@@ -7,7 +7,11 @@
 #![cfg_attr(target_os = "cuda", allow(unused_imports))]
 
 use crate::conv::col2im::{Col2im, Col2imParams};
+use crate::conv::direct::grouped::{Grouped, GroupedParams, GroupedTraits};
+use crate::conv::direct::tiled::{Tiled, TiledParams, TiledTraits};
 use crate::conv::im2col::{Im2col, Im2colParams};
+use crate::conv::implicit::{Implicit, ImplicitParams};
+use crate::conv::pool::{Pool, PoolParams, PoolTraits, Unpool};
 use crate::copy::{Cast, CopyParams, Duplicate, Fill, FillParams, Transpose, TransposeParams};
 use crate::element::{Bf16, Kind, Wide, F16};
 use crate::gemm::finish::{Finish, FinishParams};
@@ -93,6 +97,62 @@ catalog! {
         col2im_f16 (256, 4) = Col2im<F16>;
         col2im_bf16 (256, 4) = Col2im<Bf16>;
     }
+    POOL: PoolParams, PoolTraits, "window", Sm52 {
+        pool_f32_1 (256, 2) = Pool<f32, 1>;
+        pool_f32_4 (256, 2) = Pool<f32, 4>;
+        pool_f64_1 (256, 2) = Pool<f64, 1>;
+        pool_f64_4 (256, 2) = Pool<f64, 4>;
+        pool_f16_1 (256, 2) = Pool<F16, 1>;
+        pool_f16_4 (256, 2) = Pool<F16, 4>;
+        pool_bf16_1 (256, 2) = Pool<Bf16, 1>;
+        pool_bf16_4 (256, 2) = Pool<Bf16, 4>;
+        unpool_f32_1 (256, 2) = Unpool<f32, 1>;
+        unpool_f32_4 (256, 2) = Unpool<f32, 4>;
+        unpool_f64_1 (256, 2) = Unpool<f64, 1>;
+        unpool_f64_4 (256, 1) = Unpool<f64, 4>;
+        unpool_f16_1 (256, 2) = Unpool<F16, 1>;
+        unpool_f16_4 (256, 2) = Unpool<F16, 4>;
+        unpool_bf16_1 (256, 2) = Unpool<Bf16, 1>;
+        unpool_bf16_4 (256, 2) = Unpool<Bf16, 4>;
+    }
+    TILED: TiledParams, TiledTraits, "direct", Sm52 {
+        tiled_f32_rows (128, 4) = Tiled<f32, 20, 3, false, 9>;
+        tiled_f32_3_filters (128, 4) = Tiled<f32, 12, 3, true, 6>;
+        tiled_f32_6_filters (128, 2) = Tiled<f32, 20, 6, true, 4>;
+        tiled_f64_rows (128, 3) = Tiled<f64, 12, 3, false, 4>;
+        tiled_f16_rows (128, 4) = Tiled<F16, 20, 3, false, 9>;
+        tiled_bf16_rows (128, 4) = Tiled<Bf16, 20, 3, false, 9>;
+    }
+    GROUPED: GroupedParams, GroupedTraits, "direct", Sm52 {
+        grouped_f32 (256, 2) = Grouped<f32, 8, 256>;
+        grouped_f64 (256, 1) = Grouped<f64, 4, 256>;
+        grouped_f16 (320, 2) = Grouped<F16, 8, 320>;
+        grouped_bf16 (320, 2) = Grouped<Bf16, 8, 320>;
+    }
+    // Older cards have no instruction that rounds to bf16.
+    GROUPED_SM80: GroupedParams, GroupedTraits, "direct_sm80", Sm80 {
+        grouped_bf16_sm80 (320, 2) = Grouped<Bf16, 8, 320>;
+    }
+    IMPLICIT_FMA: ImplicitParams, GemmTraits, "implicit_fma", Sm52 {
+        fma_f32_128x128_implicit (256, 1) = Implicit<Fma<f32, 2, 2, 4, 2, 8, 1>>;
+        fma_f32_128x64_implicit (128, 2) = Implicit<Fma<f32, 2, 2, 4, 1, 8, 1>>;
+        fma_f32_32x64_implicit (128, 4) = Implicit<Fma<f32, 1, 1, 2, 2, 8, 1>>;
+        fma_f64_64x64_implicit (128, 2) = Implicit<Fma<f64, 2, 1, 2, 2, 8, 1>>;
+        fma_f16_64x64_implicit (128, 3) = Implicit<Fma<F16, 2, 1, 2, 2, 8, 1>>;
+        fma_bf16_64x64_implicit (128, 3) = Implicit<Fma<Bf16, 2, 1, 2, 2, 8, 1>>;
+    }
+    IMPLICIT_MMA: ImplicitParams, GemmTraits, "implicit_mma", Sm80 {
+        mma_f16_128x128_implicit (256, 1) = Implicit<Mma<F16, 64, 4, 2, 4, 3>>;
+        mma_f16_64x64_implicit (128, 3) = Implicit<Mma<F16, 32, 2, 2, 2, 3>>;
+        mma_bf16_128x128_implicit (256, 1) = Implicit<Mma<Bf16, 64, 4, 2, 4, 3>>;
+        mma_bf16_64x64_implicit (128, 3) = Implicit<Mma<Bf16, 32, 2, 2, 2, 3>>;
+        mma_tf32_128x128_implicit (256, 1) = Implicit<Mma<Tf32, 64, 4, 2, 4, 3>>;
+        mma_tf32_64x64_implicit (128, 3) = Implicit<Mma<Tf32, 32, 2, 2, 2, 3>>;
+        mma_f64_64x64_implicit (128, 2) = Implicit<Mma<f64, 32, 2, 2, 2, 3>>;
+    }
+    IMPLICIT_HOPPER_F64: ImplicitParams, GemmTraits, "hopper_f64", Sm90 {
+        hopper_f64_64x64_implicit (128, 2) = Implicit<Mma<f64, 32, 2, 2, 2, 4>>;
+    }
     FINISH: FinishParams, Kind, "gemv", Sm52 {
         finish_f32 (256, 2) = Finish<f32>;
         finish_f64 (256, 2) = Finish<f64>;
@@ -160,23 +220,31 @@ catalog! {
         hopper_f64_32x64 (128, 4) = Mma<f64, 16, 1, 2, 2, 4>;
     }
     HOPPER: HopperParams, GemmTraits, "hopper", Sm90 {
-        hopper_f16_128x256_pair (384, 1) = Hopper<F16, 2, 128, 4, 2, 2>;
-        hopper_f16_128x256 (384, 1) = Hopper<F16, 2, 128, 4, 2, 1>;
-        hopper_f16_128x128 (288, 1) = Hopper<F16, 2, 64, 6, 2, 1>;
-        hopper_f16_64x128 (160, 2) = Hopper<F16, 1, 64, 4, 2, 1>;
-        hopper_f16_64x64 (160, 2) = Hopper<F16, 1, 32, 6, 2, 1>;
-        hopper_bf16_128x256_pair (384, 1) = Hopper<Bf16, 2, 128, 4, 2, 2>;
-        hopper_bf16_128x256 (384, 1) = Hopper<Bf16, 2, 128, 4, 2, 1>;
-        hopper_bf16_128x128 (288, 1) = Hopper<Bf16, 2, 64, 6, 2, 1>;
-        hopper_bf16_64x128 (160, 2) = Hopper<Bf16, 1, 64, 4, 2, 1>;
-        hopper_bf16_64x64 (160, 2) = Hopper<Bf16, 1, 32, 6, 2, 1>;
-        hopper_tf32_128x256_pair (384, 1) = Hopper<Tf32, 2, 128, 4, 2, 2>;
-        hopper_tf32_128x256 (384, 1) = Hopper<Tf32, 2, 128, 4, 2, 1>;
-        hopper_tf32_128x128 (288, 1) = Hopper<Tf32, 2, 64, 6, 2, 1>;
-        hopper_tf32_64x128 (160, 2) = Hopper<Tf32, 1, 64, 4, 2, 1>;
-        hopper_tf32_64x64 (160, 2) = Hopper<Tf32, 1, 32, 6, 2, 1>;
-        hopper_f32_128x128_pair (384, 1) = Hopper<SplitF32, 2, 64, 4, 2, 2>;
-        hopper_f32_128x128 (384, 1) = Hopper<SplitF32, 2, 64, 4, 2, 1>;
+        hopper_f16_128x256_pair (384, 1) = Hopper<F16, 2, 1, 128, 4, 2, 2>;
+        hopper_f16_128x256 (384, 1) = Hopper<F16, 2, 1, 128, 4, 2, 1>;
+        hopper_f16_256x128 (384, 1) = Hopper<F16, 2, 2, 128, 4, 2, 1>;
+        hopper_f16_256x64 (288, 1) = Hopper<F16, 2, 2, 64, 4, 2, 1>;
+        hopper_f16_128x128 (288, 1) = Hopper<F16, 2, 1, 64, 6, 2, 1>;
+        hopper_f16_64x128 (160, 2) = Hopper<F16, 1, 1, 64, 4, 2, 1>;
+        hopper_f16_64x64 (160, 2) = Hopper<F16, 1, 1, 32, 6, 2, 1>;
+        hopper_bf16_128x256_pair (384, 1) = Hopper<Bf16, 2, 1, 128, 4, 2, 2>;
+        hopper_bf16_128x256 (384, 1) = Hopper<Bf16, 2, 1, 128, 4, 2, 1>;
+        hopper_bf16_256x128 (384, 1) = Hopper<Bf16, 2, 2, 128, 4, 2, 1>;
+        hopper_bf16_256x64 (288, 1) = Hopper<Bf16, 2, 2, 64, 4, 2, 1>;
+        hopper_bf16_128x128 (288, 1) = Hopper<Bf16, 2, 1, 64, 6, 2, 1>;
+        hopper_bf16_64x128 (160, 2) = Hopper<Bf16, 1, 1, 64, 4, 2, 1>;
+        hopper_bf16_64x64 (160, 2) = Hopper<Bf16, 1, 1, 32, 6, 2, 1>;
+        hopper_tf32_128x256_pair (384, 1) = Hopper<Tf32, 2, 1, 128, 4, 2, 2>;
+        hopper_tf32_128x256 (384, 1) = Hopper<Tf32, 2, 1, 128, 4, 2, 1>;
+        hopper_tf32_256x128 (384, 1) = Hopper<Tf32, 2, 2, 128, 4, 2, 1>;
+        hopper_tf32_256x64 (288, 1) = Hopper<Tf32, 2, 2, 64, 4, 2, 1>;
+        hopper_tf32_128x128 (288, 1) = Hopper<Tf32, 2, 1, 64, 6, 2, 1>;
+        hopper_tf32_64x128 (160, 2) = Hopper<Tf32, 1, 1, 64, 4, 2, 1>;
+        hopper_tf32_64x64 (160, 2) = Hopper<Tf32, 1, 1, 32, 6, 2, 1>;
+        hopper_f32_128x128_pair (384, 1) = Hopper<SplitF32, 2, 1, 64, 4, 2, 2>;
+        hopper_f32_128x128 (384, 1) = Hopper<SplitF32, 2, 1, 64, 4, 2, 1>;
+        hopper_f32_128x64 (288, 1) = Hopper<SplitF32, 2, 1, 32, 5, 2, 1>;
+        hopper_f32_64x128 (160, 2) = Hopper<SplitF32, 1, 1, 64, 2, 2, 1>;
     }
     REDUCE: ReduceParams, ReduceTraits, "reduce", Sm52 {
         sum_f32_long (256, 4) = Long<Sum<f32>>;

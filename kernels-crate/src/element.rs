@@ -134,7 +134,7 @@ pub trait Real: Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     /// A power of two that brings the squares of the largest and smallest values back into range.
     const RESCALE: Self;
 
-    fn from_count(count: u32) -> Self;
+    fn from_count(count: impl Into<u64>) -> Self;
     /// `self * b + c`, rounded once.
     fn fma(self, b: Self, c: Self) -> Self;
     fn sqrt(self) -> Self;
@@ -178,8 +178,8 @@ macro_rules! real {
             forward! { $($functions)* }
 
             #[inline(always)]
-            fn from_count(count: u32) -> Self {
-                count as $ty
+            fn from_count(count: impl Into<u64>) -> Self {
+                count.into() as $ty
             }
         }
     };

@@ -3,7 +3,7 @@
 use crate::hw::math;
 
 macro_rules! divisor {
-    ($(#[$doc:meta])* $name:ident, $int:ident, $double:ty, $mul_high:path) => {
+    ($(#[$doc:meta])* $name:ident, $int:ident, $double:ty, $scale:path) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         #[repr(C)]
@@ -30,8 +30,13 @@ macro_rules! divisor {
             /// The quotient and the remainder.
             #[inline(always)]
             pub fn divide(&self, n: $int) -> ($int, $int) {
-                let quotient = ($mul_high(n, self.multiplier) + n) >> self.shift;
+                let quotient = $scale(n, self.multiplier, self.shift);
                 (quotient, n - quotient * self.value)
+            }
+
+            #[inline(always)]
+            pub fn divide_up(&self, n: $int) -> $int {
+                self.divide(n + self.value - 1).0
             }
         }
     };
@@ -39,12 +44,45 @@ macro_rules! divisor {
 
 divisor!(
     /// Divides numbers below 2^31 by multiplying.
-    Divisor32, u32, u64, math::mul_high_u32
+    Divisor32, u32, u64, math::scale_u32
 );
 divisor!(
     /// Divides numbers below 2^63 by multiplying.
-    Divisor64, u64, u128, math::mul_high_u64
+    Divisor64, u64, u128, math::scale_u64
 );
+
+/// Numbers the elements of a box below 2^31, with its first axis fastest. It has these `N` axes and one more.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Radix<const N: usize>([Divisor32; N]);
+
+impl<const N: usize> Default for Radix<N> {
+    fn default() -> Self {
+        Self::new([1; N])
+    }
+}
+
+impl<const N: usize> Radix<N> {
+    /// For the host. No extent may be 0.
+    pub fn new(extents: [u32; N]) -> Self {
+        Self(extents.map(Divisor32::new))
+    }
+
+    #[inline(always)]
+    pub fn divisor(&self, axis: usize) -> &Divisor32 {
+        &self.0[axis]
+    }
+
+    /// An element's place along the `N` axes, and along the last.
+    #[inline(always)]
+    pub fn digits(&self, mut index: u32) -> ([u32; N], u32) {
+        let mut digits = [0; N];
+        for axis in 0..N {
+            (index, digits[axis]) = self.0[axis].divide(index);
+        }
+        (digits, index)
+    }
+}
 
 /// The most axes in a [`Layout`].
 pub const MAX_AXES: usize = 6;

@@ -63,7 +63,15 @@ impl<T: Bits> Global<T> {
     /// [`Self::load`] if `wanted`, else zero.
     #[inline(always)]
     pub unsafe fn load_if(self, wanted: bool) -> T {
-        T::unpack(&hw::load_global_if(wanted, self.0, T::BYTES), 0)
+        self.load_or(wanted, T::zeroed())
+    }
+
+    /// [`Self::load`] if `wanted`, else `other`.
+    #[inline(always)]
+    pub unsafe fn load_or(self, wanted: bool, other: T) -> T {
+        let mut words = [0; 4];
+        other.pack(&mut words, 0);
+        T::unpack(&hw::load_global_or(wanted, self.0, T::BYTES, words), 0)
     }
 
     #[inline(always)]
@@ -81,7 +89,7 @@ impl<T: Bits> Global<T> {
         gather(
             values,
             #[inline(always)]
-            |at, bytes| hw::load_global_if(wanted, self.0.wrapping_add(at as u64), bytes),
+            |at, bytes| hw::load_global_or(wanted, self.0.wrapping_add(at as u64), bytes, [0; 4]),
         );
     }
 
@@ -130,6 +138,11 @@ impl<T: Bits> Shared<T> {
     #[inline(always)]
     pub fn at(self, elements: u32) -> Self {
         Self(self.0 + elements * T::BYTES as u32, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn before(self, elements: u32) -> Self {
+        Self(self.0 - elements * T::BYTES as u32, PhantomData)
     }
 
     #[inline(always)]

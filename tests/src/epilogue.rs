@@ -140,10 +140,13 @@ pub fn activate(activation: Activation, x: f64) -> f64 {
     }
 }
 
-/// Calls `run_into` on a `Matmul` or a `Conv`, with an [`Epilogue`]'s options and [`Outputs`].
+/// Calls `run_into`, or the method named, on a `Matmul` or a `Conv`, with an [`Epilogue`]'s options and [`Outputs`].
 #[macro_export]
 macro_rules! run_fused {
-    ($operation:expr, $epilogue:expr, $a:expr, $b:expr, $outputs:expr) => {{
+    ($operation:expr, $epilogue:expr, $a:expr, $b:expr, $outputs:expr) => {
+        $crate::run_fused!($operation, $epilogue, $a, $b, $outputs, run_into)
+    };
+    ($operation:expr, $epilogue:expr, $a:expr, $b:expr, $outputs:expr, $call:ident) => {{
         let (e, outputs) = (&$epilogue, &mut $outputs);
         let operation =
             $operation.alpha(e.alpha).beta(e.beta).activation(e.activation).precision(e.precision);
@@ -152,10 +155,10 @@ macro_rules! run_fused {
             outputs.bias.as_ref().map(|bias| bias.view()),
             outputs.residual.as_ref().map(|residual| residual.view()),
         ) {
-            (None, None) => operation.run_into($a, $b, out),
-            (Some(bias), None) => operation.bias(&bias).run_into($a, $b, out),
-            (None, Some(residual)) => operation.residual(&residual).run_into($a, $b, out),
-            (Some(bias), Some(residual)) => operation.bias(&bias).residual(&residual).run_into($a, $b, out),
+            (None, None) => operation.$call($a, $b, out),
+            (Some(bias), None) => operation.bias(&bias).$call($a, $b, out),
+            (None, Some(residual)) => operation.residual(&residual).$call($a, $b, out),
+            (Some(bias), Some(residual)) => operation.bias(&bias).residual(&residual).$call($a, $b, out),
         }
     }};
 }

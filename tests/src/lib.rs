@@ -6,6 +6,7 @@
 pub mod check;
 pub mod devices;
 pub mod epilogue;
+pub mod geometry;
 pub mod placement;
 pub mod reference;
 pub mod scalar;

@@ -26,6 +26,8 @@ pub struct Placement {
     pub aligned: bool,
     /// For an input: repeats the first position along this axis, counted modulo the axes, with stride 0.
     pub broadcast: Option<usize>,
+    /// Stores the second axis fastest, whatever the ranks.
+    pub channels_last: bool,
 }
 
 impl Placement {
@@ -37,12 +39,16 @@ impl Placement {
         }
     }
 
+    pub fn channels_last() -> Self {
+        Self { channels_last: true, ..Self::default() }
+    }
+
     pub fn any() -> impl Strategy<Value = Self> {
         let step = prop::sample::select(&[1, 1, 1, 1, -1, 2, -3][..]);
         let axis = (0..3u8, step, 0..4usize, 0..2usize)
             .prop_map(|(rank, step, before, after)| AxisPlacement { rank, step, before, after });
         let awkward = (prop::collection::vec(axis, 1..4), prop::option::weighted(0.15, 0..6usize))
-            .prop_map(|(axes, broadcast)| Self { axes, aligned: false, broadcast });
+            .prop_map(|(axes, broadcast)| Self { axes, broadcast, ..Self::default() });
         let permuted = (prop::collection::vec(0..3u8, 5), any::<bool>())
             .prop_map(|(ranks, aligned)| Self { aligned, ..Self::ordered(&ranks) });
         prop_oneof![1 => Just(Self::default()), 1 => Just(Self { aligned: true, ..Self::default() }), 2 => permuted, 2 => awkward]
@@ -70,7 +76,7 @@ impl Placement {
         let rank = values.ndim();
         let axis = |i: usize| (self.axes.len() + i).checked_sub(rank).map_or(PLAIN_AXIS, |at| self.axes[at]);
         let mut order: Vec<usize> = (0..rank).collect();
-        order.sort_by_key(|&i| axis(i).rank);
+        order.sort_by_key(|&i| (self.channels_last && i == 1, axis(i).rank));
         let (mut shape, mut window) = (Vec::new(), Vec::new());
         for (i, &len) in values.shape().iter().enumerate() {
             let AxisPlacement { step, before, after, .. } = axis(i);

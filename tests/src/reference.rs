@@ -1,6 +1,7 @@
-//! The operations in plain `ndarray` and `f64`. `suite/fixtures.rs` checks these against PyTorch.
+//! The operations in plain `ndarray` and `f64`. `suite/fixtures.rs` checks these against PyTorch and SciPy.
 
 use ndarray::{Array3, ArrayD, ArrayViewD, Axis, Dimension, Ix2, Slice, indices};
+use warpfold::Border;
 
 /// `[batch.., m, k]` by `[batch.., k, n]`, broadcasting the batch axes.
 pub fn matmul(a: ArrayViewD<f64>, b: ArrayViewD<f64>) -> ArrayD<f64> {
@@ -93,18 +94,133 @@ pub fn col2im(columns: &ArrayD<f64>, slides: &[Slide]) -> ArrayD<f64> {
     planes.into_shape_with_order(shape([images, channels], slides, |slide| slide.input)).unwrap()
 }
 
+/// A group's part of an axis.
+fn group(array: &ArrayD<f64>, axis: usize, index: usize, groups: usize) -> ArrayD<f64> {
+    array.axis_chunks_iter(Axis(axis), array.shape()[axis] / groups).nth(index).unwrap().to_owned()
+}
+
+/// Keeps the first `kept` axes, and joins the rest. One kept axis gains a batch axis in front.
+fn flat(array: &ArrayD<f64>, kept: usize) -> ArrayD<f64> {
+    let (leading, rest) = array.shape().split_at(kept);
+    array.to_shape([&[1][kept - 1..], leading, &[rest.iter().product()]].concat()).unwrap().into_owned()
+}
+
+fn transposed(mut matrices: ArrayD<f64>) -> ArrayD<f64> {
+    matrices.swap_axes(1, 2);
+    matrices
+}
+
+/// Joins what `each` group gives along an axis, under a new shape.
+fn by_group(
+    groups: usize,
+    axis: usize,
+    shape: Vec<usize>,
+    each: impl Fn(usize) -> ArrayD<f64>,
+) -> ArrayD<f64> {
+    let parts: Vec<_> = (0..groups).map(each).collect();
+    let all =
+        ndarray::concatenate(Axis(axis), &parts.iter().map(|part| part.view()).collect::<Vec<_>>()).unwrap();
+    all.to_shape(shape).unwrap().into_owned()
+}
+
 pub fn conv(x: &ArrayD<f64>, filters: &ArrayD<f64>, slides: &[Slide], groups: usize) -> ArrayD<f64> {
-    let (images, count) = (x.shape()[0], filters.shape()[0]);
-    let (channels, per_group) = (x.shape()[1] / groups, count / groups);
-    let mut out = ArrayD::zeros(vec![images, count, volume(slides, Slide::outputs)]);
-    for group in 0..groups {
-        let part = |len: usize| Slice::from(group * len..(group + 1) * len);
-        let columns = im2col(&x.slice_axis(Axis(1), part(channels)).to_owned(), slides);
-        let rows = filters.slice_axis(Axis(0), part(per_group));
-        let rows = rows.to_shape(vec![1, per_group, columns.shape()[1]]).unwrap();
-        out.slice_axis_mut(Axis(1), part(per_group)).assign(&matmul(rows.view(), columns.view()));
+    by_group(groups, 1, shape([x.shape()[0], filters.shape()[0]], slides, Slide::outputs), |g| {
+        matmul(flat(&group(filters, 0, g, groups), 1).view(), im2col(&group(x, 1, g, groups), slides).view())
+    })
+}
+
+pub fn input_grad(dy: &ArrayD<f64>, filters: &ArrayD<f64>, slides: &[Slide], groups: usize) -> ArrayD<f64> {
+    by_group(
+        groups,
+        1,
+        shape([dy.shape()[0], groups * filters.shape()[1]], slides, |slide| slide.input),
+        |g| {
+            let rows = transposed(flat(&group(filters, 0, g, groups), 1));
+            col2im(&matmul(rows.view(), flat(&group(dy, 1, g, groups), 2).view()), slides)
+        },
+    )
+}
+
+pub fn weight_grad(x: &ArrayD<f64>, dy: &ArrayD<f64>, slides: &[Slide], groups: usize) -> ArrayD<f64> {
+    by_group(groups, 0, shape([dy.shape()[1], x.shape()[1] / groups], slides, |slide| slide.window), |g| {
+        let rows = transposed(im2col(&group(x, 1, g, groups), slides));
+        matmul(flat(&group(dy, 1, g, groups), 2).view(), rows.view()).sum_axis(Axis(0))
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pooling {
+    Max,
+    PaddedMean,
+    Mean,
+}
+
+/// The im2col matrix as `[plane, tap, position]`.
+fn windows(x: &ArrayD<f64>, slides: &[Slide]) -> Array3<f64> {
+    let lens =
+        (x.shape()[0] * x.shape()[1], volume(slides, |slide| slide.window), volume(slides, Slide::outputs));
+    im2col(x, slides).into_shape_with_order(lens).unwrap()
+}
+
+/// What each tap of each window of `x` counts for in its result, unless a window has no cell to count.
+pub fn pool_weights(x: &ArrayD<f64>, slides: &[Slide], pooling: Pooling) -> Option<Array3<f64>> {
+    let (values, mut weights) = (windows(x, slides), windows(&ArrayD::ones(x.shape()), slides));
+    for (values, mut weights) in values.lanes(Axis(1)).into_iter().zip(weights.lanes_mut(Axis(1))) {
+        let inside: Vec<usize> = (0..values.len()).filter(|&tap| weights[tap] == 1.0).collect();
+        let first_largest =
+            inside.iter().copied().reduce(|best, tap| if values[tap] > values[best] { tap } else { best });
+        match pooling {
+            Pooling::PaddedMean => weights /= values.len() as f64,
+            Pooling::Mean => weights /= first_largest.map(|_| inside.len() as f64)?,
+            Pooling::Max => {
+                weights.fill(0.0);
+                weights[first_largest?] = 1.0;
+            }
+        }
     }
-    out.into_shape_with_order(shape([images, count], slides, Slide::outputs)).unwrap()
+    Some(weights)
+}
+
+pub fn pool(x: &ArrayD<f64>, weights: &Array3<f64>, slides: &[Slide]) -> ArrayD<f64> {
+    let sums = (windows(x, slides) * weights).sum_axis(Axis(1));
+    sums.into_shape_with_order(shape([x.shape()[0], x.shape()[1]], slides, Slide::outputs)).unwrap()
+}
+
+pub fn pool_grad(dy: &ArrayD<f64>, weights: &Array3<f64>, slides: &[Slide]) -> ArrayD<f64> {
+    let (planes, taps, positions) = weights.dim();
+    let shares = weights * &dy.to_shape((planes, 1, positions)).unwrap();
+    col2im(
+        &shares.into_shape_with_order(vec![dy.shape()[0], dy.shape()[1] * taps, positions]).unwrap(),
+        slides,
+    )
+}
+
+/// SciPy's `ndimage.convolve` if it `flips`, and otherwise its `ndimage.correlate`.
+pub fn filter(image: &ArrayD<f64>, kernel: &ArrayD<f64>, border: Border, flips: bool) -> ArrayD<f64> {
+    let source = |mut cell: isize, len: isize| {
+        while !(0..len).contains(&cell) {
+            let edge = cell.clamp(0, len - 1);
+            cell = match border {
+                Border::Constant(_) => return None,
+                Border::Reflect => 2 * edge - cell + (cell - edge).signum(),
+                Border::Mirror if len > 1 => 2 * edge - cell,
+                Border::Wrap => cell.rem_euclid(len),
+                _ => edge,
+            };
+        }
+        Some(cell as usize)
+    };
+    let constant = if let Border::Constant(value) = border { value } else { f64::NAN };
+    ArrayD::from_shape_fn(image.shape(), |at| {
+        let terms = kernel.indexed_iter().map(|(tap, weight)| {
+            let [y, x] = [0, 1].map(|axis| {
+                let reach = tap[axis] as isize - kernel.shape()[axis] as isize / 2;
+                source(at[axis] as isize + if flips { -reach } else { reach }, image.shape()[axis] as isize)
+            });
+            weight * y.zip(x).map_or(constant, |(y, x)| image[[y, x]])
+        });
+        terms.sum()
+    })
 }
 
 /// Neumaier's compensated sum. A plain one would be less accurate than the `f64` results that it judges.

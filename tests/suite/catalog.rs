@@ -1,24 +1,26 @@
 //! Proves that the tests reach every kernel: runs a checked case for each, and compares the log with the catalog.
 
 use crate::arrays::EVERY_TYPE;
-use crate::conv::{Geometry, check_window};
+use crate::conv::{Layer, Pass};
 use crate::matmul::Product;
 use crate::reduce::Reduction;
+use crate::window::{check_pooling, check_window};
 use std::collections::BTreeSet;
 use warpfold::testing::{self, Preference};
-use warpfold::{Architecture, Precision};
+use warpfold::{Activation, Architecture, Precision};
 use warpfold_tests::devices::Setup;
 use warpfold_tests::epilogue::Epilogue;
+use warpfold_tests::geometry::Geometry;
 use warpfold_tests::placement::Placement;
 use warpfold_tests::reference::Slide;
 use warpfold_tests::scalar::{FLOAT_TYPES, FloatType};
 use warpfold_tests::with_float;
 
-/// The product with the element type, precision, architecture and shape that a kernel's name calls for.
-pub fn suited_to(kernel: &str, mut product: Product) -> Product {
+/// The element type, precision and architecture that a kernel's name calls for.
+pub fn needs_of(kernel: &str) -> (FloatType, Precision, Architecture) {
     let mut words = kernel.split('_');
     let (pipeline, element) = (words.next().unwrap(), words.next().unwrap());
-    (product.element, product.epilogue.precision) = match element {
+    let (element, precision) = match element {
         "f32" => (FloatType::F32, Precision::Full),
         "tf32" => (FloatType::F32, Precision::Tf32),
         "f64" => (FloatType::F64, Precision::Full),
@@ -26,19 +28,26 @@ pub fn suited_to(kernel: &str, mut product: Product) -> Product {
         "bf16" => (FloatType::Bf16, Precision::Full),
         _ => panic!("{kernel} has no known element type"),
     };
-    product.setup.architecture = match pipeline {
+    let architecture = match pipeline {
         "hopper" => Architecture::Sm90,
         "mma" => Architecture::Sm80,
+        _ if kernel.ends_with("sm80") => Architecture::Sm80,
         _ => Architecture::Sm52,
     };
-    if ["dots", "axpy"].contains(&pipeline) {
+    (element, precision, architecture)
+}
+
+/// The product with those, and with a shape that the kernel takes.
+pub fn suited_to(kernel: &str, mut product: Product) -> Product {
+    (product.element, product.epilogue.precision, product.setup.architecture) = needs_of(kernel);
+    if kernel.starts_with("dots") || kernel.starts_with("axpy") {
         product.sizes = [1, product.sizes[1], 8 * product.sizes[2]];
     }
     product
 }
 
 /// The kernels that `checks` launches.
-fn launched(setup: Setup, checks: impl FnOnce()) -> Vec<&'static str> {
+pub fn launched(setup: Setup, checks: impl FnOnce()) -> Vec<&'static str> {
     testing::take_launches(&setup.device());
     checks();
     testing::take_launches(&setup.device())
@@ -66,6 +75,32 @@ fn product_kernels(reverse: bool) -> Vec<&'static str> {
     reached
 }
 
+fn convolution_kernels(reverse: bool) -> Vec<&'static str> {
+    let (mut reached, (first, last)) = (Vec::new(), (Placement::default(), Placement::channels_last()));
+    let layer_epilogue = Epilogue { beta: 0.0, activation: Activation::Relu, ..Epilogue::full() };
+    for kernel in testing::convolution_kernels() {
+        let is_grouped = kernel.starts_with("grouped");
+        // Several tiles and stages, in place and packed, with the channels along k and across it, folded and not.
+        let variants = if reverse {
+            [(Pass::Forward, &first, [2, 1, 3, 72], 1), (Pass::WeightGradient, &last, [2, 1, 64, 24], 2)]
+        } else {
+            [(Pass::Forward, &last, [2, 1, 64, 24], 1), (Pass::WeightGradient, &first, [3, 1, 3, 20], 1)]
+        };
+        for (pass, order, counts, splits) in variants {
+            let (order, counts) = if is_grouped { (&last, [2, 12, 1, 1]) } else { (order, counts) };
+            let setup = Setup { reverse, ..Setup::new(Architecture::Sm52) };
+            let layer = Layer::new(counts, Geometry::square(12, 3, 1, 1), setup);
+            let mut layer =
+                Layer { pass, epilogue: layer_epilogue.clone(), ..layer }.placed(order).suited_to(kernel);
+            layer.setup.preference.splits = Some(splits);
+            let kernels = launched(layer.setup, || layer.check());
+            assert!(kernels.contains(&kernel), "{kernel} was not used for {layer:?}");
+            reached.extend(kernels);
+        }
+    }
+    reached
+}
+
 fn packing_kernels(reverse: bool) -> Vec<&'static str> {
     let packed = ["mma_f16_64x64", "mma_tf32_64x64", "mma_f64_32x64"].map(|kernel| {
         let setup = Setup { reverse, ..Setup::new(Architecture::Sm80) };
@@ -85,10 +120,11 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
         }
         let slide = Slide { input: 15, window: 3, stride: 2, dilation: 1, padding: (1, 2) };
         for element in FLOAT_TYPES {
-            with_float!(
-                element,
-                check_window(&Geometry::explicit(vec![slide; 2]), [2, 5], &Default::default(), setup)
-            );
+            let geometry = Geometry::explicit(vec![slide; 2]);
+            with_float!(element, check_window(&geometry, [2, 5], &Default::default(), setup));
+            for at in [Placement::default(), Placement::channels_last()] {
+                with_float!(element, check_pooling(&geometry, [2, 8], &[at.clone(), at], setup));
+            }
         }
         for element in FLOAT_TYPES.map(Some).into_iter().chain([None]) {
             for axes in [[(1100, false), (7, true)], [(2, false), (20_600, true)], [(900, true), (20, false)]]
@@ -100,11 +136,15 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
 }
 
 fn assert_all_reached(reverse: bool) {
-    let reached: BTreeSet<&str> =
-        [product_kernels(reverse), packing_kernels(reverse), other_kernels(reverse)]
-            .into_iter()
-            .flatten()
-            .collect();
+    let reached: BTreeSet<&str> = [
+        product_kernels(reverse),
+        convolution_kernels(reverse),
+        packing_kernels(reverse),
+        other_kernels(reverse),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let missed: Vec<&str> =
         testing::catalog().into_iter().filter(|kernel| !reached.contains(kernel)).collect();
     assert!(missed.is_empty(), "no checked case reaches {missed:?}");

@@ -1,239 +1,301 @@
-//! Convolution, im2col and col2im against the references.
+//! Convolution, its gradients and its transpose against the references, by every algorithm.
 
-use ndarray::{Array4, Ix3};
+use ndarray::ArrayD;
 use proptest::prelude::*;
-use warpfold::{Architecture, Conv, Float, OutputOf, Padding, Window};
+use warpfold::testing::{self, Preference};
+use warpfold::{Activation, Algorithm, Architecture, Conv, Float, OutputOf, Precision};
 use warpfold_tests::check::Expected;
-use warpfold_tests::devices::{self, Setup};
+use warpfold_tests::devices::Setup;
 use warpfold_tests::epilogue::Epilogue;
+use warpfold_tests::geometry::Geometry;
 use warpfold_tests::placement::Placement;
 use warpfold_tests::reference::{self, Slide, shape};
 use warpfold_tests::scalar::{FLOAT_TYPES, FloatType, Scalar, normal};
-use warpfold_tests::{config, run_fused, with_float, with_output};
+use warpfold_tests::{config, run_fused, with_output};
 
-/// A window's movement, and the padding option that asks for it.
-#[derive(Clone, Debug)]
-pub struct Geometry {
-    pub slides: Vec<Slide>,
-    pub padding: Padding,
+pub const ALGORITHMS: [Algorithm; 4] =
+    [Algorithm::Auto, Algorithm::Implicit, Algorithm::Direct, Algorithm::Im2col];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pass {
+    Forward,
+    InputGradient,
+    WeightGradient,
+    Transposed,
 }
 
-impl Geometry {
-    pub fn explicit(slides: Vec<Slide>) -> Self {
-        Self {
-            padding: Padding::explicit(&slides.iter().map(|slide| slide.padding).collect::<Vec<_>>()),
-            slides,
-        }
-    }
-
-    fn any() -> impl Strategy<Value = Self> {
-        let slide = |longest: usize, widest: usize| {
-            (1..=longest, 1..=widest, 1..4usize, 1..4usize, (0..3usize, 0..3usize)).prop_map(
-                |(input, window, stride, dilation, padding)| Slide {
-                    input,
-                    window,
-                    stride,
-                    dilation,
-                    padding,
-                },
-            )
-        };
-        let axes = |count: usize, longest, widest| prop::collection::vec(slide(longest, widest), count);
-        let named = prop::option::weighted(
-            0.4,
-            prop::sample::select(&[Padding::Same, Padding::SameLower, Padding::Full][..]),
-        );
-        (prop_oneof![axes(1, 150, 9), axes(2, 14, 4), axes(3, 5, 3)], named).prop_map(
-            |(mut slides, named)| {
-                for slide in &mut slides {
-                    let same = ((slide.input.div_ceil(slide.stride) - 1) * slide.stride + slide.span())
-                        .saturating_sub(slide.input);
-                    slide.padding = match named {
-                        Some(Padding::Same) => (same / 2, same - same / 2),
-                        Some(Padding::SameLower) => (same - same / 2, same / 2),
-                        Some(_) => (slide.span() - 1, slide.span() - 1),
-                        None => (
-                            slide.padding.0,
-                            slide.padding.1.max(slide.span().saturating_sub(slide.input + slide.padding.0)),
-                        ),
-                    };
-                }
-                named.map_or(Self::explicit(slides.clone()), |padding| Self { slides, padding })
-            },
-        )
-    }
-
-    fn list(&self, value: impl Fn(&Slide) -> usize) -> Vec<usize> {
-        self.slides.iter().map(value).collect()
-    }
-
-    pub fn window(&self) -> Window {
-        let window = Window::new(&self.list(|slide| slide.window)).padding(self.padding);
-        window.stride(&self.list(|slide| slide.stride)).dilation(&self.list(|slide| slide.dilation))
-    }
-
-    pub fn conv(&self) -> Conv {
-        Conv::new()
-            .padding(self.padding)
-            .stride(&self.list(|slide| slide.stride))
-            .dilation(&self.list(|slide| slide.dilation))
-    }
-}
+pub const PASSES: [Pass; 4] = [Pass::Forward, Pass::InputGradient, Pass::WeightGradient, Pass::Transposed];
 
 #[derive(Clone, Debug)]
-struct Layer {
-    element: FloatType,
+pub struct Layer {
+    pub pass: Pass,
+    pub algorithm: Algorithm,
+    pub element: FloatType,
     /// Images, groups, and each group's channels and filters.
-    counts: [usize; 4],
-    geometry: Geometry,
-    operands: [Placement; 2],
-    epilogue: Epilogue,
-    setup: Setup,
+    pub counts: [usize; 4],
+    pub geometry: Geometry,
+    pub operands: [Placement; 2],
+    pub epilogue: Epilogue,
+    pub setup: Setup,
 }
 
 impl Layer {
-    fn any() -> impl Strategy<Value = Self> {
-        let (element, counts) = (prop::sample::select(&FLOAT_TYPES[..]), [1..3usize, 1..4, 1..10, 1..12]);
-        (
-            element,
+    pub fn new(counts: [usize; 4], geometry: Geometry, setup: Setup) -> Self {
+        let (algorithm, operands, epilogue) = Default::default();
+        Self {
+            pass: Pass::Forward,
+            algorithm,
+            element: FloatType::F32,
             counts,
-            Geometry::any(),
-            [Placement::any(), Placement::any()],
-            Epilogue::any(),
-            Setup::any(),
-        )
-            .prop_map(|(element, counts, geometry, operands, epilogue, setup)| Self {
-                element,
-                counts,
-                geometry,
-                operands,
-                epilogue,
-                setup,
-            })
+            geometry,
+            operands,
+            epilogue,
+            setup,
+        }
     }
 
-    fn check(&self) {
+    /// Puts the operands, the output and any residual in one memory order.
+    pub fn placed(mut self, at: &Placement) -> Self {
+        (self.operands, self.epilogue.out) = ([at.clone(), at.clone()], at.clone());
+        self.epilogue.residual = self.epilogue.residual.map(|_| at.clone());
+        self
+    }
+
+    /// With the element type, precision, architecture and algorithm that a kernel's name calls for.
+    pub fn suited_to(mut self, kernel: &'static str) -> Self {
+        (self.element, self.epilogue.precision, self.setup.architecture) = crate::catalog::needs_of(kernel);
+        let is_direct = kernel.starts_with("tiled") || kernel.starts_with("grouped");
+        self.algorithm = if is_direct { Algorithm::Direct } else { Algorithm::Implicit };
+        self.setup.preference.kernel = Some(kernel);
+        self
+    }
+
+    /// Half the cases are channels-last throughout, as the vector loads need.
+    fn any(counts: impl Strategy<Value = [usize; 4]>) -> impl Strategy<Value = Self> {
+        let choices = (
+            prop::sample::select(&PASSES[..]),
+            prop::sample::select(&ALGORITHMS[..]),
+            prop::sample::select(&FLOAT_TYPES[..]),
+        );
+        let placements = ([Placement::any(), Placement::any()], any::<bool>());
+        (
+            choices,
+            counts,
+            Geometry::any(),
+            placements,
+            Epilogue::any(),
+            Setup::any(),
+            prop::option::of(1..5u32),
+        )
+            .prop_map(
+                |(
+                    (pass, algorithm, element),
+                    counts,
+                    geometry,
+                    (operands, is_last),
+                    epilogue,
+                    mut setup,
+                    splits,
+                )| {
+                    setup.preference = Preference { kernel: None, splits };
+                    let layer =
+                        Self { pass, algorithm, element, counts, geometry, operands, epilogue, setup };
+                    if is_last { layer.placed(&Placement::channels_last()) } else { layer }
+                },
+            )
+    }
+
+    pub fn check(&self) {
         with_output!(self.element, self.epilogue.wide, self.check_as());
     }
 
+    /// The shapes of the input, the filters and the result of the forward convolution.
+    pub fn shapes(&self) -> [Vec<usize>; 3] {
+        let ([images, groups, channels, filters], slides) = (self.counts, &self.geometry.slides);
+        [
+            shape([images, groups * channels], slides, |slide| slide.input),
+            shape([groups * filters, channels], slides, |slide| slide.window),
+            shape([images, groups * filters], slides, Slide::outputs),
+        ]
+    }
+
+    pub fn conv(&self) -> Conv {
+        self.geometry.conv().groups(self.counts[1]).algorithm(self.algorithm)
+    }
+
     fn check_as<T: Scalar + Float, U: Scalar + OutputOf<T>>(&self) {
-        let (device, slides) = (self.setup.device(), &self.geometry.slides);
-        let [images, groups, channels, filters] = self.counts;
-        let x = self.operands[0]
-            .input::<T>(&device, &normal(&shape([images, groups * channels], slides, |s| s.input), 10));
-        let w = self.operands[1]
-            .input::<T>(&device, &normal(&shape([groups * filters, channels], slides, |s| s.window), 11));
-        let magnitudes = reference::conv(&x.values.abs(), &w.values.abs(), slides, groups);
-        let values = reference::conv(&x.values, &w.values, slides, groups);
-        let mut sums =
-            Expected::sums(values, magnitudes.clone(), w.values.len() / (groups * filters), T::SUM_ROUNDING);
+        let (device, slides, groups, [x, w, y]) =
+            (self.setup.device(), &self.geometry.slides, self.counts[1], self.shapes());
+        type Reference = fn(&ArrayD<f64>, &ArrayD<f64>, &[Slide], usize) -> ArrayD<f64>;
+        let (shapes, exact, terms): (_, Reference, usize) = match self.pass {
+            Pass::Forward => ([&x, &w], reference::conv, w[1..].iter().product()),
+            Pass::WeightGradient => ([&x, &y], reference::weight_grad, y.iter().product::<usize>() / y[1]),
+            _ => ([&y, &w], reference::input_grad, self.counts[3] * w[2..].iter().product::<usize>()),
+        };
+        let [a, b] = [0, 1].map(|i| self.operands[i].input::<T>(&device, &normal(shapes[i], 10 + i as u64)));
+        let magnitudes = exact(&a.values.abs(), &b.values.abs(), slides, groups);
+        let mut sums = Expected::sums(
+            exact(&a.values, &b.values, slides, groups),
+            magnitudes.clone(),
+            terms,
+            T::SUM_ROUNDING,
+        );
         sums.slack += &(magnitudes * self.epilogue.operand_rounding::<T>());
 
-        let mut outputs = self.epilogue.outputs::<U>(&device, sums.values.shape(), 1);
-        run_fused!(self.geometry.conv().groups(groups), self.epilogue, &x.view(), &w.view(), outputs)
-            .unwrap();
-        self.epilogue.check(sums, &outputs);
+        let mut epilogue = self.epilogue.clone();
+        if matches!(self.pass, Pass::InputGradient | Pass::WeightGradient) {
+            (epilogue.activation, epilogue.bias, epilogue.residual) = (Activation::Identity, None, None);
+        }
+        let (mut outputs, a, b) =
+            (epilogue.outputs::<U>(&device, sums.values.shape(), 1), &a.view(), &b.view());
+        let conv = self.conv().alpha(epilogue.alpha).beta(epilogue.beta).precision(epilogue.precision);
+        match self.pass {
+            Pass::Forward => run_fused!(conv, epilogue, a, b, outputs),
+            Pass::InputGradient => conv.input_grad_into(a, b, &mut outputs.out.view_mut()),
+            Pass::WeightGradient => conv.weight_grad_into(a, b, &mut outputs.out.view_mut()),
+            Pass::Transposed => {
+                let unreached =
+                    self.geometry.list(|s| (s.input + s.padding.0 + s.padding.1 - s.span()) % s.stride);
+                let conv =
+                    conv.padding(Geometry::explicit(slides.clone()).padding).output_padding(&unreached);
+                run_fused!(conv, epilogue, a, b, outputs, transposed_into)
+            }
+        }
+        .unwrap();
+        epilogue.check(sums, &outputs);
     }
 }
 
-/// Checks im2col on random images, and col2im on random columns.
-pub fn check_window<T: Scalar + Float>(
-    geometry: &Geometry,
-    planes: [usize; 2],
-    at: &[Placement; 2],
-    setup: Setup,
-) {
-    let (device, slides, window) = (setup.device(), &geometry.slides, geometry.window());
-    let x = at[0].input::<T>(&device, &normal(&shape(planes, slides, |slide| slide.input), 10));
-    let expected = reference::im2col(&x.values, slides);
-    let mut columns = at[1].blank::<T>(&device, expected.shape());
-    window.im2col_into(&x.view(), &mut columns.view_mut().into_dimensionality::<Ix3>().unwrap()).unwrap();
-    assert_eq!(columns.read(), expected);
+fn dense() -> impl Strategy<Value = [usize; 4]> {
+    let width = || prop_oneof![3 => 1..12usize, 2 => prop::sample::select(&[8, 16, 32][..])];
+    (1..4usize, prop::sample::select(&[1, 1, 1, 2, 3][..]), width(), width()).prop_map(Into::into)
+}
 
-    let columns = at[1].input::<T>(&device, &normal(expected.shape(), 11));
-    let mut image = at[0].blank::<T>(&device, x.values.shape());
-    window.col2im_into(&columns.view().into_dimensionality::<Ix3>().unwrap(), &mut image.view_mut()).unwrap();
-    let [values, magnitudes] =
-        [columns.values.clone(), columns.values.abs()].map(|c| reference::col2im(&c, slides));
-    Expected::sums(values, magnitudes, expected.shape()[1] / planes[1], T::SUM_ROUNDING)
-        .check::<T>(&image.read());
+fn depthwise() -> impl Strategy<Value = [usize; 4]> {
+    let few = || prop::sample::select(&[1, 1, 1, 2][..]);
+    (1..4usize, prop::sample::select(&[1, 4, 5, 8, 12][..]), few(), few()).prop_map(Into::into)
 }
 
 proptest! {
-    #![proptest_config(config(160))]
+    #![proptest_config(config(200))]
 
     #[test]
-    fn convolutions(layer in Layer::any()) {
+    fn dense_layers(layer in Layer::any(dense())) {
         layer.check();
     }
 
     #[test]
-    fn im2col_and_col2im(
-        element in prop::sample::select(&FLOAT_TYPES[..]),
-        geometry in Geometry::any(),
-        planes in [1..4usize, 1..6],
-        placements in [Placement::any(), Placement::any()],
-        setup in Setup::any(),
-    ) {
-        with_float!(element, check_window(&geometry, planes, &placements, setup));
+    fn depthwise_layers(layer in Layer::any(depthwise())) {
+        layer.check();
+    }
+
+    /// The planner would keep layers this small away from most kernels.
+    #[test]
+    fn dense_layers_on_each_kernel(layer in Layer::any(dense()), kernel in prop::sample::select(testing::convolution_kernels())) {
+        layer.suited_to(kernel).check();
+    }
+
+    /// The three passes are one trilinear form: `<conv(x, w), dy> = <x, input_grad(dy, w)> = <w, weight_grad(x, dy)>`.
+    /// On small integers every precision is exact.
+    #[test]
+    fn the_gradients_are_adjoints(layer in Layer::any(prop_oneof![dense(), depthwise()])) {
+        let (device, conv) = (layer.setup.device(), layer.conv().precision(layer.epilogue.precision));
+        let [x, w, dy] = layer.shapes().map(|shape| layer.operands[0].input::<f32>(&device, &normal(&shape, shape[0] as u64).round()));
+        let results = [
+            (conv.run(&x.view(), &w.view()), &dy),
+            (conv.input_grad(&dy.view(), &w.view(), x.values.shape()), &x),
+            (conv.weight_grad(&x.view(), &dy.view(), w.values.shape()), &w),
+        ];
+        let forms = results.map(|(result, other)| (result.unwrap().to_host().unwrap().mapv(f64::from) * &other.values).sum());
+        prop_assert_eq!(forms, [forms[0]; 3]);
     }
 }
 
-/// Not even one column of this im2col matrix fits, so sums must carry from one stretch of it to the next.
+/// Not even one window fits, so sums must carry from one stretch of it to the next.
 #[test]
 fn a_filter_larger_than_the_scratch_limit_still_rounds_once() {
-    let slide = Slide { input: 42, window: 40, stride: 1, dilation: 1, padding: (1, 0) };
-    let orders = [[0, 1, 2, 3], [0, 3, 1, 2]].map(|ranks| Placement::ordered(&ranks));
+    let orders = [Placement::default(), Placement::channels_last()];
     for (element, order) in FLOAT_TYPES.into_iter().zip(orders.iter().cycle()) {
         let setup = Setup { scratch_limit: 4 << 10, ..Setup::new(Architecture::Sm52) };
-        let (geometry, operands) = (Geometry::explicit(vec![slide; 2]), [order.clone(), order.clone()]);
-        Layer { element, counts: [2, 1, 3, 5], geometry, operands, epilogue: Epilogue::full(), setup }
-            .check();
+        for algorithm in ALGORITHMS {
+            let layer = Layer::new([2, 1, 3, 5], Geometry::square(41, 40, 1, 1), setup);
+            Layer { element, algorithm, epilogue: Epilogue::full(), ..layer }.placed(order).check();
+        }
     }
 }
 
 /// im2col cuts the depth into stretches, and packing cuts each stretch again. Both levels carry sums.
 #[test]
 fn sums_carry_through_two_levels_of_stretches() {
-    let slide = Slide { input: 32, window: 30, stride: 1, dilation: 1, padding: (0, 0) };
     let mut setup = Setup { scratch_limit: 16 << 10, ..Setup::new(Architecture::Sm90) };
     setup.preference.kernel = Some("hopper_f32_128x128");
-    let (geometry, operands) = (Geometry::explicit(vec![slide; 2]), Default::default());
-    Layer {
-        element: FloatType::F32,
-        counts: [1, 1, 1, 5],
-        geometry,
-        operands,
-        epilogue: Epilogue::full(),
-        setup,
-    }
-    .check();
+    let layer = Layer::new([1, 1, 1, 5], Geometry::square(32, 30, 1, 0), setup);
+    Layer { algorithm: Algorithm::Im2col, epilogue: Epilogue::full(), ..layer }.check();
 }
 
+/// The windows are larger than a stage of the direct kernel, and have few positions or many.
 #[test]
-fn the_result_keeps_the_memory_order_of_the_input() {
-    let device = devices::plain();
-    for channels in [1, 3] {
-        let w = device.upload(&Array4::<f32>::ones((4, channels, 3, 3))).unwrap();
-        let first = device.upload(&Array4::ones((2, channels, 6, 7))).unwrap();
-        assert!(Conv::new().run(&first, &w).unwrap().is_standard_layout());
-        let last = device.upload(&Array4::ones((2, 6, 7, channels))).unwrap();
-        let y = Conv::new().run(&last.permuted_axes([0, 3, 1, 2]), &w).unwrap();
-        assert!(y.permuted_axes([0, 2, 3, 1]).is_standard_layout());
-        assert_eq!(y.to_host().unwrap(), Array4::from_elem((2, 4, 4, 5), 9.0 * channels as f32));
+fn large_windows() {
+    for (counts, geometry) in
+        [([2, 1, 2, 7], Geometry::square(130, 120, 1, 0)), ([1, 2, 1, 1], Geometry::square(70, 61, 1, 30))]
+    {
+        for pass in &PASSES[..if counts[3] > 1 { 1 } else { 3 }] {
+            let layer = Layer::new(counts, geometry.clone(), Setup::new(Architecture::Sm52));
+            Layer { pass: *pass, algorithm: Algorithm::Direct, ..layer }.check();
+        }
     }
 }
 
+/// TMA has few bits for padding, strides and taps, and fewer with more axes. Past them, another kernel must take over.
 #[test]
-fn empty_axes_give_empty_results_or_the_bias() {
-    let device = devices::plain();
-    let zeros = |shape: [usize; 3]| device.zeros::<f32, _>(shape).unwrap();
-    assert_eq!(Conv::new().run(&zeros([0, 2, 5]), &zeros([3, 2, 2])).unwrap().shape(), [0, 3, 4]);
-    assert_eq!(Conv::new().run(&zeros([1, 2, 5]), &zeros([0, 2, 2])).unwrap().shape(), [1, 0, 4]);
-    assert_eq!(Window::new(2).im2col(&zeros([1, 0, 5])).unwrap().shape(), [1, 0, 4]);
-    let bias = device.full(3, 7.0f32).unwrap();
-    for (x, w) in [([1, 0, 3], [3, 0, 2]), ([1, 2, 0], [3, 2, 2])] {
-        let y = Conv::new().padding(1).bias(&bias).run(&zeros(x), &zeros(w)).unwrap();
-        assert_eq!((y.min().unwrap(), y.max().unwrap()), (7.0, 7.0));
+fn windows_at_and_past_the_limits_of_tma() {
+    let slide = |input, window, stride, dilation, padding| Slide {
+        input,
+        window,
+        stride,
+        dilation,
+        padding: (padding, padding - padding.min(1)),
+    };
+    let plain = slide(2, 1, 1, 1, 0);
+    for past in [0, 1] {
+        let all = [
+            vec![slide(40, 2, 8 + past, 1, 0)],
+            vec![slide(3, 2, 1, 1, 128 + past), plain],
+            vec![plain, slide(140, 2, 1, 255 + past, 128)],
+            vec![plain, slide(3, 2, 1, 1, 16 + past), plain],
+            vec![slide(20, 2, 1, 31 + past, 16), plain, plain],
+        ];
+        for slides in all {
+            let layer = Layer::new([1, 1, 64, 8], Geometry::explicit(slides), Setup::new(Architecture::Sm90));
+            let layer = layer.placed(&Placement::channels_last()).suited_to("hopper_bf16_64x64");
+            let kernels = crate::catalog::launched(layer.setup, || layer.check());
+            assert!(past == 1 || kernels.contains(&"hopper_bf16_64x64"), "{layer:?} ran {kernels:?}");
+        }
+    }
+}
+
+/// Splitting `f32` for the tensor cores cannot keep tiny values, and they must still count.
+#[test]
+fn a_split_convolution_falls_back_on_values_out_of_range() {
+    for (channels, splits) in [(3, 1), (40, 3)] {
+        let mut layer =
+            Layer::new([2, 1, channels, 6], Geometry::square(9, 3, 1, 1), Setup::new(Architecture::Sm90));
+        layer.setup.preference.splits = Some(splits);
+        let layer = layer.suited_to("hopper_f32_128x128");
+        let (device, conv) = (layer.setup.device(), layer.conv().precision(Precision::Full));
+        let ([x, w, dy], tiny) = (layer.shapes().map(|shape| normal(&shape, 1).round()), 2f64.powi(-140));
+        let up = |host: &ArrayD<f64>, scale: f64| {
+            device.upload(&host.mapv(|value| (value * scale) as f32)).unwrap()
+        };
+        let results = [
+            (conv.run(&up(&x, tiny), &up(&w, 1.0)), reference::conv(&x, &w, &layer.geometry.slides, 1)),
+            (
+                conv.weight_grad(&up(&x, 1.0), &up(&dy, tiny), w.shape()),
+                reference::weight_grad(&x, &dy, &layer.geometry.slides, 1),
+            ),
+        ];
+        for (got, exact) in results {
+            assert_eq!(got.unwrap().to_host().unwrap().mapv(f64::from), exact * tiny);
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Bad input gets an error that names the cause, and leaves the output as it was.
 
 use ndarray::{Array2, Axis, IxDyn};
-use warpfold::{Conv, Device, DeviceArray, Error, Matmul, Padding, Reduce, Window};
+use warpfold::{Activation, Conv, Device, DeviceArray, Error, Filter, Matmul, Padding, Reduce, Window};
 use warpfold_tests::check::assert_refused;
 use warpfold_tests::devices;
 
@@ -46,6 +46,49 @@ fn outputs_and_addends_that_do_not_fit() {
     assert_untouched(&[1, 3, 5], &["conv of", "[1, 3, 4]"], |out| Conv::new().run_into(&x, &w, out));
     assert_untouched(&[1, 3, 4], &["bias", "[3]"], |out| Conv::new().bias(&ones(&[4])).run_into(&x, &w, out));
     assert_refused(Conv::new().beta(0.5).run(&x, &w), &["beta is 0.5"]);
+}
+
+#[test]
+fn gradients_and_transposes_that_do_not_fit() {
+    let (conv, [x, w, dy]) = (Conv::new(), [[1, 2, 5], [3, 2, 2], [1, 3, 4]].map(|shape| ones(&shape)));
+    assert_untouched(&[1, 2, 6], &["input_grad", "[1, 3, 5]"], |dx| conv.input_grad_into(&dy, &w, dx));
+    assert_untouched(&[3, 2, 3], &["weight_grad", "[1, 3, 3]"], |dw| conv.weight_grad_into(&x, &dy, dw));
+    assert_refused(conv.activation(Activation::Relu).input_grad(&dy, &w, x.raw_dim()), &["no activation"]);
+    assert_refused(conv.beta(1.0).weight_grad(&x, &dy, w.raw_dim()), &["beta is 1"]);
+    assert_refused(conv.input_grad(&dy, &w, vec![1, 2, usize::MAX]), &["too large"]);
+    assert_refused(conv.transposed(&x, &w), &["transposed", "[2, K / groups"]);
+    assert_refused(conv.groups(2).transposed(&dy, &w), &["3 channels", "2 groups"]);
+    assert_refused(conv.stride(2).output_padding(2).transposed(&dy, &w), &["output padding is 2"]);
+    assert_refused(conv.output_padding(usize::MAX).transposed(&dy, &w), &["output padding"]);
+    assert_refused(
+        conv.stride(2).output_padding(1).padding(Padding::Same).transposed(&dy, &w),
+        &["no output padding"],
+    );
+    assert_refused(conv.padding(3).transposed(&dy, &w), &["leaves nothing"]);
+    assert_refused(conv.padding(usize::MAX).transposed(&dy, &w), &["leaves nothing"]);
+    assert_refused(conv.stride(1 << 60).transposed(&dy, &w), &["stride", "too large"]);
+}
+
+#[test]
+fn pooling_and_filters_that_do_not_fit() {
+    let (x, window) = (ones(&[1, 2, 5]), Window::new(2));
+    assert_untouched(&[1, 2, 5], &["max_pool", "[1, 2, 4]"], |out| window.max_pool_into(&x, out));
+    assert_untouched(&[1, 2, 4], &["max_pool_grad", "[1, 2, 5]"], |dx| {
+        window.max_pool_grad_into(&x, &ones(&[1, 2, 4]), dx)
+    });
+    assert_refused(window.mean_pool_grad(&x, x.raw_dim()), &["mean_pool_grad", "[1, 2, 4]"]);
+    assert_refused(window.padding(2).max_pool(&x), &["only padding", "axis 0"]);
+    assert_refused(
+        window.dilation(7).padding(7).stride(2).count_padding(false).mean_pool(&x),
+        &["only padding"],
+    );
+    assert_refused(Window::new(6).mean_pool(&x), &["window spans 6"]);
+    let [image, kernel] = [[3, 3], [0, 2]].map(|shape| ones(&shape).into_dimensionality().unwrap());
+    assert_refused(
+        Filter::new().convolve(&image, &kernel),
+        &["convolve of [3, 3] and [0, 2]", "kernel is empty"],
+    );
+    assert_eq!(Filter::new().correlate(&kernel, &image).unwrap().shape(), [0, 2]);
 }
 
 #[test]

@@ -1,24 +1,26 @@
-//! Checks the references, and warpfold, against results from PyTorch: a mistake that the first two shared would
-//! pass every other test. `fixtures/make.py` writes the file.
+//! Checks the references, and warpfold, against results from PyTorch and SciPy: a mistake that the first two
+//! shared would pass every other test. `fixtures/make.py` writes the file.
 
-use crate::conv::Geometry;
-use ndarray::{ArrayD, Ix3};
+use crate::conv::ALGORITHMS;
+use ndarray::{ArrayD, Ix2, Ix3};
 use serde_json::Value;
+use warpfold::{Border, Filter};
 use warpfold_tests::devices;
-use warpfold_tests::reference::{self, Slide};
+use warpfold_tests::geometry::Geometry;
+use warpfold_tests::reference::{self, Pooling, Slide};
 
 fn numbers(list: &Value) -> Vec<usize> {
     list.as_array().unwrap().iter().map(|number| number.as_u64().unwrap() as usize).collect()
 }
 
-/// All values are small integers, so every implementation must be exact.
+/// All values are integers, so every implementation must be exact.
 fn array(tensor: &Value) -> ArrayD<f64> {
     let values = tensor["values"].as_array().unwrap().iter().map(|value| value.as_f64().unwrap());
     ArrayD::from_shape_vec(numbers(&tensor["shape"]), values.collect()).unwrap()
 }
 
 fn cases(operation: &str) -> Vec<Value> {
-    let lines = include_str!("../fixtures/pytorch.jsonl")
+    let lines = include_str!("../fixtures/peers.jsonl")
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap());
     let cases: Vec<Value> = lines.filter(|case| case["operation"] == operation).collect();
@@ -41,13 +43,81 @@ fn geometry(case: &Value) -> Geometry {
 }
 
 #[test]
-fn convolutions_agree_with_pytorch() {
+fn convolutions_and_their_gradients_agree_with_pytorch() {
     for case in cases("conv") {
-        let ([x, w, y], geometry) = (["x", "w", "y"].map(|name| array(&case[name])), geometry(&case));
-        let groups = case["groups"].as_u64().unwrap() as usize;
+        let [x, w, y, dy, dx, dw] = ["x", "w", "y", "dy", "dx", "dw"].map(|name| array(&case[name]));
+        let (geometry, groups) = (geometry(&case), case["groups"].as_u64().unwrap() as usize);
         assert_eq!(reference::conv(&x, &w, &geometry.slides, groups), y);
-        let [x, w] = [x, w].map(|host| devices::plain().upload(&host).unwrap());
-        assert_eq!(geometry.conv().groups(groups).run(&x, &w).unwrap().to_host().unwrap(), y);
+        assert_eq!(reference::input_grad(&dy, &w, &geometry.slides, groups), dx);
+        assert_eq!(reference::weight_grad(&x, &dy, &geometry.slides, groups), dw);
+        let [x, w, dy] = [x, w, dy].map(|host| devices::plain().upload(&host).unwrap());
+        for conv in ALGORITHMS.map(|algorithm| geometry.conv().groups(groups).algorithm(algorithm)) {
+            assert_eq!(conv.run(&x, &w).unwrap().to_host().unwrap(), y);
+            assert_eq!(conv.input_grad(&dy, &w, x.raw_dim()).unwrap().to_host().unwrap(), dx);
+            assert_eq!(conv.weight_grad(&x, &dy, w.raw_dim()).unwrap().to_host().unwrap(), dw);
+        }
+    }
+}
+
+#[test]
+fn transposed_convolutions_agree_with_pytorch() {
+    for case in cases("transposed") {
+        let [x, w] = ["x", "w"].map(|name| devices::plain().upload(&array(&case[name])).unwrap());
+        let conv = geometry(&case).conv().groups(case["groups"].as_u64().unwrap() as usize);
+        let y = conv.output_padding(&numbers(&case["output_padding"])).transposed(&x, &w).unwrap();
+        assert_eq!(y.to_host().unwrap(), array(&case["y"]));
+    }
+}
+
+#[test]
+fn pooling_and_its_gradients_agree_with_pytorch() {
+    for (name, pooling) in
+        [("max_pool", Pooling::Max), ("padded_mean_pool", Pooling::PaddedMean), ("mean_pool", Pooling::Mean)]
+    {
+        for case in cases(name) {
+            let ([x, y, dy, dx], geometry) =
+                (["x", "y", "dy", "dx"].map(|name| array(&case[name])), geometry(&case));
+            let weights = reference::pool_weights(&x, &geometry.slides, pooling).unwrap();
+            // The reference multiplies by rounded reciprocals.
+            assert!((reference::pool(&x, &weights, &geometry.slides) - &y).abs().sum() < 1e-9);
+            assert!((reference::pool_grad(&dy, &weights, &geometry.slides) - &dx).abs().sum() < 1e-9);
+            let [x, dy] = [x, dy].map(|host| devices::plain().upload(&host).unwrap());
+            let window = geometry.window().count_padding(pooling == Pooling::PaddedMean);
+            let ours = if pooling == Pooling::Max {
+                [window.max_pool(&x), window.max_pool_grad(&x, &dy)]
+            } else {
+                [window.mean_pool(&x), window.mean_pool_grad(&dy, x.raw_dim())]
+            };
+            assert_eq!(ours.map(|array| array.unwrap().to_host().unwrap()), [y, dx]);
+        }
+    }
+}
+
+#[test]
+fn filters_agree_with_scipy() {
+    let borders = [
+        ("constant", Border::Constant(7.0)),
+        ("nearest", Border::Nearest),
+        ("reflect", Border::Reflect),
+        ("mirror", Border::Mirror),
+        ("wrap", Border::Wrap),
+    ];
+    for case in cases("filter") {
+        let [image, kernel] = ["image", "kernel"].map(|name| array(&case[name]));
+        let [x, w] = [&image, &kernel]
+            .map(|host| devices::plain().upload(host).unwrap().into_dimensionality::<Ix2>().unwrap());
+        for (mode, border) in borders {
+            let (expected, filter) = (
+                ["convolve", "correlate"].map(|name| array(&case[name][mode])),
+                Filter::new().border(border),
+            );
+            assert_eq!(
+                [true, false].map(|flips| reference::filter(&image, &kernel, border, flips)),
+                expected
+            );
+            let ours = [filter.convolve(&x, &w), filter.correlate(&x, &w)];
+            assert_eq!(ours.map(|array| array.unwrap().to_host().unwrap().into_dyn()), expected);
+        }
     }
 }
 

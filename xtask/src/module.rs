@@ -9,7 +9,7 @@ const ENTRY: &str = ".visible .entry ";
 
 /// Each kernel's name and its own PTX.
 pub fn split(module: &str) -> Result<BTreeMap<String, String>> {
-    let text = without_comments(module);
+    let text = without_blanks_or_comments(module);
     let mut parts = text.split(ENTRY);
     let preamble = parts.next().unwrap_or_default();
     // A function or a constant would carry a mangled name, whose hash depends on the build folder.
@@ -22,7 +22,8 @@ pub fn split(module: &str) -> Result<BTreeMap<String, String>> {
     let mut kernels = BTreeMap::new();
     for part in parts {
         let name = part.split_once('(').context("an entry point has no parameter list")?.0;
-        let body = label.replace_all(part, |_: &Captures| "$L_");
+        let body = label.replace_all(part, |_: &Captures| "L");
+        let body = with_short_registers(&body)?;
         let used = |line: &&str| !line.starts_with(".extern") || body.contains("DYNAMIC_SHARED");
         let header: String = preamble.lines().filter(used).flat_map(|line| [line, "\n"]).collect();
         kernels.insert(name.to_owned(), format!("{BANNER}{header}{ENTRY}{body}"));
@@ -30,10 +31,39 @@ pub fn split(module: &str) -> Result<BTreeMap<String, String>> {
     Ok(kernels)
 }
 
-fn without_comments(module: &str) -> String {
+/// Registers' names are a third of the text. This renames those in use, a hundred of one class to each letter.
+fn with_short_registers(body: &str) -> Result<String> {
+    // Labels begin with `L`.
+    let letters: Vec<char> = ('a'..='z').chain('A'..='Z').filter(|&letter| letter != 'L').collect();
+    let prefix = |page: usize| match (page / letters.len(), letters[page % letters.len()]) {
+        (0, letter) => letter.to_string(),
+        (lap, letter) => format!("{}{letter}", letters[lap - 1]),
+    };
+    let (mut names, mut pages) = (BTreeMap::<String, String>::new(), 0);
+    let mut classes = BTreeMap::<String, (Vec<String>, usize)>::new();
+    let renamed = Regex::new(r"%(rd|rs|fd|r|f|p)\d+")?.replace_all(body, |register: &Captures| {
+        let name = names.entry(register[0].into()).or_insert_with(|| {
+            let (prefixes, count) = classes.entry(register[1].into()).or_default();
+            if *count % 100 == 0 {
+                prefixes.push(prefix(pages));
+                pages += 1;
+            }
+            *count += 1;
+            format!("{}{}", prefixes[prefixes.len() - 1], (*count - 1) % 100)
+        });
+        name.clone()
+    });
+    let declared = Regex::new(r"(\.reg \.\w+) %(\w+)<\d+>;\n")?.replace_all(&renamed, |line: &Captures| {
+        let declare = |class: &(Vec<String>, _)| format!("{} {}<100>;\n", &line[1], class.0.join("<100>,"));
+        classes.get(&line[2]).map(declare).unwrap_or_default()
+    });
+    Ok(declared.into_owned())
+}
+
+fn without_blanks_or_comments(module: &str) -> String {
     let code = module.lines().map(|line| line.split("//").next().unwrap_or_default());
     let code = code.map(|line| line.replace('\0', "").split_whitespace().collect::<Vec<_>>().join(" "));
-    code.filter(|line| !line.is_empty()).map(|line| line + "\n").collect()
+    code.filter(|line| !line.is_empty()).map(|line| line.replace(", ", ",") + "\n").collect()
 }
 
 fn lines_with(text: &str, word: &str) -> String {
@@ -59,7 +89,15 @@ mod tests {
         let second = split(&format!("{HEADER}{shared}{}{}", entry("a", 0), entry("b", 1))).unwrap();
         assert_eq!(second.len(), 2);
         assert_eq!(alone["b"], second["b"]);
-        assert!(alone["b"].ends_with(".address_size 64\n.visible .entry b()\n{\n$L_1:\nbra $L_1;\n}\n"));
+        assert!(alone["b"].ends_with(".address_size 64\n.visible .entry b()\n{\nL1:\nbra L1;\n}\n"));
+    }
+
+    #[test]
+    fn registers_are_renamed_and_special_ones_are_not() {
+        let declarations = ".reg .pred %p<2>;\n.reg .b32 %r<9>;\n.reg .b64 %rd<9>;\n";
+        let body = format!(".visible .entry a()\n{{\n{declarations}mov.u32 %r8, %tid.x;\ncvt.u64.u32 %rd8, %r8;\n}}\n");
+        let expected = "{\n.reg .b32 a<100>;\n.reg .b64 b<100>;\nmov.u32 a0,%tid.x;\ncvt.u64.u32 b0,a0;\n}\n";
+        assert!(split(&format!("{HEADER}{body}")).unwrap()["a"].ends_with(expected));
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! warpfold against PyTorch (cuBLAS and cuDNN), on one card. `docs/benchmarks.md` gives the method.
 //!
 //! `cargo bench --bench speed -- [OPTION...] [FILTER...]` runs the rows whose name contains every word of some
-//! filter. A filter such as `bf16:300x5000x700:NT` or `f32:8x64x64x64:NN` (a batch of 8) adds a product of its own.
+//! filter. A filter such as `bf16:300x5000x700:NT` or `f32:8x64x64x64:NN` (a batch of 8) adds a product of its own,
+//! and one such as `bf16:8,64,30,96,3,1,1:NHWC` adds a convolution.
 
 mod accuracy;
 mod convolution;
@@ -15,7 +16,7 @@ mod timing;
 use anyhow::{Result, bail};
 use noise::Noise;
 use peer::Peer;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use warpfold::testing::{self, Preference};
 use warpfold::{Architecture, Device, DeviceOptions};
 
@@ -23,7 +24,7 @@ const USAGE: &str = "options:
   --list     name the rows
   --alone    time warpfold only, with no need of PyTorch
   --kernels  say which kernels each row launches
-  --sweep    time every product kernel and split of k, to compare with the planner's choice
+  --sweep    time every kernel and split of k, to compare with the planner's choice
   --sm52, --sm80  use only that architecture's kernels";
 
 /// What a row's time is divided into.
@@ -69,7 +70,11 @@ fn main() -> Result<()> {
     let mut rows: Vec<Row> =
         [product::rows(), convolution::rows(), memory::rows()].into_iter().flatten().collect();
     rows.retain(|row| wanted(&format!("{} {}", row.group, row.name)));
-    rows.extend(filters.iter().filter_map(|filter| product::custom_row(filter)));
+    rows.extend(
+        filters
+            .iter()
+            .filter_map(|filter| product::custom_row(filter).or_else(|| convolution::custom_row(filter))),
+    );
     if flags.contains(&"--list") {
         rows.iter().for_each(|row| println!("{} {}", row.group, row.name));
         return Ok(());
@@ -128,7 +133,7 @@ fn run_rows(device: &Device, rows: &[Row], flags: &[&str]) -> Result<()> {
         };
         let versus = theirs.map_or("|".into(), |theirs| format!("{theirs:.1} | {:.2}", theirs / ours));
         print!("| {} {} | {ours:.1} | {rate} | {versus} |", row.group, row.name);
-        kernels.truncate(4);
+        kernels.truncate(7);
         println!(
             "{}",
             if flags.contains(&"--kernels") { format!(" {}", kernels.join(" ")) } else { String::new() }
@@ -156,7 +161,7 @@ fn sweep(device: &Device, case: &mut dyn Case, planned: f64) -> Result<()> {
         Ok((testing::last_estimate(device), testing::take_launches(device)))
     };
     let (best, _) = estimate(case, Preference::default())?;
-    for kernel in testing::product_kernels() {
+    for kernel in BTreeSet::from_iter([testing::product_kernels(), testing::convolution_kernels()].concat()) {
         let (mut line, mut previous) = (String::new(), 0.0);
         for splits in [1, 2, 4, 8, 16, 32, 64, 128, 256] {
             let (cycles, kernels) =

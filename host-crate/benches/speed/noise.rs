@@ -108,6 +108,12 @@ pub enum Mode {
 }
 
 impl Mode {
+    pub const ALL: [Self; 6] = [Self::F32, Self::Ieee, Self::Tf32, Self::Bf16, Self::F16, Self::F64];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|mode| mode.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::F32 => "f32",

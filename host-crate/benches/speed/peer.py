@@ -33,9 +33,13 @@ def product(mode, batch, m, n, k, transposes, fused):
     return lambda: torch.matmul(a, b, out=out)
 
 
-def convolution(mode, x, w, stride, padding, groups, input_order, output_order):
+def convolution(mode, result, x, w, stride, padding, groups, input_order, output_order):
     formats = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
     x, w = (normal(mode, *shape).contiguous(memory_format=formats[input_order]) for shape in (x, w))
+    if result != "y":
+        dy = torch.randn_like(F.conv2d(x, w, None, stride, padding, 1, groups))
+        options = [stride] * 2, [padding] * 2, [1, 1], False, [0, 0], groups, [result == "dx", result == "dw", False]
+        return lambda: torch.ops.aten.convolution_backward(dy, x, w, None, *options)
     return lambda: F.conv2d(x, w, None, stride, padding, 1, groups).contiguous(memory_format=formats[output_order])
 
 

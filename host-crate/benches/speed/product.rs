@@ -17,7 +17,6 @@ struct Shape {
 }
 
 const BIAS: f32 = 0.5;
-const MODES: [Mode; 6] = [Mode::F32, Mode::Ieee, Mode::Tf32, Mode::Bf16, Mode::F16, Mode::F64];
 const SIZES: [[usize; 3]; 10] = [
     [512, 512, 512],
     [1024, 1024, 1024],
@@ -37,7 +36,7 @@ pub fn rows() -> Vec<Row> {
         ["NT", "TN", "TT"].map(|transposes| Shape { batch: 1, sizes: [side; 3], transposes, fused: false })
     };
     let mut rows = Vec::new();
-    for mode in MODES {
+    for mode in Mode::ALL {
         let mut shapes: Vec<Shape> = SIZES.map(|sizes| plain(1, sizes)).into();
         shapes.splice(4..4, cubes(8192));
         shapes.splice(3..3, cubes(4096));
@@ -57,7 +56,7 @@ pub fn rows() -> Vec<Row> {
 /// The row for `mode:[batch x]m x n x k:transposes`, if the text has that form.
 pub fn custom_row(text: &str) -> Option<Row> {
     let [mode, sizes, transposes] = text.split(':').collect::<Vec<_>>()[..] else { return None };
-    let mode = MODES.into_iter().find(|known| known.name() == mode)?;
+    let mode = Mode::named(mode)?;
     let transposes = ["NN", "NT", "TN", "TT"].into_iter().find(|&known| known == transposes)?;
     let sizes: Vec<usize> =
         sizes.split('x').map(|size| size.parse().ok().filter(|&size| size > 0)).collect::<Option<_>>()?;

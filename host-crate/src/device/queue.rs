@@ -88,7 +88,7 @@ impl Device {
         self.check_owns(call, inputs.iter())?;
         let queue = self.queue();
         let mut plan = Plan::new(self.0.facts, queue.preference, ALIGNMENT as u64, queue.scratch_limit);
-        build(&mut plan).map_err(|too_large| call.invalid(too_large.to_string()))?;
+        build(&mut plan).map_err(|refusal| call.invalid(refusal.to_string()))?;
         Ok(Explanation::new(plan))
     }
 
@@ -117,7 +117,7 @@ impl Device {
             let (address, room) =
                 queue.scratch.as_ref().map_or((ALIGNMENT as u64, 0), |s| (s.address(), s.bytes()));
             let mut plan = Plan::new(self.0.facts, queue.preference, address, queue.scratch_limit);
-            build(&mut plan).map_err(|too_large| call.invalid(too_large.to_string()))?;
+            build(&mut plan).map_err(|refusal| call.invalid(refusal.to_string()))?;
             let needed = plan.scratch_bytes();
             if needed <= room {
                 queue.last_estimate = plan.estimate.cycles;

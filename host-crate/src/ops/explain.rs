@@ -3,7 +3,8 @@
 use crate::plan::{Launch, Plan};
 use std::fmt;
 
-/// How a call would run: see [`Matmul::explain`](crate::Matmul::explain). It prints as a short table.
+/// How a call would run: see [`Matmul::explain`](crate::Matmul::explain) and
+/// [`Conv::explain`](crate::Conv::explain). It prints as a short table.
 ///
 /// Kernels' names, and the choice among them, may change from one release to the next.
 #[derive(Clone, Debug, PartialEq)]

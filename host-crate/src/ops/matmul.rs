@@ -314,6 +314,7 @@ impl<'a> Request<'a> {
             k: Axis::new(a.shape[a_k], [a.strides[a_k], b.strides[b_k], 0, 0, 0, 0]),
             along_k: None,
             plane_strides: [0; 2],
+            gathered: None,
             batch: (0..batch).map(|axis| output_axis(axis, Some(axis), Some(axis))).collect(),
         })
     }

@@ -1,9 +1,9 @@
 //! Stride, dilation and padding: the options that [`Conv`](crate::Conv) and [`Window`](crate::Window) share.
 
-use crate::Result;
 use crate::error::Call;
-use crate::plan::Tensor;
 use crate::plan::window::{Slide, Slides};
+use crate::plan::{Tensor, tensor};
+use crate::{Error, Result};
 
 /// The most that a padded length, a stride or a window's span may be. Kernels add a few of these in an `i64`.
 const LONGEST: usize = (isize::MAX / 4) as usize;
@@ -139,44 +139,119 @@ pub(super) use sliding_options;
 impl Sliding {
     /// How `window` moves over an input of shape `[N, C, spatial..]`.
     pub fn over(&self, call: Call<'_>, input: &[usize], window: PerAxis) -> Result<Slides> {
-        let axes = input.len().saturating_sub(2);
-        if !(1..=3).contains(&axes) {
-            return Err(call.invalid("the input needs the shape [N, C, spatial..], with 1 to 3 spatial axes"));
-        }
-        let mut slides = [Slide::NONE; 3];
-        for axis in 0..axes {
-            slides[3 - axes + axis] = self.along(call, input[2 + axis], window, axis, axes)?;
+        let (axes, mut slides) = (spatial_axes(call, input)?, [Slide::NONE; 3]);
+        for index in 0..axes {
+            slides[3 - axes + index] = self.along(call, window, index, axes)?.over(input[2 + index])?;
         }
         Ok(slides)
     }
 
-    fn along(
+    /// The movement of a `window` whose results have the shape `result`, and the spatial lengths of its input.
+    pub fn under(
         &self,
         call: Call<'_>,
-        input: usize,
+        result: &[usize],
         window: PerAxis,
-        axis: usize,
+        extra: PerAxis,
+    ) -> Result<(Slides, Vec<usize>)> {
+        let (axes, mut slides, mut cells) = (spatial_axes(call, result)?, [Slide::NONE; 3], Vec::new());
+        for index in 0..axes {
+            let extra = extra.0.get(call, "output padding", index, axes)?;
+            let (slide, len) = self.along(call, window, index, axes)?.under(result[2 + index], extra)?;
+            slides[3 - axes + index] = slide;
+            cells.push(len);
+        }
+        Ok((slides, cells))
+    }
+
+    fn along<'a>(
+        &self,
+        call: Call<'a>,
+        window: PerAxis,
+        index: usize,
         axes: usize,
-    ) -> Result<Slide> {
-        let refuse = |cause: String| call.invalid(format!("{cause} on spatial axis {axis}"));
-        let positive = |name: &str, values: PerAxis| match values.0.get(call, name, axis, axes)? {
-            0 => Err(refuse(format!("the {name} is 0"))),
+    ) -> Result<AxisOptions<'a>> {
+        let mut options =
+            AxisOptions { call, index, axes, padding: self.padding, slide: Slide::NONE, span: 1 };
+        let positive = |name: &str, values: PerAxis| match values.0.get(call, name, index, axes)? {
+            0 => Err(options.refuse(format!("the {name} is 0"))),
             value @ ..=LONGEST => Ok(value),
-            value => Err(refuse(format!("a {name} of {value} is too large"))),
+            value => Err(options.refuse(format!("a {name} of {value} is too large"))),
         };
         let taps = positive("window", window)?;
         let (stride, dilation) = (positive("stride", self.stride)?, positive("dilation", self.dilation)?);
         let reach = (taps - 1).checked_mul(dilation).filter(|&reach| reach < LONGEST);
-        let span =
-            reach.ok_or_else(|| refuse(format!("a dilation of {dilation} is too large for the window")))? + 1;
+        let too_large = || options.refuse(format!("a dilation of {dilation} is too large for the window"));
+        options.span = reach.ok_or_else(too_large)? + 1;
+        options.slide = Slide { taps, stride, dilation, ..Slide::NONE };
+        Ok(options)
+    }
+}
 
-        let for_same = (input.saturating_sub(1) / stride * stride + span).saturating_sub(input);
-        let (before, after) = match self.padding {
+fn spatial_axes(call: Call<'_>, input: &[usize]) -> Result<usize> {
+    let refusal = || call.invalid("the input needs the shape [N, C, spatial..], with 1 to 3 spatial axes");
+    input.len().checked_sub(2).filter(|axes| (1..=3).contains(axes)).ok_or_else(refusal)
+}
+
+/// The checked options of one spatial axis, before they meet an array.
+struct AxisOptions<'a> {
+    call: Call<'a>,
+    index: usize,
+    axes: usize,
+    padding: Padding,
+    /// With no positions or padding yet.
+    slide: Slide,
+    /// From a window's first cell to its last.
+    span: usize,
+}
+
+impl AxisOptions<'_> {
+    fn refuse(&self, cause: String) -> Error {
+        self.call.invalid(format!("{cause} on spatial axis {}", self.index))
+    }
+
+    /// The cells before and after an input.
+    fn padding(&self, input: usize) -> Result<(usize, usize)> {
+        let (stride, span) = (self.slide.stride, self.span);
+        let for_same = (input.saturating_sub(1) / stride * stride).saturating_add(span).saturating_sub(input);
+        Ok(match self.padding {
             Padding::Same => (for_same / 2, for_same.div_ceil(2)),
             Padding::SameLower => (for_same.div_ceil(2), for_same / 2),
             Padding::Full => (span - 1, span - 1),
-            Padding::Explicit(ExplicitPadding(cells)) => cells.get(call, "padding", axis, axes)?,
+            Padding::Explicit(ExplicitPadding(cells)) => {
+                cells.get(self.call, "padding", self.index, self.axes)?
+            }
+        })
+    }
+
+    /// The movement that has these `positions`, and the length of its input, with `extra` cells at the end.
+    fn under(&self, positions: usize, extra: usize) -> Result<(Slide, usize)> {
+        let Slide { stride, dilation, .. } = self.slide;
+        let is_same = matches!(self.padding, Padding::Same | Padding::SameLower);
+        let strides = positions.checked_mul(stride).filter(|&cells| cells <= LONGEST);
+        let too_large =
+            || self.refuse(format!("a length of {positions} with a stride of {stride} is too large"));
+        let strides = strides.ok_or_else(too_large)?;
+        let (before, after) = self.padding(strides)?;
+        let padded = (strides + self.span + extra.min(LONGEST)).saturating_sub(stride);
+        let cause = if is_same && extra > 0 {
+            "`Same` padding sets the result's length, so it takes no output padding".into()
+        } else if extra >= stride.max(dilation) {
+            format!("the output padding is {extra}, and must be less than the stride or the dilation")
+        } else if !is_same && positions == 0 {
+            "the input is empty".into()
+        } else if !is_same && padded <= before.saturating_add(after) {
+            format!("padding of {before} and {after} leaves nothing of the result's {padded} cells")
+        } else {
+            let cells = if is_same { strides } else { padded - before - after };
+            return Ok((Slide { positions, padding: before as isize, ..self.slide }, cells));
         };
+        Err(self.refuse(cause))
+    }
+
+    fn over(&self, input: usize) -> Result<Slide> {
+        let (refuse, stride, span) = (|cause| self.refuse(cause), self.slide.stride, self.span);
+        let (before, after) = self.padding(input)?;
         let padded = input.saturating_add(before).saturating_add(after);
         if padded > LONGEST {
             return Err(refuse(format!(
@@ -192,7 +267,7 @@ impl Sliding {
                 )));
             }
         };
-        Ok(Slide { taps, positions, stride, dilation, padding: before })
+        Ok(Slide { positions, padding: before as isize, ..self.slide })
     }
 }
 
@@ -203,4 +278,17 @@ pub(super) fn with_three_spatial_axes(tensor: &Tensor) -> Tensor {
         tensor.insert_axis(2);
     }
     tensor
+}
+
+/// Channels-last if the input's channels are no further apart than its cells, and otherwise row-major.
+pub(super) fn order_like(input: &Tensor) -> tensor::PerAxis<usize> {
+    let between_channels = input.strides[1].unsigned_abs();
+    let between_cells =
+        input.axes().skip(2).filter(|&(len, _)| len > 1).map(|(_, stride)| stride.unsigned_abs()).min();
+    let spatial = (2..input.shape.len()).rev();
+    if between_channels != 0 && between_cells.is_some_and(|cells| between_channels <= cells) {
+        [1].into_iter().chain(spatial).chain([0]).collect()
+    } else {
+        spatial.chain([1, 0]).collect()
+    }
 }

@@ -8,7 +8,7 @@ use crate::plan::window::{self, Slides, Windows, unfolded};
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result, plan};
 use ndarray::{Dimension, IntoDimension, Ix3};
 
-/// A window that slides over the 1 to 3 spatial axes of an input `[N, C, spatial..]`.
+/// A window that slides over the 1 to 3 spatial axes of an input `[N, C, spatial..]`, for pooling and im2col.
 ///
 /// ```
 /// # use warpfold::{Device, Window, ndarray::array};
@@ -22,14 +22,15 @@ use ndarray::{Dimension, IntoDimension, Ix3};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Window {
-    size: PerAxis,
-    sliding: Sliding,
+    pub(super) size: PerAxis,
+    pub(super) sliding: Sliding,
+    pub(super) counts_padding: bool,
 }
 
 impl Window {
     /// A window of this many cells on each spatial axis.
     pub fn new(size: impl Into<PerAxis>) -> Self {
-        Self { size: size.into(), sliding: Sliding::default() }
+        Self { size: size.into(), sliding: Sliding::default(), counts_padding: true }
     }
 
     sliding_options!();
@@ -110,9 +111,9 @@ impl Window {
         let call = Call { name: "im2col", shapes: &[&x.tensor.shape] };
         let (slides, shape) = self.fit(call, &x.tensor.shape)?;
         call.check_output(&columns.tensor.shape, &shape)?;
-        let input = with_three_spatial_axes(x.tensor);
-        let matrix = window::unfold_matrix(columns.tensor, input.shape[1], &slides);
-        let windows = Windows::new(&input, &slides, 1);
+        let input = with_three_spatial_axes(x.tensor).grouped(1, 1);
+        let matrix = window::unfold_matrix(columns.tensor, x.tensor.shape[1], &slides);
+        let windows = Windows::new(&input, &slides);
         columns
             .storage
             .device

@@ -8,6 +8,7 @@ pub mod conv;
 mod copy;
 mod facts;
 pub mod gemm;
+pub mod pool;
 pub mod reduce;
 pub mod tensor;
 pub mod window;
@@ -17,22 +18,41 @@ pub use facts::Facts;
 pub use tensor::Tensor;
 
 use std::mem::MaybeUninit;
+use warpfold_kernels::element::Kind;
 use warpfold_kernels::kernel::{Entry, EntryPoint};
 
-/// The work would need a larger grid than CUDA has.
-#[derive(Debug, thiserror::Error)]
-#[error("the work is too large to launch")]
-pub struct TooLarge;
+/// Why a way to do the work was given up.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the work is too large to launch")]
+    TooLarge,
+    #[error("the work does not fit the scratch limit")]
+    NoRoom,
+    #[error("the algorithm cannot do this work")]
+    Unsuited,
+    #[error("another algorithm is faster")]
+    Slower,
+}
 
-pub type Planned<T = ()> = Result<T, TooLarge>;
+pub type Planned<T = ()> = Result<T, Refusal>;
 
 /// Overrides the cost model, so that tests reach every kernel and the benchmark can compare them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Preference {
-    /// The product kernel to use wherever it is legal.
+    /// The kernel to use wherever it is legal.
     pub kernel: Option<&'static str>,
     /// The pieces to cut k into, as far as k and the scratch limit allow.
     pub splits: Option<u32>,
+}
+
+impl Preference {
+    /// Keeps only the options that use the preferred kernel, if any do.
+    fn narrow<T>(&self, options: &mut Vec<T>, kernel: impl Fn(&T) -> &'static str) {
+        let is_preferred = |option: &T| self.kernel == Some(kernel(option));
+        if options.iter().any(is_preferred) {
+            options.retain(is_preferred);
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -64,8 +84,10 @@ impl Launch {
 pub struct Plan {
     pub facts: Facts,
     pub preference: Preference,
-    /// Of the products planned so far.
+    /// Of the products and convolutions planned so far.
     pub estimate: gemm::Estimate,
+    /// The estimate in cycles at which to give up, since another plan is known to be faster.
+    ceiling: f64,
     launches: Vec<Launch>,
     scratch_address: u64,
     scratch_limit: u64,
@@ -83,6 +105,7 @@ impl Plan {
             facts,
             preference,
             estimate: gemm::Estimate::default(),
+            ceiling: f64::INFINITY,
             launches: Vec::new(),
             scratch_address,
             scratch_limit,
@@ -116,6 +139,74 @@ impl Plan {
         address
     }
 
+    /// A dense tensor in scratch, with its axes `order`ed from the fastest.
+    pub fn temporary(
+        &mut self,
+        kind: Kind,
+        shape: &[usize],
+        order: impl IntoIterator<Item = usize>,
+    ) -> Planned<Tensor> {
+        let bytes = tensor::checked_size(shape).and_then(|size| size.checked_mul(kind.bytes()));
+        let bytes = bytes.filter(|&bytes| bytes as u64 <= self.scratch_left()).ok_or(Refusal::NoRoom)?;
+        Ok(Tensor::dense(self.reserve(bytes as u64), kind, shape, order.into_iter()))
+    }
+
+    pub fn charge(&mut self, estimate: gemm::Estimate) -> Planned {
+        self.estimate += estimate;
+        if self.estimate.cycles < self.ceiling { Ok(()) } else { Err(Refusal::Slower) }
+    }
+
+    /// Charges for a launch that moves `bytes`, and finds the addresses of so many `elements` one by one.
+    pub fn charge_pass(&mut self, bytes: usize, elements: usize) -> Planned {
+        self.charge(gemm::cost::of_pass(&self.facts, bytes as f64, elements as f64))
+    }
+
+    /// An empty plan that goes on from this one.
+    fn fork(&self) -> Self {
+        let ceiling = self.ceiling - self.estimate.cycles;
+        Self { estimate: gemm::Estimate::default(), ceiling, launches: Vec::new(), ..*self }
+    }
+
+    fn join(&mut self, fork: Self) {
+        self.estimate += fork.estimate;
+        self.scratch_peak = fork.scratch_peak;
+        self.launches.extend(fork.launches);
+    }
+
+    /// Plans `steps`, or if they fail leaves the plan as it was.
+    pub fn attempt(&mut self, steps: impl FnOnce(&mut Self) -> Planned) -> Planned {
+        let mut fork = self.fork();
+        steps(&mut fork)?;
+        self.join(fork);
+        Ok(())
+    }
+
+    /// Plans the work in each of several ways, and keeps the first with the lowest estimate. A preferred kernel wins.
+    pub fn cheapest<T>(
+        &mut self,
+        options: impl IntoIterator<Item = T>,
+        steps: impl Fn(&mut Self, T) -> Planned,
+    ) -> Planned {
+        let score = |plan: &Self| {
+            let is_preferred = |kernel| plan.launches.iter().any(|launch| launch.point.name == kernel);
+            (!plan.preference.kernel.is_none_or(is_preferred), plan.estimate.cycles)
+        };
+        let mut best: Planned<Self> = Err(Refusal::Unsuited);
+        for option in options {
+            let mut fork = self.fork();
+            if let Ok((false, cycles)) = best.as_ref().map(score) {
+                fork.ceiling = cycles;
+            }
+            match (steps(&mut fork, option), &best) {
+                (Ok(()), Ok(other)) if score(other) <= score(&fork) => {}
+                (Ok(()), _) => best = Ok(fork),
+                (Err(refusal), Err(Refusal::Unsuited)) => best = Err(refusal),
+                (Err(_), _) => {}
+            }
+        }
+        best.map(|fork| self.join(fork))
+    }
+
     /// Frees what `steps` reserves for later launches to use.
     pub fn scope(&mut self, steps: impl FnOnce(&mut Self) -> Planned) -> Planned {
         let held = self.scratch_held;
@@ -135,7 +226,7 @@ impl Plan {
 
 /// A count of blocks, if a grid can have that many.
 fn grid(blocks: u64) -> Planned<u32> {
-    i32::try_from(blocks).map(|blocks| blocks as u32).map_err(|_| TooLarge)
+    i32::try_from(blocks).map(|blocks| blocks as u32).map_err(|_| Refusal::TooLarge)
 }
 
 /// The kernel of a table that has these traits.

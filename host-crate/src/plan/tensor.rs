@@ -107,6 +107,46 @@ impl Tensor {
         self.strides.insert(axis, stride);
     }
 
+    /// `len` positions of an axis, `step` apart from `start` on.
+    pub fn stepped(&self, axis: usize, start: usize, len: usize, step: isize) -> Self {
+        let offset = (start as i64).wrapping_mul(self.strides[axis] as i64);
+        let mut view = Self { address: self.address_at(offset), ..self.clone() };
+        view.shape[axis] = len;
+        // With one position the step may be vast, and does not matter.
+        view.strides[axis] *= if len > 1 { step } else { 1 };
+        view
+    }
+
+    pub fn narrowed(&self, axis: usize, start: usize, len: usize) -> Self {
+        self.stepped(axis, start, len, 1)
+    }
+
+    pub fn swapped(&self, one: usize, other: usize) -> Self {
+        let mut view = self.clone();
+        view.shape.swap(one, other);
+        view.strides.swap(one, other);
+        view
+    }
+
+    /// Cuts an axis into `groups` runs. The groups become axis 1, and the place within a run stays or moves to axis 2.
+    pub fn grouped(&self, axis: usize, groups: usize) -> Self {
+        let mut view = self.narrowed(axis, 0, self.shape[axis] / groups);
+        let between = view.strides[axis] * view.shape[axis] as isize;
+        view.shape.insert(1, groups);
+        view.strides.insert(1, between);
+        view
+    }
+
+    /// Whether it is made of aligned runs of `run` contiguous elements along an axis.
+    pub fn has_runs(&self, axis: usize, run: usize) -> bool {
+        let fits = |(i, (len, stride)): (usize, (usize, isize))| match i == axis {
+            true => stride == 1 && len % run == 0,
+            false => len == 1 || stride % run as isize == 0,
+        };
+        self.address.is_multiple_of((run * self.kind.bytes()).min(16) as u64)
+            && self.axes().enumerate().all(fits)
+    }
+
     /// Drops an axis, keeping its position 0.
     pub fn remove_axis(&mut self, axis: usize) {
         self.shape.remove(axis);

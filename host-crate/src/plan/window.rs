@@ -1,26 +1,82 @@
 //! The geometry of a sliding window, and the plans for im2col and col2im.
 
 use super::axes::{self, Axes, Axis};
-use super::{Plan, Planned, Tensor, entry, grid};
+use super::{Plan, Planned, Refusal, Tensor, entry, grid};
+use std::ops::Range;
 use warpfold_kernels::catalog::{COL2IM, IM2COL};
 use warpfold_kernels::conv::col2im::{self, Col2imParams};
 use warpfold_kernels::conv::im2col::{BLOCK_LANES, BLOCK_LINES, Im2colParams};
-use warpfold_kernels::index::{Divisor32, Divisor64, MAX_AXES};
+use warpfold_kernels::conv::slide;
+use warpfold_kernels::conv::window::{FARTHEST_CELL, Point, Walk};
+use warpfold_kernels::index::{Divisor32, Divisor64, MAX_AXES, Radix};
 
 /// A window's movement along one spatial axis. Every length and product of it is within `i64`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slide {
     pub taps: usize,
     pub positions: usize,
     pub stride: usize,
     pub dilation: usize,
-    /// Before the input.
-    pub padding: usize,
+    /// Before the input. A negative one skips cells.
+    pub padding: isize,
 }
 
 impl Slide {
     /// Stands in for a spatial axis that the input lacks.
     pub const NONE: Self = Self { taps: 1, positions: 1, stride: 1, dilation: 1, padding: 0 };
+
+    /// The input cell under a tap of the window at a position.
+    pub fn cell(&self, position: usize, tap: usize) -> isize {
+        (position * self.stride + tap * self.dilation) as isize - self.padding
+    }
+
+    /// The cell after the last that any window covers.
+    pub fn end(&self) -> isize {
+        self.cell(self.positions - 1, self.taps - 1) + 1
+    }
+
+    /// The part of an input that the windows span.
+    pub fn cells_used(&self, cells: usize) -> Range<usize> {
+        let within = |cell: isize| cell.clamp(0, cells as isize) as usize;
+        within(-self.padding)..within(self.end())
+    }
+
+    /// The same cells, with the taps and the positions trading roles.
+    pub fn swapped(self) -> Self {
+        Self {
+            taps: self.positions,
+            positions: self.taps,
+            stride: self.dilation,
+            dilation: self.stride,
+            ..self
+        }
+    }
+
+    /// With 1 for a stride or a dilation that is never used.
+    pub fn simplified(self) -> Self {
+        let used = |len: usize, step: usize| if len > 1 { step } else { 1 };
+        Self { stride: used(self.positions, self.stride), dilation: used(self.taps, self.dilation), ..self }
+    }
+
+    /// The fewest positions, and the fewest taps, that move a cell by the same distance.
+    pub fn periods(&self) -> (usize, usize) {
+        let common = greatest_common_divisor(self.stride, self.dilation);
+        (self.dilation / common, self.stride / common)
+    }
+
+    pub fn for_kernel(&self, cells: usize) -> slide::Slide {
+        let (divisor, periods) = (|value: usize| Divisor64::new(value as u64), self.periods());
+        slide::Slide {
+            cells: cells as u64,
+            positions: self.positions as u64,
+            taps: self.taps as u64,
+            padding: self.padding as i64,
+            stride: divisor(self.stride),
+            dilation: divisor(self.dilation),
+            position_period: divisor(periods.0),
+            tap_period: divisor(periods.1),
+        }
+    }
 }
 
 /// Depth, height and width.
@@ -37,38 +93,48 @@ pub mod unfolded {
     pub const AXES: usize = 9;
 }
 
-/// Strides in the input, in the matrix, and along the input's three spatial axes.
-type PointAxis = Axis<5>;
-const TARGET: usize = 1;
+/// The last of im2col's functions, after those of a [`Point`].
+const TARGET: usize = 4;
 
 /// Every window of an input, as a view with nine axes that reaches into the padding.
 pub struct Windows<'a> {
-    input: &'a Tensor,
-    origin: [i64; 5],
-    axes: [PointAxis; unfolded::AXES],
+    pub input: &'a Tensor,
+    /// These hold the fields of a point: the offset in the input, and the three spatial coordinates.
+    pub origin: [i64; 4],
+    pub axes: [Axis<4>; unfolded::AXES],
 }
 
 impl<'a> Windows<'a> {
-    /// `input` has five axes.
-    pub fn new(input: &'a Tensor, slides: &Slides, groups: usize) -> Self {
-        let (strides, channels) = (&input.strides, input.shape[1] / groups);
-        let mut windows = Self { input, origin: [0; 5], axes: [Axis::UNIT; unfolded::AXES] };
-        windows.axes[unfolded::IMAGE] = Axis::new(input.shape[0], [strides[0], 0, 0, 0, 0]);
-        windows.axes[unfolded::GROUP] = Axis::new(groups, [strides[1] * channels as isize, 0, 0, 0, 0]);
-        windows.axes[unfolded::CHANNEL] = Axis::new(channels, [strides[1], 0, 0, 0, 0]);
+    /// `input` is `[image, group, channel, z, y, x]`.
+    pub fn new(input: &'a Tensor, slides: &Slides) -> Self {
+        let mut windows = Self { input, origin: [0; 4], axes: [Axis::UNIT; unfolded::AXES] };
+        for axis in [unfolded::IMAGE, unfolded::GROUP, unfolded::CHANNEL] {
+            windows.axes[axis] = Axis::new(input.shape[axis], [input.strides[axis], 0, 0, 0]);
+        }
         for (i, slide) in slides.iter().enumerate() {
-            let mut cell = Axis::new(1, [strides[2 + i], 0, 0, 0, 0]);
-            cell.strides[2 + i] = 1;
+            let mut cell = Axis::new(1, [input.strides[3 + i], 0, 0, 0]);
+            cell.strides[1 + i] = 1;
             let along = |len: usize, step: usize| Axis { len: len as u64, strides: cell.at(step as u64) };
             windows.axes[unfolded::TAPS[i]] = along(slide.taps, slide.dilation);
             windows.axes[unfolded::POSITIONS[i]] = along(slide.positions, slide.stride);
-            windows.origin = axes::add(windows.origin, cell.at((slide.padding as u64).wrapping_neg()));
+            windows.origin = axes::add(windows.origin, cell.at(-slide.padding as u64));
         }
         windows
     }
 
-    pub fn lengths(&self) -> [u64; unfolded::AXES] {
-        self.axes.map(|axis| axis.len)
+    /// Whether the cells, and the offsets within a group, fit the `i32`s of a [`Walk`].
+    pub fn check_walkable(&self) -> Planned {
+        let is_near = |i: usize| {
+            let [taps, positions] = [unfolded::TAPS[i], unfolded::POSITIONS[i]]
+                .map(|name| self.axes[name].at(self.axes[name].len - 1));
+            let first = self.origin[1 + i];
+            [first, first + taps[1 + i] + positions[1 + i], self.input.shape[3 + i] as i64]
+                .iter()
+                .all(|cell| cell.abs() < FARTHEST_CELL)
+        };
+        let elements =
+            self.input.narrowed(unfolded::GROUP, 0, 1).region(false).bytes / self.input.kind.bytes() as u64;
+        if (0..3).all(is_near) && elements < 1 << 31 { Ok(()) } else { Err(Refusal::TooLarge) }
     }
 
     /// How many elements are contiguous in the input along some of the axes.
@@ -83,12 +149,11 @@ impl<'a> Windows<'a> {
 
     /// Copies the box that begins at `starts` to `matrix`, whose nine axes give its lengths.
     pub fn im2col(&self, plan: &mut Plan, starts: &[u64], matrix: &Tensor) -> Planned {
+        let with_target = |[source, z, y, x]: [i64; 4], target: isize| [source, z, y, x, target as i64];
         let mut origin = self.origin;
         let boxed = self.axes.iter().zip(starts).zip(matrix.axes()).map(|((axis, &start), (len, stride))| {
             origin = axes::add(origin, axis.at(start));
-            let mut axis = Axis { len: len as u64, ..*axis };
-            axis.strides[TARGET] = stride as i64;
-            axis
+            Axis { len: len as u64, strides: with_target(axis.strides, stride) }
         });
         let all = axes::simplify(boxed, TARGET);
         // Lanes take the matrix's fastest axes, until few are wasted in a last block or the lines run short.
@@ -105,8 +170,8 @@ impl<'a> Windows<'a> {
         let params = Im2colParams {
             input: self.input.address,
             matrix: matrix.address,
-            origin,
-            extents: [2, 3, 4].map(|axis| self.input.shape[axis] as u64),
+            origin: with_target(origin, 0),
+            extents: [3, 4, 5].map(|axis| self.input.shape[axis] as i64),
             lanes,
             lines,
             lane_blocks: Divisor32::new(grid(lane_blocks)?),
@@ -117,6 +182,25 @@ impl<'a> Windows<'a> {
             params,
         )
     }
+}
+
+/// A walk counts in 31 bits, and a kernel may look a few tiles past its end.
+pub const LONGEST_WALK: u64 = 1 << 29;
+
+/// Each axis of the windows comes with the length that the walk gives it.
+pub fn walk(axes: [(Axis<4>, u64); 4], origin: [i64; 4]) -> Planned<Walk> {
+    let len = axes.iter().fold(1u64, |len, axis| len.saturating_mul(axis.1));
+    if len > LONGEST_WALK {
+        return Err(Refusal::TooLarge);
+    }
+    Ok(Walk {
+        len: len as u32,
+        extents: Radix::new([0, 1, 2].map(|i| axes[i].1 as u32)),
+        real_steps: axes[0].0.len as u32,
+        // Offsets wrap, and are right wherever a point is inside the operand.
+        origin: Point::new(origin.map(|field| field as i32)),
+        steps: axes.map(|axis| axis.0.strides.map(|step| step as i32)),
+    })
 }
 
 /// A matrix `[N, C * taps, positions]` under the nine axes, with one group.
@@ -133,31 +217,13 @@ pub fn col2im(plan: &mut Plan, matrix: &Tensor, slides: &Slides, image: &Tensor)
         Axis::new(len, [planes[i], stride, (i == 2).into(), (i == 3).into(), (i == 4).into()])
     });
     let cell_axes: Axes<5> = axes::simplify(cell_axes, 1);
-    let slides = std::array::from_fn(|i| {
-        let Slide { taps, positions, stride, dilation, padding, .. } = slides[i];
-        let [tap_stride, position_stride] =
-            [unfolded::TAPS[i], unfolded::POSITIONS[i]].map(|a| matrix.strides[a] as i64);
-        let common = greatest_common_divisor(stride, dilation);
-        let (tap_period, position_period) = ((stride / common) as i64, (dilation / common) as i64);
-        col2im::Slide {
-            taps: taps as u64,
-            reach: ((positions - 1) * stride) as u64,
-            padding: padding as u64,
-            stride: Divisor64::new(stride as u64),
-            dilation: Divisor64::new(dilation as u64),
-            tap_period: Divisor64::new(tap_period as u64),
-            tap_stride,
-            position_stride,
-            term_stride: tap_stride
-                .wrapping_mul(tap_period)
-                .wrapping_sub(position_stride.wrapping_mul(position_period)),
-        }
-    });
     let params = Col2imParams {
         matrix: matrix.address,
         image: image.address,
         cells: axes::layout(&cell_axes),
-        slides,
+        slides: std::array::from_fn(|i| slides[i].for_kernel(image.shape[2 + i])),
+        tap_strides: unfolded::TAPS.map(|axis| matrix.strides[axis] as i64),
+        position_strides: unfolded::POSITIONS.map(|axis| matrix.strides[axis] as i64),
     };
     plan.launch(entry(COL2IM, image.kind), params.cells.len.div_ceil(col2im::THREADS.into()), params)
 }

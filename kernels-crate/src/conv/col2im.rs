@@ -1,52 +1,14 @@
 //! The adjoint of im2col. Each thread gathers the terms of one input cell, so there are no atomics.
 
+use super::slide::Slide;
 use crate::element::{Float, Kind, Number};
 use crate::hw;
-use crate::index::{span, Divisor64, Layout};
+use crate::index::{span, Layout};
 use crate::kernel::Kernel;
 use crate::pointer::Global;
 use core::marker::PhantomData;
 
 pub const THREADS: u32 = 256;
-
-/// A window's movement along one spatial axis.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Slide {
-    pub taps: u64,
-    /// The last position times the stride.
-    pub reach: u64,
-    pub padding: u64,
-    pub stride: Divisor64,
-    pub dilation: Divisor64,
-    /// The taps that touch any one cell are this far apart: `stride / gcd(stride, dilation)`.
-    pub tap_period: Divisor64,
-    /// The matrix's strides along taps and along positions.
-    pub tap_stride: i64,
-    pub position_stride: i64,
-    /// The offset in the matrix from one term of a cell to the next.
-    pub term_stride: i64,
-}
-
-impl Slide {
-    /// The offset in the matrix of the first term that falls on `cell`, and the number of terms.
-    #[inline(always)]
-    fn terms(&self, cell: u64) -> (i64, u64) {
-        let (padded, dilation) = (cell + self.padding, self.dilation.get());
-        let mut tap = self.dilation.divide(padded.saturating_sub(self.reach) + dilation - 1).0;
-        let last = self.dilation.divide(padded).0.min(self.taps - 1);
-        let give_up = last.min(tap + self.tap_period.get() - 1);
-        while tap <= give_up {
-            let (position, misfit) = self.stride.divide(padded - tap * dilation);
-            if misfit == 0 {
-                let offset = span(tap, self.tap_stride) + span(position, self.position_stride);
-                return (offset, self.tap_period.divide(last - tap).0 + 1);
-            }
-            tap += 1;
-        }
-        (0, 0)
-    }
-}
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -56,6 +18,22 @@ pub struct Col2imParams {
     /// For each cell: the offset of its image and channel in the matrix, its own offset, and its coordinates.
     pub cells: Layout<5>,
     pub slides: [Slide; 3],
+    /// The matrix's strides along the taps and along the positions of each axis.
+    pub tap_strides: [i64; 3],
+    pub position_strides: [i64; 3],
+}
+
+impl Col2imParams {
+    /// Along one axis: the offset in the matrix of a cell's first term, that from each to the next, and their number.
+    #[inline(always)]
+    fn terms(&self, axis: usize, cell: i64) -> (i64, i64, u64) {
+        let (slide, tap, position) =
+            (&self.slides[axis], self.tap_strides[axis], self.position_strides[axis]);
+        let terms = slide.terms(cell as u64);
+        let step =
+            span(slide.tap_period.get(), tap).wrapping_sub(span(slide.position_period.get(), position));
+        (span(terms.tap, tap) + span(terms.position, position), step, terms.count)
+    }
 }
 
 pub struct Col2im<T>(PhantomData<T>);
@@ -73,15 +51,14 @@ impl<T: Float> Kernel for Col2im<T> {
             return;
         }
         let [plane, target, z, y, x] = p.cells.offsets(cell);
-        let [depth, height, width] = &p.slides;
-        let (z, y, x) = (depth.terms(z as u64), height.terms(y as u64), width.terms(x as u64));
+        let (z, y, x) = (p.terms(0, z), p.terms(1, y), p.terms(2, x));
         let first = Global::<T>::new(p.matrix).offset(plane + z.0 + y.0 + x.0);
         let mut sum = T::Sum::ZERO;
-        for i in 0..z.1 {
-            for j in 0..y.1 {
-                let row = first.offset(span(i, depth.term_stride) + span(j, height.term_stride));
-                for k in 0..x.1 {
-                    sum = sum + row.offset(span(k, width.term_stride)).load().widen();
+        for i in 0..z.2 {
+            for j in 0..y.2 {
+                let row = first.offset(span(i, z.1) + span(j, y.1));
+                for k in 0..x.2 {
+                    sum = sum + row.offset(span(k, x.1)).load().widen();
                 }
             }
         }

@@ -1,9 +1,9 @@
 //! Copies the cells under a box of windows into a matrix, with zeros for padding.
 
-use super::window::{Point, Points};
+use super::window::Point;
 use crate::element::Bits;
 use crate::hw;
-use crate::index::{remaining, Divisor32};
+use crate::index::{remaining, Divisor32, Layout};
 use crate::kernel::Kernel;
 use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
@@ -14,7 +14,7 @@ pub const BLOCK_LANES: u32 = THREADS;
 /// The points of `lines` that one block covers.
 pub const BLOCK_LINES: u32 = 32;
 const IN_FLIGHT: usize = 8;
-/// A [`Point`] in shared memory, padded for 16-byte loads.
+/// A line's functions in shared memory, padded for 16-byte loads.
 const POINT_WORDS: usize = 6;
 
 /// The matrix's elements are the pairs of a point of `lanes` and a point of `lines`. Either may be the
@@ -24,12 +24,13 @@ const POINT_WORDS: usize = 6;
 pub struct Im2colParams {
     pub input: u64,
     pub matrix: u64,
-    /// The first element's [`Point`].
+    /// The functions of `lanes` and `lines` are the fields of a [`Point`], and then the offset in the matrix.
+    /// These are their values at the first element.
     pub origin: [i64; 5],
     /// The input's spatial extents.
-    pub extents: [u64; 3],
-    pub lanes: Points,
-    pub lines: Points,
+    pub extents: [i64; 3],
+    pub lanes: Layout<5>,
+    pub lines: Layout<5>,
     pub lane_blocks: Divisor32,
 }
 
@@ -49,11 +50,13 @@ impl<T: Bits> Kernel for Im2col<T> {
         let (thread, first_line) = (hw::thread_index(), line_block as u64 * BLOCK_LINES as u64);
         let table = |line: u32| Shared::<i64>::base().at(line * POINT_WORDS as u32);
         if thread < BLOCK_LINES {
-            let [source, target, z, y, x] = p.lines.offsets(first_line + thread as u64);
-            table(thread).store_run(&[source, target, z, y, x, 0]);
+            let [source, z, y, x, target] = p.lines.offsets(first_line + thread as u64);
+            table(thread).store_run(&[source, z, y, x, target, 0]);
         }
         let lane = lane_block as u64 * BLOCK_LANES as u64 + thread as u64;
-        let mine = Point::new(p.origin).plus(&Point::new(p.lanes.offsets(lane)));
+        let point = |functions: &[i64]| Point::new([functions[0], functions[1], functions[2], functions[3]]);
+        let own = p.lanes.offsets(lane);
+        let (mine, target) = (point(&p.origin).plus(&point(&own)), p.origin[4].wrapping_add(own[4]));
         let lines = if lane < p.lanes.len { remaining(first_line, p.lines.len, BLOCK_LINES) } else { 0 };
         hw::sync_threads();
 
@@ -64,9 +67,12 @@ impl<T: Bits> Kernel for Im2col<T> {
                 let line = first + i as u32;
                 let mut words = [0; POINT_WORDS];
                 table(line).load_run(&mut words);
-                let point = mine.plus(&Point::new([words[0], words[1], words[2], words[3], words[4]]));
+                let point = mine.plus(&point(&words));
                 let wanted = (line < lines) & point.is_inside(&p.extents);
-                moves[i] = (Global::new(p.input).offset(point.source).load_if(wanted), point.target);
+                moves[i] = (
+                    Global::new(p.input).offset(point.source).load_if(wanted),
+                    target.wrapping_add(words[4]),
+                );
             }
             for i in 0..IN_FLIGHT {
                 if first + (i as u32) < lines {

@@ -78,7 +78,7 @@ pub struct Epilogue {
     pub bias: Matrix,
     /// An address of 0 means none.
     pub residual: Matrix,
-    /// Sums over earlier stretches of k, which join ours first. An address of 0 means none.
+    /// Sums over earlier stretches of k, which are scaled by `alpha` as ours are. An address of 0 means none.
     pub carry: Matrix,
     /// From one split's partial sums to the next's, when `out` holds those.
     pub split_stride: i64,
@@ -93,9 +93,8 @@ pub struct Epilogue {
     pub plain: bool,
 }
 
-/// The most quads in a call of [`Epilogue::store_stack`], and the rows from each to the next.
+/// The most quads in a call of [`Epilogue::store_stack`].
 pub const STACK: usize = 4;
-pub const STACK_STEP: u32 = 4;
 
 /// Up to four neighbouring outputs in a row.
 #[derive(Clone, Copy)]
@@ -137,13 +136,18 @@ impl Epilogue {
     /// Finishes and stores four sums, on any strides. This is a lot of code: call it from a rolled loop.
     #[inline(always)]
     pub unsafe fn store<T: Float>(&self, quad: &Quad, values: [T::Sum; 4]) {
-        self.store_stack::<T>(quad, 1, &mut [values]);
+        self.store_stack::<T, 1>(quad, 1, &mut [values]);
     }
 
-    /// [`Self::store`] for up to [`STACK`] quads, each [`STACK_STEP`] rows below the last, of which `inside` are
+    /// [`Self::store`] for up to [`STACK`] quads, each `STEP` rows below the last, of which `inside` are
     /// inside the matrix. They share the branches and the address arithmetic, and their loads overlap.
     #[inline(always)]
-    pub unsafe fn store_stack<T: Float>(&self, top: &Quad, inside: u32, stack: &mut [[T::Sum; 4]]) {
+    pub unsafe fn store_stack<T: Float, const STEP: u64>(
+        &self,
+        top: &Quad,
+        inside: u32,
+        stack: &mut [[T::Sum; 4]],
+    ) {
         let alpha = T::Sum::from_f64(self.alpha);
         for i in 0..4 * stack.len() {
             stack[i / 4][i % 4] = stack[i / 4][i % 4] * alpha;
@@ -163,17 +167,17 @@ impl Epilogue {
                 _ => (self.residual, Number::ONE),
             };
             if self.stores_sums::<T>() || pending & 1 != 0 {
-                add(stack, scale, &matrix, top, inside, |sum| sum);
+                add(stack, scale, &matrix, (top, STEP), inside, |sum| sum);
             } else {
-                add(stack, scale, &matrix, top, inside, T::widen);
+                add(stack, scale, &matrix, (top, STEP), inside, T::widen);
             }
             pending &= pending - 1;
         }
         self.activation.apply(stack);
         if self.stores_sums::<T>() {
-            self.write(stack, top, inside, |sums| sums);
+            self.write(stack, (top, STEP), inside, |sums| sums);
         } else {
-            self.write(stack, top, inside, narrow::<T>);
+            self.write(stack, (top, STEP), inside, narrow::<T>);
         }
     }
 
@@ -181,11 +185,11 @@ impl Epilogue {
     unsafe fn write<A: Real, U: Bits>(
         &self,
         stack: &[[A; 4]],
-        top: &Quad,
+        (top, rows_apart): (&Quad, u64),
         inside: u32,
         convert: impl Fn([A; 4]) -> [U; 4],
     ) {
-        let (mut row, row_step) = (self.address::<U>(top), span(STACK_STEP as u64, self.out.row_stride));
+        let (mut row, row_step) = (self.address::<U>(top), span(rows_apart, self.out.row_stride));
         if self.out.vectors && top.len == 4 {
             for i in 0..stack.len() {
                 if (i as u32) < inside {
@@ -214,7 +218,7 @@ unsafe fn add<A: Real, U: Bits>(
     stack: &mut [[A; 4]],
     scale: A,
     matrix: &Matrix,
-    top: &Quad,
+    (top, rows_apart): (&Quad, u64),
     inside: u32,
     widen: impl Fn(U) -> A,
 ) {
@@ -222,7 +226,7 @@ unsafe fn add<A: Real, U: Bits>(
         (matrix.element::<U>(top.batch, top.row, top.column), [[U::zeroed(); 4]; STACK]);
     // Past an edge, load the last row or column again: that needs no branch, and the result is not stored.
     let step = |from: usize, len: u32, stride: i64| if from as u32 + 1 < len { stride } else { 0 };
-    let row_step = span(STACK_STEP as u64, matrix.row_stride);
+    let row_step = span(rows_apart, matrix.row_stride);
     if matrix.vectors && top.len == 4 {
         for i in 0..stack.len() {
             row.load_mutable_run(&mut terms[i]);
@@ -243,10 +247,10 @@ unsafe fn add<A: Real, U: Bits>(
     }
 }
 
-/// Visits each quad from a rolled loop, for work that is long. Registers cannot be indexed
+/// Visits each item from a rolled loop, for work that is long. Registers cannot be indexed
 /// at run time, so the stack rotates.
 #[inline(always)]
-fn one_by_one<A: Real>(stack: &mut [[A; 4]], visit: impl Fn(&mut [A; 4])) {
+fn one_by_one<T: Copy>(stack: &mut [T], visit: impl Fn(&mut T)) {
     let height = stack.len() as u32;
     for _ in 0..if height == 1 { 1 } else { hw::opaque(height) } {
         let mut first = stack[0];
@@ -265,7 +269,8 @@ pub fn add_quads<A: Real>(a: [A; 4], b: [A; 4]) -> [A; 4] {
 
 #[inline(always)]
 pub fn narrow<T: Float>([a, b, c, d]: [T::Sum; 4]) -> [T; 4] {
-    [T::narrow(a), T::narrow(b), T::narrow(c), T::narrow(d)]
+    let ([a, b], [c, d]) = (T::narrow_pair(a, b), T::narrow_pair(c, d));
+    [a, b, c, d]
 }
 
 #[inline(always)]

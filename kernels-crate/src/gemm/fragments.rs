@@ -3,7 +3,7 @@
 //! `mma` and `wgmma` leave sums alike: each four are columns `2 t` and `2 t + 1` of rows `g` and `g + 8` of a
 //! 16 by 8 tile, in lane `4 g + t`. A warp's tiles are numbered along its rows.
 
-use super::epilogue::{Quad, STACK, STACK_STEP};
+use super::epilogue::{Quad, STACK};
 use super::schedule::Job;
 use super::GemmParams;
 use crate::element::{Bits, Float, Number};
@@ -13,6 +13,9 @@ use crate::pointer::{Global, Shared};
 
 /// The sums of a piece of 16 rows by 32 columns, which is the shared memory that a warp needs here.
 pub const PIECE: u32 = 16 * 32;
+
+/// The rows from each of a lane's quads in a piece to the next.
+const STACK_STEP: u32 = 4;
 
 /// A warp's part of a job.
 pub struct WarpTile<'a, A> {
@@ -94,7 +97,7 @@ impl<'a, A: Number> WarpTile<'a, A> {
                 if row < rows && column < columns {
                     let (top, inside) =
                         (self.corner.moved(row, column, columns), (rows - row + STACK_STEP - 1) / STACK_STEP);
-                    p.epilogue.store_stack::<T>(&top, inside, &mut stack[..height]);
+                    p.epilogue.store_stack::<T, { STACK_STEP as u64 }>(&top, inside, &mut stack[..height]);
                 }
             }
             hw::sync_warp();

@@ -62,7 +62,7 @@ pub struct GemmParams {
 
 impl GemmParams {
     #[inline(always)]
-    unsafe fn gate_is_set(&self) -> bool {
+    pub unsafe fn gate_is_set(&self) -> bool {
         let mut word = [0u32];
         Global::new(self.gate).load_mutable_run(&mut word);
         word[0] != 0

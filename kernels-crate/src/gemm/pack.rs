@@ -17,10 +17,13 @@ pub const BLOCK_VECTORS: u64 = THREADS as u64 * PER_THREAD as u64;
 pub struct PackParams {
     pub from: u64,
     pub to: u64,
-    /// A line's length, and its stride in `from`. In `to` it is contiguous, and padded with zeros to whole vectors.
+    /// A line's length, and its stride in `from`. In `to` it is contiguous, and padded with zeros to `line_vectors`.
     pub len: u64,
     pub stride: i64,
     pub line_vectors: Divisor64,
+    /// Neighbouring threads take the same vector of `1 << abreast_bits` lines. That coalesces the loads where `from` is
+    /// contiguous across its lines, as a channels-first image is across its pixels.
+    pub abreast_bits: u32,
     /// Whether the lines of `from` are contiguous and aligned too.
     pub vectors: bool,
     /// Each line's offsets in `from` and `to`.
@@ -35,19 +38,20 @@ pub struct PackParams {
 unsafe fn gather<T: Bits>(p: &PackParams, turn: usize, width: usize) -> ([T; 8], Option<i64>) {
     let index =
         hw::block_index() as u64 * BLOCK_VECTORS + (turn as u32 * THREADS + hw::thread_index()) as u64;
-    let (line, vector) = p.line_vectors.divide(index);
+    let (band, vector) = p.line_vectors.divide(index >> p.abreast_bits);
+    let line = band << p.abreast_bits | index & ((1 << p.abreast_bits) - 1);
     let ([source, target], start) = (p.lines.offsets(line), vector * width as u64);
     let len = if line < p.lines.len { remaining(start, p.len, width as u32) } else { 0 };
     let from = Global::<T>::new(p.from).offset(source.wrapping_add(span(start, p.stride)));
     let mut values = [T::zeroed(); 8];
-    if T::BYTES > 2 && p.vectors && len == width as u32 {
+    if p.vectors && len == width as u32 {
         from.load_run(&mut values[..width]);
     } else {
         for i in 0..width {
             values[i] = from.offset(span(i as u64, p.stride)).load_if((i as u32) < len);
         }
     }
-    (values, if len > 0 { Some(target + start as i64) } else { None })
+    (values, if line < p.lines.len { Some(target + start as i64) } else { None })
 }
 
 /// Moves elements of `T::BYTES`.

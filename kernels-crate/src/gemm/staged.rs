@@ -26,13 +26,41 @@ pub const fn pitch(rows: u32) -> u32 {
     rows + 4
 }
 
+/// How a kernel's threads share out a tile. Each loads runs of elements along the operand's faster axis. Its runs all
+/// start at one k and are evenly spaced down the rows, whichever axis that is, so one kernel serves every transpose.
+pub struct Stagger {
+    pub run: u32,
+    pub runs: usize,
+    pub rows_apart: u32,
+    k: u32,
+}
+
+impl Stagger {
+    /// For `a` if `side` is 0, and `b` if it is 1.
+    pub const fn new<G: Kernel<Traits = GemmTraits>>(side: usize) -> Self {
+        let (rows, k) = (G::TRAITS.tile[side], G::TRAITS.tile[2]);
+        // Tiles too small to give each thread a vector are loaded by elements.
+        let run = if rows * k < G::THREADS * G::TRAITS.access { 1 } else { G::TRAITS.access };
+        let rows_apart = G::THREADS * run / k;
+        Self { run, runs: (rows / rows_apart) as usize, rows_apart, k }
+    }
+
+    /// The row and the k at which this thread's first run starts.
+    #[inline(always)]
+    pub fn first(self, along_k: bool) -> (u32, u32) {
+        let thread = hw::thread_index();
+        if along_k {
+            (thread / (self.k / self.run), thread % (self.k / self.run) * self.run)
+        } else {
+            (thread % (self.rows_apart / self.run) * self.run, thread / (self.rows_apart / self.run))
+        }
+    }
+}
+
 /// The most elements that a thread carries for one tile.
 const MOST_ELEMENTS: usize = 16;
 
 /// Loads a strided matrix for kernel `G`: its `a` if `SIDE` is 0, and its `b` if it is 1.
-///
-/// A thread loads runs of `G`'s `access` elements along the matrix's faster axis. Its runs all start at one k
-/// and are evenly spaced down the rows, whichever axis that is, so one kernel serves every transpose.
 pub struct MatrixLoader<T, G, const SIDE: usize> {
     values: [T; MOST_ELEMENTS],
     from: Global<T>,
@@ -49,21 +77,16 @@ pub struct MatrixLoader<T, G, const SIDE: usize> {
 impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> MatrixLoader<T, G, SIDE> {
     const ROWS: u32 = G::TRAITS.tile[SIDE];
     const K: u32 = G::TRAITS.tile[2];
-    /// Tiles too small to give each thread a vector are loaded by elements.
-    const RUN: usize =
-        if Self::ROWS * Self::K < G::THREADS * G::TRAITS.access { 1 } else { G::TRAITS.access as usize };
-    const ROWS_APART: u32 = G::THREADS * Self::RUN as u32 / Self::K;
-    const RUNS: usize = (Self::ROWS / Self::ROWS_APART) as usize;
+    const STAGGER: Stagger = Stagger::new::<G>(SIDE);
+    const RUN: usize = Self::STAGGER.run as usize;
+    const ROWS_APART: u32 = Self::STAGGER.rows_apart;
+    const RUNS: usize = Self::STAGGER.runs;
 
     /// Loads tiles from `first_row` on, of a matrix with `rows` rows.
     #[inline(always)]
     pub fn new(matrix: &Matrix, job: &Job, first_row: u64, rows: u64) -> Self {
-        let (thread, run, along_k) = (hw::thread_index(), Self::RUN as u32, matrix.row_major);
-        let (row, k) = if along_k {
-            (thread / (Self::K / run), thread % (Self::K / run) * run)
-        } else {
-            (thread % (G::THREADS / Self::K) * run, thread / (G::THREADS / Self::K))
-        };
+        let (thread, along_k) = (hw::thread_index(), matrix.row_major);
+        let (row, k) = Self::STAGGER.first(along_k);
         Self {
             values: [T::zeroed(); MOST_ELEMENTS],
             from: matrix.element(job.batch, first_row + row as u64, job.k_start + k as u64),

@@ -20,7 +20,8 @@ impl Operand {
     }
 }
 
-/// An array of four axes, fastest first, that TMA moves in boxes of its first two.
+/// An array, fastest axis first, that TMA moves in boxes. A tiled map has four axes, and a box lies along the first two.
+/// An im2col map has channels, one to three spatial axes and images, and a box has a line for each window.
 ///
 /// The host fills this in, and the emulator reads it as it is. For a GPU, the driver rewrites it in the
 /// hardware's own format just before the launch.
@@ -29,14 +30,41 @@ impl Operand {
 pub struct TensorMap {
     /// A multiple of 16, as are the strides. 0 marks a map that is not used.
     pub address: u64,
-    pub extents: [u64; 4],
+    pub extents: [u64; 5],
     /// In bytes, for the axes after the first, which is contiguous.
-    pub strides: [u64; 3],
+    pub strides: [u64; 4],
     /// A box's extents. Its lines are 64 or 128 bytes, and lie in shared memory with the [`swizzle`] of that width.
     pub tile: [u32; 2],
     pub element_bytes: u32,
     /// 1 if `f32` elements are rounded to TF32 as they load. Not a `bool`, so that any bits make a map.
     pub round_to_tf32: u32,
+    /// 0 for a tiled map.
+    pub spatial_axes: u32,
+    /// On each spatial axis, the corners of the windows run from `lower` to the last cell plus `upper`, by `steps`.
+    pub lower: [i16; 3],
+    pub upper: [i16; 3],
+    pub steps: [u8; 3],
+}
+
+impl TensorMap {
+    /// The most cells from one window to the next.
+    pub const LONGEST_STEP: u64 = 8;
+
+    /// The bits for each axis of an im2col map's signed `lower` and `upper`, and of a copy's unsigned tap.
+    pub const fn coordinate_bits(spatial_axes: u32) -> u32 {
+        16 / spatial_axes
+    }
+}
+
+/// The first element of a copy through an im2col map. Coordinates are z, y and x, of which the map has the last few.
+#[derive(Clone, Copy, Debug)]
+pub struct WindowStart {
+    pub channel: i32,
+    pub image: i32,
+    /// Of the first window.
+    pub corner: [i32; 3],
+    /// From each window's corner.
+    pub tap: [i32; 3],
 }
 
 /// Where a byte lies in shared memory that holds lines of 64 or 128 bytes. Each line's 16-byte pieces are

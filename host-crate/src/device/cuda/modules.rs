@@ -119,7 +119,7 @@ mod tests {
             let target = crate::Architecture::from(point.architecture);
             assert!(text.contains(&format!(".target {target}")), "{}", point.name);
             assert!(text.contains(&format!(".entry {}(", point.name)));
-            assert!(text.contains(&format!(".maxntid {}, 1, 1", point.threads)), "{}", point.name);
+            assert!(text.contains(&format!(".maxntid {},1,1", point.threads)), "{}", point.name);
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use super::hopper;
 use super::launch::partial_bytes;
-use super::options::{Configuration, Kernel};
+use super::options::{Configuration, Kernel, KernelEntry};
 use super::product::{A, B, K, OUT};
 use crate::plan::Facts;
 use warpfold_kernels::element::Kind;
@@ -16,11 +16,11 @@ use warpfold_kernels::kernel::Architecture;
 /// From the end of one launch to the first useful work of the next.
 const LAUNCH: f64 = 2500.0;
 /// From a load's issue to its data, under load, from L2 and from the device's memory.
-const L2_LATENCY: f64 = 680.0;
+pub const L2_LATENCY: f64 = 680.0;
 const MEMORY_LATENCY: f64 = 1100.0;
 /// The bytes that L2 can give a multiprocessor in a cycle, and take from one.
-const L2_READ: f64 = 56.0;
-const L2_WRITE: f64 = 24.0;
+pub const L2_READ: f64 = 56.0;
+pub const L2_WRITE: f64 = 24.0;
 /// The least that a warpgroup takes over a stage, as each `wgmma` waits for the sums of the last.
 const WGMMA_CHAIN: f64 = 290.0;
 /// What TMA spends on each line of a box that lies outside its array.
@@ -43,10 +43,37 @@ impl std::ops::AddAssign for Estimate {
     }
 }
 
+/// The plain multiply-adds that a multiprocessor can do in a cycle.
+fn fma_rate(facts: &Facts, kind: Kind) -> f64 {
+    let lanes = if matches!(facts.capability, (6, 0) | (7, _) | (8, 0)) { 64.0 } else { 128.0 };
+    if kind == Kind::F64 { lanes / f64::from(facts.f64_slowdown) } else { lanes }
+}
+
+/// What one of those costs, beside an instruction of which 128 go in a cycle.
+pub fn fma_slots(facts: &Facts, kind: Kind) -> f64 {
+    128.0 / fma_rate(facts, kind)
+}
+
+/// A launch that would take `working` cycles if memory kept up, and that moves `bytes`.
+fn overlapped(facts: &Facts, working: f64, bytes: f64) -> f64 {
+    let moving = streaming(facts, bytes);
+    LAUNCH + working.max(moving) + 0.15 * working.min(moving)
+}
+
+/// A launch that only moves `bytes`, and finds the addresses of so many `elements` one by one.
+pub fn of_pass(facts: &Facts, bytes: f64, elements: f64) -> Estimate {
+    let working = 0.4 * elements / f64::from(facts.multiprocessors);
+    Estimate { cycles: L2_LATENCY + overlapped(facts, working, bytes), ..Estimate::default() }
+}
+
+pub fn of_fma_kernel(facts: &Facts, kind: Kind, working: f64, products: f64, bytes: f64) -> Estimate {
+    let arithmetic = products / fma_rate(facts, kind) / f64::from(facts.multiprocessors);
+    Estimate { cycles: overlapped(facts, working, bytes), arithmetic, memory: bytes / facts.bytes_per_cycle }
+}
+
 /// The multiply-adds of the caller's elements that a multiprocessor can do in a cycle.
 fn peak_rate(facts: &Facts, kernel: &Kernel) -> f64 {
-    let lanes = if matches!(facts.capability, (6, 0) | (7, _) | (8, 0)) { 64.0 } else { 128.0 };
-    let plain = if kernel.traits.kind == Kind::F64 { lanes / f64::from(facts.f64_slowdown) } else { lanes };
+    let plain = fma_rate(facts, kernel.traits.kind);
     let is_data_centre = matches!(facts.capability, (8, 0) | (9 | 10, _));
     match kernel.traits.operand {
         None => plain,
@@ -68,7 +95,7 @@ fn peak_rate(facts: &Facts, kernel: &Kernel) -> f64 {
     }
 }
 
-fn stays_in_l2(facts: &Facts, bytes: f64) -> bool {
+pub fn stays_in_l2(facts: &Facts, bytes: f64) -> bool {
     bytes < 0.7 * f64::from(facts.l2_bytes)
 }
 
@@ -77,12 +104,15 @@ fn streaming(facts: &Facts, bytes: f64) -> f64 {
     bytes / facts.bytes_per_cycle / if stays_in_l2(facts, bytes) { 1.6 } else { 0.9 }
 }
 
-pub fn estimate(facts: &Facts, option: &Configuration) -> Estimate {
+pub(super) fn estimate(facts: &Facts, option: &Configuration) -> Estimate {
     let Configuration { product, kernel, pieces, k_per_split } = option;
     let (whole, [m, n, k, inner, outer]) = (product.extents(), pieces.extents);
     let counts: [f64; 5] = std::array::from_fn(|axis| whole[axis].div_ceil(pieces.extents[axis]) as f64);
     let launches = counts.iter().product::<f64>();
     let bytes = |side: usize, extents: [u64; 5], element: usize| {
+        if let Some((gathered, windows)) = product.gathered.as_ref().filter(|_| side != OUT) {
+            return gathered.bytes[usize::from(side != *windows)] as f64;
+        }
         let moves = product.axes().map(|axis| axis.strides[side] != 0);
         (0..5).filter(|&axis| moves[axis]).fold(element as f64, |bytes, axis| bytes * extents[axis] as f64)
     };
@@ -91,9 +121,7 @@ pub fn estimate(facts: &Facts, option: &Configuration) -> Estimate {
 
     let splits = k.div_ceil(*k_per_split);
     let latency = if stays_in_l2(facts, all_bytes(pieces.extents)) { L2_LATENCY } else { MEMORY_LATENCY };
-    let (working, moving) =
-        (one_launch(facts, option, splits, latency), streaming(facts, all_bytes(pieces.extents)));
-    let mut each = LAUNCH + working.max(moving) + 0.15 * working.min(moving);
+    let mut each = overlapped(facts, one_launch(facts, option, splits, latency), all_bytes(pieces.extents));
     if splits > 1 {
         let partials = (splits * partial_bytes(product.kind, [m, n, inner * outer])) as f64;
         each += LAUNCH + 2.0 * L2_LATENCY + 1.5 * streaming(facts, partials);
@@ -124,9 +152,16 @@ fn turn(facts: &Facts, Configuration { product, kernel, pieces, .. }: &Configura
         .operand
         .map_or(traits.kind.bytes() as f64, |operand| f64::from(operand.bytes() * traits.planes));
     let (ideal, edge) = (rows * columns * depth / peak_rate(facts, kernel), depth * (rows + columns));
+    // Each thread of a gather locates a k in both operands, and then tests each of its loads.
+    let locating = 0.6 * f64::from(kernel.point.threads);
+    let is_gather = matches!(kernel.entry, KernelEntry::Implicit(_));
     let busy = match traits.pipeline {
+        Pipeline::Fma if is_gather => 1.15 * ideal + edge * 0.18 + locating,
+        Pipeline::Mma if is_gather => ideal + edge * element / 100.0 + locating,
         Pipeline::Fma => 1.15 * ideal + edge * if traits.access > 1 { 0.095 } else { 0.125 },
         Pipeline::Mma => ideal + edge * element / 128.0,
+        // With two stages, a split product waits for its loads.
+        Pipeline::Hopper if traits.stages == 2 => 1.2 * ideal + edge * element / 400.0,
         Pipeline::Hopper => 1.05 * ideal + edge * element / 400.0,
         Pipeline::Dots | Pipeline::Axpy => {
             let is_coalesced = product.input(B).row_major == (traits.pipeline == Pipeline::Dots);

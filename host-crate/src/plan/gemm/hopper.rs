@@ -35,10 +35,13 @@ pub fn can_store(product: &Product) -> bool {
         && [product.m, inner, outer]
             .iter()
             .all(|axis| axis.len == 1 || is_legal_stride(axis.strides[OUT], bytes));
-    let Epilogue { bias, residual, carry, beta, activation, .. } = product.epilogue();
-    let is_light = (beta, residual.address, carry.address) == (0.0, 0, 0)
+    let Epilogue { bias, residual, carry, beta, activation, wide, .. } = product.epilogue();
+    let is_bare = (bias.address, residual.address, activation) == (0, 0, Activation::Identity);
+    let is_layer = !wide
         && matches!(activation, Activation::Identity | Activation::Relu)
-        && (bias.address == 0 || (bias.vectors && bias.row_stride == 0));
+        && (bias.address == 0 || bias.column_stride == 0 || (bias.vectors && bias.row_stride == 0))
+        && (residual.address == 0 || residual.vectors);
+    let is_light = (beta, carry.address) == (0.0, 0) && (is_bare || is_layer);
     is_light && rows_are_whole && rows_are_aligned
 }
 
@@ -47,8 +50,9 @@ fn map(address: u64, element_bytes: u32, line: u64, outer: [(u64, i64); 3], tile
     let outer = outer.map(|(len, stride)| {
         if len == 1 || stride == 0 { (1, 16) } else { (len, stride as u64 * u64::from(element_bytes)) }
     });
-    let extents = [line, outer[0].0, outer[1].0, outer[2].0];
-    TensorMap { address, extents, strides: outer.map(|axis| axis.1), tile, element_bytes, round_to_tf32: 0 }
+    let (extents, strides) =
+        ([line, outer[0].0, outer[1].0, outer[2].0, 1], [outer[0].1, outer[1].1, outer[2].1, 16]);
+    TensorMap { address, extents, strides, tile, element_bytes, ..TensorMap::default() }
 }
 
 fn input_map(product: &Product, traits: &GemmTraits, side: usize) -> TensorMap {
@@ -84,11 +88,12 @@ pub fn launch(
     let maps_output = splits > 1 || can_store(product);
     let out_map =
         maps_output.then(|| map(out.address, bytes, line, out_axes, [BOX_LINE_BYTES / bytes, BOX_ROWS]));
-    let maps = [
-        input_map(product, &entry.traits, A),
-        input_map(product, &entry.traits, B),
-        out_map.unwrap_or_default(),
-    ];
+    let windows = product.gathered.as_ref().and_then(|(gathered, side)| Some((gathered.tma?, *side)));
+    let input = |side: usize| match windows {
+        Some(((map, _), windowed)) if windowed == side => map,
+        _ => input_map(product, &entry.traits, side),
+    };
+    let maps = [input(A), input(B), out_map.unwrap_or_default()];
 
     let (cluster, jobs) = (entry.point.cluster, gemm.schedule.jobs);
     let slots = (plan.facts.multiprocessors * plan.facts.resident_blocks(&entry.point) / cluster).max(1);
@@ -97,7 +102,15 @@ pub fn launch(
         entry.traits.tile[side] / CHUNK_ROWS * width * lines * element_bytes
     };
     let stage_bytes = entry.traits.planes * (operand_bytes(A) + operand_bytes(B));
-    let params =
-        HopperParams { maps, maps_address: 0, stage_bytes, maps_output, split_step: outer as u32, gemm };
+    let params = HopperParams {
+        maps,
+        maps_address: 0,
+        stage_bytes,
+        maps_output,
+        split_step: outer as u32,
+        gemm,
+        is_windowed: [A, B].map(|side| windows.is_some_and(|windows| windows.1 == side)),
+        windows: windows.map(|windows| windows.0.1).unwrap_or_default(),
+    };
     plan.launch(entry, u64::from(jobs.min(slots) * cluster), params)
 }

@@ -3,8 +3,9 @@
 use super::options::{Configuration, Kernel, KernelEntry, kernels};
 use super::product::{A, B};
 use super::{Product, cost, hopper, pack};
-use crate::plan::{Plan, Planned, TooLarge, entry, floor_power_of_two};
+use crate::plan::{Plan, Planned, Refusal, entry, floor_power_of_two};
 use warpfold_kernels::catalog::FINISH;
+use warpfold_kernels::conv::implicit::ImplicitParams;
 use warpfold_kernels::element::Kind;
 use warpfold_kernels::gemm::epilogue::Epilogue;
 use warpfold_kernels::gemm::finish::{self, FinishParams};
@@ -40,10 +41,15 @@ pub fn multiply(
         let run = |plan: &mut Plan, product: &Product, kernel: &Kernel| {
             let batch = product.batch_axes().map(|axis| axis.len);
             let schedule = Schedule::new(product.sizes(), batch, kernel.job_tile(), k_per_split as u32)
-                .ok_or(TooLarge)?;
+                .ok_or(Refusal::TooLarge)?;
             let params = GemmParams { a: product.input(A), b: product.input(B), schedule, epilogue, gate };
             match kernel.entry {
                 KernelEntry::Plain(entry) => plan.launch(entry, schedule.jobs.into(), params),
+                KernelEntry::Implicit(entry) => {
+                    let (gathered, side) = product.gathered.as_ref().expect("only such products suit it");
+                    let gathers = [gathered.gathers[*side], gathered.gathers[1 - side]];
+                    plan.launch(entry, schedule.jobs.into(), ImplicitParams { gemm: params, gathers })
+                }
                 KernelEntry::Hopper(entry) => hopper::launch(plan, entry, product, params),
             }
         };

@@ -1,11 +1,16 @@
 //! The legal ways to run a product.
 
+use super::gathered::Feed;
 use super::launch::partial_bytes;
 use super::pack::{self, Pieces};
 use super::product::{A, B};
 use super::{Precision, Product};
 use crate::plan::Plan;
-use warpfold_kernels::catalog::{FMA, GEMV, HOPPER, HOPPER_F64, MMA};
+use warpfold_kernels::catalog::{
+    FMA, GEMV, HOPPER, HOPPER_F64, IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA, MMA,
+};
+use warpfold_kernels::conv::implicit::ImplicitParams;
+use warpfold_kernels::element::Kind;
 use warpfold_kernels::gemm::hopper::HopperParams;
 use warpfold_kernels::gemm::{GemmParams, GemmTraits, Pipeline};
 use warpfold_kernels::hw::Operand;
@@ -25,18 +30,36 @@ pub struct Kernel {
 #[derive(Clone, Copy)]
 pub enum KernelEntry {
     Plain(&'static Entry<GemmParams, GemmTraits>),
+    Implicit(&'static Entry<ImplicitParams, GemmTraits>),
+    /// It takes either kind of product.
     Hopper(&'static Entry<HopperParams, GemmTraits>),
 }
 
 pub fn kernels() -> impl Iterator<Item = Kernel> {
-    let plain = [FMA, GEMV, MMA, HOPPER_F64].into_iter().flatten();
-    let plain =
-        plain.map(|row| Kernel { point: &row.point, traits: row.traits, entry: KernelEntry::Plain(row) });
-    plain.chain(HOPPER.iter().map(|row| Kernel {
-        point: &row.point,
-        traits: row.traits,
-        entry: KernelEntry::Hopper(row),
-    }))
+    fn rows<P>(
+        table: impl IntoIterator<Item = &'static Entry<P, GemmTraits>>,
+        entry: fn(&'static Entry<P, GemmTraits>) -> KernelEntry,
+    ) -> impl Iterator<Item = Kernel>
+    where
+        P: 'static,
+    {
+        table.into_iter().map(move |row| Kernel { point: &row.point, traits: row.traits, entry: entry(row) })
+    }
+    rows([FMA, GEMV, MMA, HOPPER_F64].into_iter().flatten(), KernelEntry::Plain)
+        .chain(rows(HOPPER, KernelEntry::Hopper))
+        .chain(rows(
+            [IMPLICIT_MMA, IMPLICIT_HOPPER_F64, IMPLICIT_FMA].into_iter().flatten(),
+            KernelEntry::Implicit,
+        ))
+}
+
+/// The ways to feed an implicit GEMM on this device.
+pub fn feeds(plan: &Plan, kind: Kind, precision: Precision) -> Vec<Feed> {
+    let gathers = |kernel: &Kernel| !matches!(kernel.entry, KernelEntry::Plain(_));
+    let able = kernels().filter(|kernel| gathers(kernel) && kernel.computes(plan, kind, precision));
+    let mut feeds: Vec<Feed> = able.map(|kernel| Feed::of(&kernel.traits)).collect();
+    feeds.dedup();
+    feeds
 }
 
 impl Kernel {
@@ -51,13 +74,23 @@ impl Kernel {
         m.div_ceil(rows) * n.div_ceil(columns) * matrices * u64::from(self.point.cluster)
     }
 
+    fn computes(&self, plan: &Plan, kind: Kind, precision: Precision) -> bool {
+        let is_accurate = match precision {
+            Precision::Ieee => self.traits.operand.is_none(),
+            Precision::Full => self.traits.operand != Some(Operand::Tf32),
+            Precision::Tf32 => true,
+        };
+        self.traits.kind == kind && is_accurate && plan.facts.can_run(self.point)
+    }
+
     /// Whether it can do a product, once any operand that it cannot load has been packed.
     pub fn suits(&self, plan: &Plan, product: &Product) -> bool {
-        let GemmTraits { pipeline, kind, access, operand, .. } = self.traits;
-        let is_accurate = match product.precision {
-            Precision::Ieee => operand.is_none(),
-            Precision::Full => operand != Some(Operand::Tf32),
-            Precision::Tf32 => true,
+        let GemmTraits { pipeline, access, .. } = self.traits;
+        let can_load = match (self.entry, &product.gathered) {
+            (KernelEntry::Plain(_), Some(_)) | (KernelEntry::Implicit(_), None) => false,
+            (_, gathered) => {
+                gathered.as_ref().is_none_or(|gathered| gathered.0.feed == Feed::of(&self.traits))
+            }
         };
         let shape_suits = || match pipeline {
             Pipeline::Fma => {
@@ -67,7 +100,7 @@ impl Kernel {
             Pipeline::Mma => true,
             Pipeline::Hopper => product.extents().iter().all(|&len| len <= LONGEST_AXIS / 2),
         };
-        kind == product.kind && is_accurate && plan.facts.can_run(self.point) && shape_suits()
+        can_load && self.computes(plan, product.kind, product.precision) && shape_suits()
     }
 }
 

@@ -62,6 +62,7 @@ pub fn cut(product: &Product, kernel: &Kernel, room: u64) -> Pieces {
     let matrices = [A, B].map(|side| product.input(side));
     let along_k = matrices.map(|matrix| matrix.row_major || needs_k_along);
     let packs = [A, B].map(|side| match traits.pipeline {
+        _ if product.gathered.is_some() => false,
         Pipeline::Mma => !matrices[side].vectors,
         Pipeline::Hopper => {
             traits.planes > 1 || along_k[side] != matrices[side].row_major || !hopper::can_load(product, side)
@@ -162,7 +163,7 @@ fn pack(
         let len = if packing.strides[i] == 0 { 1 } else { piece.axes()[i].len };
         Axis { len, strides: [piece.axes()[i].strides[side], packing.strides[i] as i64] }
     };
-    let all @ [line, others @ ..] = [packing.fast, packing.slow, K + 1, K + 2].map(axis);
+    let all = [packing.fast, packing.slow, K + 1, K + 2].map(axis);
     let keeps_order = source.row_major == (packing.fast == K);
     if !keeps_order && gate.is_none() {
         let tensor = |address, which: usize| {
@@ -172,19 +173,47 @@ fn pack(
         };
         return copy(plan, &tensor(from, 0), &tensor(address, 1));
     }
-    let (lines, line_vectors) =
-        (axes::layout(&axes::simplify(others, 1)), line.len.div_ceil(16 / packing.element_bytes));
+    let target = Target { address, line_len: all[0].len, plane_stride: packing.plane_stride, gate };
+    pack_lines(plan, (from, piece.kind), &all, &target)
+}
+
+/// Where packed lines go.
+pub struct Target {
+    pub address: u64,
+    /// Zeros fill each line up to this, and then to a whole vector.
+    pub line_len: u64,
+    /// With a gate, the elements are split into planes this far apart.
+    pub plane_stride: u64,
+    pub gate: Option<u64>,
+}
+
+/// Each axis has its strides in the source and in the target. The first runs along the lines.
+pub fn pack_lines(plan: &mut Plan, (from, kind): (u64, Kind), axes: &[Axis<2>], target: &Target) -> Planned {
+    let (line, others) = (axes[0], axes::simplify(axes[1..].iter().copied(), 0));
+    let per_vector = |bytes: usize| 16 / bytes as u64;
+    let is_aligned = from.is_multiple_of(16)
+        && others.iter().all(|axis| axis.strides[0] % per_vector(kind.bytes()) as i64 == 0);
+    let runs_across = others.first().is_some_and(|axis| axis.strides[0].abs() < line.strides[0].abs());
+    // Sixteen lines of two vectors fill whole sectors on both sides.
+    let (lines, abreast_bits) = (axes::layout(&others), if runs_across { 4 } else { 0 });
+    let line_vectors =
+        target.line_len.div_ceil(per_vector(if target.gate.is_some() { 2 } else { kind.bytes() }));
     let params = PackParams {
         from,
-        to: address,
+        to: target.address,
         len: line.len,
         stride: line.strides[0],
         line_vectors: Divisor64::new(line_vectors),
-        vectors: source.vectors && keeps_order,
+        abreast_bits,
+        vectors: is_aligned && line.strides[0] == 1,
         lines,
-        plane_stride: packing.plane_stride as i64,
-        gate: gate.unwrap_or(0),
+        plane_stride: target.plane_stride as i64,
+        gate: target.gate.unwrap_or(0),
     };
-    let kernel = entry(PACK, (piece.kind.bytes(), if gate.is_some() { 3 } else { 1 }));
-    plan.launch(kernel, (lines.len * line_vectors).div_ceil(BLOCK_VECTORS), params)
+    let kernel = entry(PACK, (kind.bytes(), if target.gate.is_some() { 3 } else { 1 }));
+    plan.launch(
+        kernel,
+        (lines.len.next_multiple_of(1 << abreast_bits) * line_vectors).div_ceil(BLOCK_VECTORS),
+        params,
+    )
 }

@@ -1,7 +1,9 @@
 //! A product as axes that run through all of its operands.
 
+use super::gathered::Gathered;
 use crate::plan::axes::{self, Axes, Axis};
 use crate::plan::tensor::offset_address;
+use std::rc::Rc;
 use warpfold_kernels::element::Kind;
 use warpfold_kernels::gemm::epilogue::{Activation, Epilogue};
 use warpfold_kernels::gemm::{BATCH_AXES, Matrix};
@@ -36,7 +38,7 @@ pub enum Precision {
 }
 
 /// What is done to the sums.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scaling {
     pub alpha: f64,
     pub beta: f64,
@@ -69,6 +71,8 @@ pub struct Product {
     pub along_k: Option<[bool; 2]>,
     /// For a piece whose operands are split: from one plane to the next.
     pub plane_strides: [u64; 2],
+    /// For an implicit GEMM: its operands, and which of `a` and `b` is the windows.
+    pub gathered: Option<(Rc<Gathered>, usize)>,
 }
 
 impl Product {
@@ -105,6 +109,9 @@ impl Product {
     pub fn transposed(&self) -> Self {
         let mut other = Self { m: self.n, n: self.m, ..self.clone() };
         other.addresses.swap(A, B);
+        other.plane_strides.swap(A, B);
+        other.along_k.iter_mut().for_each(|along_k| along_k.swap(A, B));
+        other.gathered.iter_mut().for_each(|(_, side)| *side = 1 - *side);
         other.axes_mut().for_each(|axis| axis.strides.swap(A, B));
         other
     }

@@ -9,7 +9,6 @@ pub const CHUNK_ROWS: u32 = 64;
 
 /// A chunk of an operand, and where it goes.
 pub struct Chunk {
-    pub row: u32,
     pub k: u32,
     pub plane: u32,
     pub to: u32,
@@ -20,8 +19,12 @@ pub struct Chunk {
 
 /// Feeds the Hopper mainloop. A chunk is swizzled lines: one for each row, or one of 128 bytes for each k.
 pub trait ChunkLoader {
-    /// Starts to load a chunk, with zeros outside the operand.
-    unsafe fn load(&self, job: &Job, chunk: &Chunk);
+    /// What can be worked out once for all of a job's chunks that have the same rows.
+    type Rows: Copy;
+
+    fn rows(&self, job: &Job, first: u32) -> Self::Rows;
+    /// Starts to load a chunk, with zeros past the end of k.
+    unsafe fn load(&self, job: &Job, rows: &Self::Rows, chunk: &Chunk);
 }
 
 /// Loads a matrix through a tensor map whose axes are its faster one, its slower one, and the batch axes.
@@ -42,9 +45,16 @@ impl MatrixLoader {
 }
 
 impl ChunkLoader for MatrixLoader {
+    type Rows = u32;
+
     #[inline(always)]
-    unsafe fn load(&self, job: &Job, chunk: &Chunk) {
-        let (x, y) = if self.along_k { (chunk.k, chunk.row) } else { (chunk.row, chunk.k) };
+    fn rows(&self, _job: &Job, first: u32) -> u32 {
+        first
+    }
+
+    #[inline(always)]
+    unsafe fn load(&self, job: &Job, &row: &u32, chunk: &Chunk) {
+        let (x, y) = if self.along_k { (chunk.k, row) } else { (row, chunk.k) };
         let batch = |axis: usize| job.batch[axis] as u32 * self.batch_steps[axis];
         hw::tensor_load(
             chunk.to,

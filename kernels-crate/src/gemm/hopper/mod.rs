@@ -1,7 +1,7 @@
 //! The product on Hopper: persistent blocks, in which one producer thread feeds consumer warpgroups.
 //!
-//! Each of `GROUPS` warpgroups multiplies 64 rows with `wgmma`, and each of its threads holds `SUMS` sums. The blocks
-//! of a cluster take tiles one below another, and each loads a share of their common `b` for all.
+//! Each of `GROUPS` warpgroups multiplies `BANDS` bands of 64 rows with `wgmma`, and each of its threads holds `SUMS`
+//! sums. The blocks of a cluster take tiles one below another, and each loads a share of their common `b` for all.
 
 pub mod loader;
 pub mod ring;
@@ -12,12 +12,14 @@ use super::format::{Format, STEP_BYTES};
 use super::fragments::WarpTile;
 use super::schedule::Job;
 use super::{GemmParams, GemmTraits, Pipeline};
+use crate::conv::implicit::tma::{WindowLoader, Windows};
 use crate::element::Float;
 use crate::hw::{self, Descriptor, Operand, TensorMap, WARP};
 use crate::kernel::Kernel;
 use crate::pointer::Shared;
 use core::marker::PhantomData;
 use core::mem::size_of;
+use core::ops::Range;
 use loader::{Chunk, ChunkLoader, MatrixLoader, CHUNK_ROWS};
 use ring::Ring;
 use store::{BoxStore, BOX_BYTES};
@@ -40,6 +42,9 @@ pub struct HopperParams {
     pub stage_bytes: u32,
     /// Its schedule's tiles are a whole cluster's.
     pub gemm: GemmParams,
+    /// In an implicit GEMM, the map of `a` or of `b` is an im2col map, which `windows` walks.
+    pub is_windowed: [bool; 2],
+    pub windows: Windows,
 }
 
 impl HopperParams {
@@ -47,11 +52,41 @@ impl HopperParams {
     fn map(&self, index: u64) -> u64 {
         self.maps_address + index * size_of::<TensorMap>() as u64
     }
+
+    /// The loader of `a` if `side` is 0, and of `b` if it is 1.
+    #[inline(always)]
+    fn matrix<F: Format>(&self, side: usize) -> MatrixLoader {
+        MatrixLoader::new(self.map(side as u64), [&self.gemm.a, &self.gemm.b][side], F::PLANES)
+    }
+
+    #[inline(always)]
+    fn windows(&self, side: u64) -> WindowLoader<'_> {
+        WindowLoader { windows: &self.windows, map: self.map(side), along_k: self.gemm.a.row_major }
+    }
+}
+
+/// The numbers of a cluster's jobs.
+struct Jobs {
+    next: u32,
+    step: u32,
+    end: u32,
+}
+
+impl Iterator for Jobs {
+    type Item = u32;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u32> {
+        let index = self.next;
+        self.next += self.step;
+        Some(index).filter(|_| index < self.end)
+    }
 }
 
 pub struct Hopper<
     F,
     const GROUPS: u32,
+    const BANDS: u32,
     const SUMS: usize,
     const STAGES: u32,
     const BUFFERS: u32,
@@ -65,26 +100,29 @@ const SPLIT_TERMS: [[u32; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 
 impl<
         F: Format,
         const GROUPS: u32,
+        const BANDS: u32,
         const SUMS: usize,
         const STAGES: u32,
         const BUFFERS: u32,
         const CLUSTER: u32,
-    > Hopper<F, GROUPS, SUMS, STAGES, BUFFERS, CLUSTER>
+    > Hopper<F, GROUPS, BANDS, SUMS, STAGES, BUFFERS, CLUSTER>
 where
     F::Element: Float<Sum = f32>,
 {
-    const ROWS: u32 = GROUPS * CHUNK_ROWS;
-    const COLUMNS: u32 = 2 * SUMS as u32;
+    const A_CHUNKS: u32 = GROUPS * BANDS;
+    const BAND_SUMS: usize = SUMS / BANDS as usize;
+    const ROWS: u32 = Self::A_CHUNKS * CHUNK_ROWS;
+    const COLUMNS: u32 = 2 * Self::BAND_SUMS as u32;
     const B_CHUNKS: u32 = Self::COLUMNS / CHUNK_ROWS;
     // Shared memory holds the stages, then the output's buffers, then the barriers. A stage is a plane after
     // another, and a plane is the chunks of `a` and then those of `b`.
     const CHUNK_BYTES: u32 = CHUNK_ROWS * F::DEPTH_BYTES;
-    const PLANE_BYTES: u32 = (GROUPS + Self::B_CHUNKS) * Self::CHUNK_BYTES;
+    const PLANE_BYTES: u32 = (Self::A_CHUNKS + Self::B_CHUNKS) * Self::CHUNK_BYTES;
     const STAGE_BYTES: u32 = F::PLANES * Self::PLANE_BYTES;
     const BUFFERS_START: u32 = STAGES * Self::STAGE_BYTES;
     const BARRIERS_START: u32 = Self::BUFFERS_START + 4 * GROUPS * BUFFERS * BOX_BYTES;
     /// Two consumers with this many sums need the registers of a whole producer warpgroup.
-    const MOVES_REGISTERS: bool = GROUPS == 2 && (SUMS == 128 || F::PLANES > 1);
+    const MOVES_REGISTERS: bool = GROUPS == 2 && SUMS * if F::PLANES > 1 { 2 } else { 1 } == 128;
 
     /// This block's part of the cluster's job number `index`.
     #[inline(always)]
@@ -102,34 +140,54 @@ where
         }
     }
 
+    /// Fills the ring for the block's jobs, with these loaders for the operands.
     #[inline(always)]
     unsafe fn produce(
         p: &HopperParams,
-        job: &Job,
-        a: &impl ChunkLoader,
-        b: &impl ChunkLoader,
+        (a, b): (impl ChunkLoader, impl ChunkLoader),
+        jobs: Jobs,
         ring: &mut Ring<STAGES, CLUSTER>,
     ) {
-        let mut k = job.k_start as u32;
-        while k < job.k_start as u32 + job.k_len {
-            ring.claim(p.stage_bytes);
-            for plane in 0..F::PLANES {
-                let start = hw::shared_base() + ring.stage * Self::STAGE_BYTES + plane * Self::PLANE_BYTES;
-                let chunk = |first_row: u64, index: u32, slot: u32, blocks: u32| {
-                    let (row, to) = (first_row as u32 + index * CHUNK_ROWS, start + slot * Self::CHUNK_BYTES);
-                    Chunk { row, k, plane, to, barrier: ring.full(), blocks }
-                };
-                for index in 0..GROUPS {
-                    a.load(job, &chunk(job.row, index, index, 1));
-                }
-                for turn in 0..Self::B_CHUNKS / CLUSTER {
-                    let index = Self::rank() * (Self::B_CHUNKS / CLUSTER) + turn;
-                    b.load(job, &chunk(job.column, index, GROUPS + index, CLUSTER));
-                }
+        let (own_chunks, own_start) = (Self::B_CHUNKS / CLUSTER, Self::rank() * (Self::B_CHUNKS / CLUSTER));
+        for index in jobs {
+            let job = &Self::job(&p.gemm, index);
+            let first = |corner: u64, chunk: u32| corner as u32 + chunk * CHUNK_ROWS;
+            let (mut a_rows, mut b_rows) =
+                ([a.rows(job, first(job.row, 0)); 4], [b.rows(job, first(job.column, own_start)); 4]);
+            for chunk in 1..4 {
+                a_rows[chunk as usize] = a.rows(job, first(job.row, chunk));
+                b_rows[chunk as usize] = b.rows(job, first(job.column, own_start + chunk));
             }
-            ring.advance();
-            k += F::DEPTH;
+            let mut k = job.k_start as u32;
+            while k < job.k_start as u32 + job.k_len {
+                ring.claim(p.stage_bytes);
+                for plane in 0..F::PLANES {
+                    let start =
+                        hw::shared_base() + ring.stage * Self::STAGE_BYTES + plane * Self::PLANE_BYTES;
+                    let chunk = |slot: u32, blocks: u32| Chunk {
+                        k,
+                        plane,
+                        to: start + slot * Self::CHUNK_BYTES,
+                        barrier: ring.full(),
+                        blocks,
+                    };
+                    for i in 0..Self::A_CHUNKS {
+                        a.load(job, &a_rows[i as usize], &chunk(i, 1));
+                    }
+                    for i in 0..own_chunks {
+                        b.load(job, &b_rows[i as usize], &chunk(Self::A_CHUNKS + own_start + i, CLUSTER));
+                    }
+                }
+                ring.advance();
+                k = hw::opaque(k + F::DEPTH);
+            }
         }
+    }
+
+    /// Which of a thread's sums belong to a band.
+    #[inline(always)]
+    fn band(band: u32) -> Range<usize> {
+        band as usize * Self::BAND_SUMS..(band as usize + 1) * Self::BAND_SUMS
     }
 
     /// Starts the `wgmma`s that multiply two planes of a stage.
@@ -148,9 +206,11 @@ where
                 .advanced(plane * Self::PLANE_BYTES + step * step_bytes)
         };
         for step in 0..F::DEPTH_BYTES / STEP_BYTES {
-            let operands =
-                [operand(group, A_ACROSS, planes[0], step), operand(GROUPS, B_ACROSS, planes[1], step)];
-            hw::wgmma::<A_ACROSS, B_ACROSS>(F::OPERAND, sums, operands, accumulate || step > 0);
+            let b = operand(Self::A_CHUNKS, B_ACROSS, planes[1], step);
+            for band in 0..BANDS {
+                let (a, own) = (operand(group * BANDS + band, A_ACROSS, planes[0], step), Self::band(band));
+                hw::wgmma::<A_ACROSS, B_ACROSS>(F::OPERAND, sums, own, [a, b], accumulate || step > 0);
+            }
         }
     }
 
@@ -235,15 +295,27 @@ where
             (true, false) => Self::mainloop::<1, 0>((group, turns), ring, &mut sums),
             (true, true) => Self::mainloop::<1, 1>((group, turns), ring, &mut sums),
         }
-        let tile = WarpTile::new(&sums, Self::COLUMNS, job, hw::thread_index() / WARP * 16, 0);
+        for band in 0..BANDS {
+            let row = (group * BANDS + band) * CHUNK_ROWS + hw::thread_index() / WARP % 4 * 16;
+            Self::store(p, job, &WarpTile::new(&sums[Self::band(band)], Self::COLUMNS, job, row, 0), boxes);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store(p: &HopperParams, job: &Job, tile: &WarpTile<f32>, boxes: &mut BoxStore<BUFFERS>) {
+        let gemm = &p.gemm;
         let batch = [job.batch[0] as u32, job.batch[1] as u32 + job.split * p.split_step];
-        let is_layer = gemm.epilogue.bias.address != 0 || gemm.epilogue.activation != Activation::Identity;
-        match (p.maps_output, gemm.epilogue.stores_sums::<F::Element>(), is_layer) {
-            (false, ..) => tile.store_general::<F::Element>(gemm, Self::warp_buffers().cast()),
-            (true, true, false) => boxes.store::<f32, false>(gemm, &tile, batch),
-            (true, true, true) => boxes.store::<f32, true>(gemm, &tile, batch),
-            (true, false, false) => boxes.store::<F::Element, false>(gemm, &tile, batch),
-            (true, false, true) => boxes.store::<F::Element, true>(gemm, &tile, batch),
+        let epilogue = &gemm.epilogue;
+        let is_layer = epilogue.bias.address | epilogue.residual.address != 0
+            || epilogue.activation != Activation::Identity;
+        if !p.maps_output {
+            tile.store_general::<F::Element>(gemm, Self::warp_buffers().cast());
+        } else if is_layer {
+            boxes.store::<F::Element, true>(gemm, tile, batch);
+        } else if epilogue.stores_sums::<F::Element>() {
+            boxes.store::<f32, false>(gemm, tile, batch);
+        } else {
+            boxes.store::<F::Element, false>(gemm, tile, batch);
         }
     }
 
@@ -251,56 +323,17 @@ where
     fn warp_buffers() -> Shared<u8> {
         Shared::base().at(Self::BUFFERS_START + hw::thread_index() / WARP * BUFFERS * BOX_BYTES)
     }
-
-    /// Runs the block's jobs, with these loaders for the operands.
-    #[inline(always)]
-    pub unsafe fn run_with(p: &HopperParams, a: impl ChunkLoader, b: impl ChunkLoader) {
-        let producer = GROUPS * WARPGROUP;
-        if hw::thread_index() == producer {
-            for map in 0..2 + p.maps_output as u64 {
-                hw::prefetch_map(p.map(map));
-            }
-        }
-        let mut ring = Ring::new(hw::shared_base() + Self::BARRIERS_START, 4 * GROUPS);
-        hw::follow_previous_launch();
-        let jobs = if F::PLANES > 1 && p.gemm.gate_is_set() { 0 } else { p.gemm.schedule.jobs };
-        let (mut index, clusters) = (hw::block_index() / CLUSTER, hw::grid_size() / CLUSTER);
-
-        let group = hw::uniform(hw::thread_index() / WARPGROUP);
-        if group == GROUPS {
-            if Self::MOVES_REGISTERS {
-                hw::donate_registers();
-            }
-            while hw::thread_index() == producer && index < jobs {
-                Self::produce(p, &Self::job(&p.gemm, index), &a, &b, &mut ring);
-                index += clusters;
-            }
-        } else {
-            if Self::MOVES_REGISTERS {
-                hw::claim_registers();
-            }
-            let mut boxes = BoxStore::new(Self::warp_buffers().address(), p.map(2));
-            while index < jobs {
-                Self::consume(p, &Self::job(&p.gemm, index), group, &mut ring, &mut boxes);
-                index += clusters;
-            }
-            boxes.finish();
-        }
-        // A block must outlive its neighbours' arrivals at its barriers.
-        if CLUSTER > 1 {
-            hw::sync_cluster();
-        }
-    }
 }
 
 impl<
         F: Format,
         const GROUPS: u32,
+        const BANDS: u32,
         const SUMS: usize,
         const STAGES: u32,
         const BUFFERS: u32,
         const CLUSTER: u32,
-    > Kernel for Hopper<F, GROUPS, SUMS, STAGES, BUFFERS, CLUSTER>
+    > Kernel for Hopper<F, GROUPS, BANDS, SUMS, STAGES, BUFFERS, CLUSTER>
 where
     F::Element: Float<Sum = f32>,
 {
@@ -321,10 +354,47 @@ where
 
     #[inline(always)]
     unsafe fn run(p: &HopperParams) {
-        let (a, b) = (
-            MatrixLoader::new(p.map(0), &p.gemm.a, F::PLANES),
-            MatrixLoader::new(p.map(1), &p.gemm.b, F::PLANES),
-        );
-        Self::run_with(p, a, b);
+        let producer = GROUPS * WARPGROUP;
+        if hw::thread_index() == producer {
+            for map in 0..2 + p.maps_output as u64 {
+                hw::prefetch_map(p.map(map));
+            }
+        }
+        let mut ring = Ring::new(hw::shared_base() + Self::BARRIERS_START, 4 * GROUPS);
+        hw::follow_previous_launch();
+        let end = if F::PLANES > 1 && p.gemm.gate_is_set() { 0 } else { p.gemm.schedule.jobs };
+        // Each role makes its own, or ptxas would keep one counter for both, in memory.
+        let jobs = |role: u32| Jobs {
+            next: (hw::opaque(hw::block_index() + role) - role) / CLUSTER,
+            step: hw::grid_size() / CLUSTER,
+            end,
+        };
+
+        let group = || hw::uniform(hw::thread_index() / WARPGROUP);
+        if group() == GROUPS {
+            if Self::MOVES_REGISTERS {
+                hw::donate_registers();
+            }
+            if hw::thread_index() == producer {
+                match p.is_windowed {
+                    [true, _] => Self::produce(p, (p.windows(0), p.matrix::<F>(1)), jobs(1), &mut ring),
+                    [_, true] => Self::produce(p, (p.matrix::<F>(0), p.windows(1)), jobs(1), &mut ring),
+                    _ => Self::produce(p, (p.matrix::<F>(0), p.matrix::<F>(1)), jobs(1), &mut ring),
+                }
+            }
+        } else {
+            if Self::MOVES_REGISTERS {
+                hw::claim_registers();
+            }
+            let mut boxes = BoxStore::new(Self::warp_buffers().address(), p.map(2));
+            for index in jobs(0) {
+                Self::consume(p, &Self::job(&p.gemm, index), group(), &mut ring, &mut boxes);
+            }
+            boxes.finish();
+        }
+        // A block must outlive its neighbours' arrivals at its barriers.
+        if CLUSTER > 1 {
+            hw::sync_cluster();
+        }
     }
 }

@@ -3,7 +3,7 @@
 use crate::element::Float;
 use crate::gemm::epilogue::{at_least, Activation};
 use crate::gemm::fragments::WarpTile;
-use crate::gemm::GemmParams;
+use crate::gemm::{GemmParams, Matrix};
 use crate::hw::{self, WARP};
 use crate::index::remaining;
 
@@ -26,7 +26,7 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
     }
 
     /// Stores the sums as `T`s, in the output's matrix number `batch`. The epilogue has only alpha, or if it is
-    /// `LAYER`, perhaps also a contiguous bias along the rows and ReLU.
+    /// `LAYER`, perhaps also ReLU, a residual with contiguous rows, and a bias that is one contiguous row or one column.
     #[inline(always)]
     pub unsafe fn store<T: Float<Sum = f32>, const LAYER: bool>(
         &mut self,
@@ -35,16 +35,41 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
         batch: [u32; 2],
     ) {
         let (lane, box_columns) = (hw::thread_index() % WARP, BOX_LINE_BYTES / T::BYTES as u32);
-        let (epilogue, first_column) = (&p.epilogue, tile.corner.column + (lane % 4 * 2) as u64);
-        let bias = epilogue.bias.element::<T>(tile.corner.batch, 0, first_column);
-        let biased_columns =
-            if epilogue.bias.address == 0 { 0 } else { remaining(first_column, p.schedule.n, tile.columns) };
+        let (epilogue, corner) = (&p.epilogue, &tile.corner);
+        let (first_row, first_column) =
+            (corner.row + (lane / 4) as u64, corner.column + (lane % 4 * 2) as u64);
+        let columns = remaining(first_column, p.schedule.n, tile.columns);
+        // Where one of this lane's two rows starts in an addend, and how many of its columns are there.
+        let line = |matrix: &Matrix, half: u64, is_used: bool| {
+            let is_there = LAYER && is_used && matrix.address != 0 && first_row + 8 * half < p.schedule.m;
+            (
+                matrix.element::<T>(corner.batch, first_row + 8 * half, first_column),
+                if is_there { columns } else { 0 },
+            )
+        };
+        let is_column = epilogue.bias.column_stride == 0;
+        let row_bias = |half: u64| {
+            let (bias, len) = line(&epilogue.bias, half, is_column);
+            if LAYER {
+                bias.load_if(len > 0).widen()
+            } else {
+                0.0
+            }
+        };
+        let row_biases = [row_bias(0), row_bias(1)];
+        let lines = [
+            line(&epilogue.bias, 0, !is_column),
+            line(&epilogue.residual, 0, true),
+            line(&epilogue.residual, 1, true),
+        ];
         let floor = if epilogue.activation == Activation::Relu { 0.0 } else { f32::NEG_INFINITY };
         for index in 0..tile.columns / box_columns {
-            let mut biases = [[T::zeroed(); 2]; 8];
-            for i in 0..if LAYER { box_columns / 8 } else { 0 } {
-                let column = index * box_columns + 8 * i;
-                bias.offset(column as i64).load_run_if(column < biased_columns, &mut biases[i as usize]);
+            let mut addends = [[[T::zeroed(); 2]; 8]; 3];
+            for which in 0..if LAYER { 3 } else { 0 } {
+                for i in 0..box_columns / 8 {
+                    let ((start, len), column) = (lines[which], index * box_columns + 8 * i);
+                    start.offset(column as i64).load_run_if(column < len, &mut addends[which][i as usize]);
+                }
             }
             let buffer = self.buffers + self.next * BOX_BYTES;
             self.next = (self.next + 1) % BUFFERS;
@@ -58,7 +83,8 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
                 |i| {
                     let sum = tile.sums[(index * box_columns / 2) as usize + i] * epilogue.alpha as f32;
                     if LAYER {
-                        at_least(floor, sum + biases[i / 4][i % 2].widen())
+                        let addend = |which: usize| addends[which][i / 4][i % 2].widen();
+                        at_least(floor, sum + row_biases[i / 2 % 2] + addend(0) + addend(1 + i / 2 % 2))
                     } else {
                         sum
                     }

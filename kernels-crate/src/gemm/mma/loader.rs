@@ -16,8 +16,48 @@ pub trait AsyncLoader<const ALONG_K: bool> {
     unsafe fn copy(&mut self, tile: u32, k_left: i32);
 }
 
+/// How the threads of kernel `G` share out a tile's 16-byte pieces. Eight threads copy a line.
+pub struct Pieces<F, G, const ALONG_K: bool>(PhantomData<(F, G)>);
+
+impl<F: Format, G: Kernel<Traits = GemmTraits>, const ALONG_K: bool> Pieces<F, G, ALONG_K> {
+    const LINES_AT_ONCE: u32 = G::THREADS / 8;
+
+    /// The row and the k of an element of a line.
+    #[inline(always)]
+    fn place(line: u32, element: u32) -> (u32, u32) {
+        if ALONG_K {
+            (line, element)
+        } else {
+            (line / F::DEPTH * F::DEPTH + element, line % F::DEPTH)
+        }
+    }
+
+    /// A thread's pieces of `a` if `side` is 0, and of `b` if it is 1.
+    #[inline(always)]
+    pub fn count(side: usize) -> u32 {
+        G::TRAITS.tile[side] / Self::LINES_AT_ONCE
+    }
+
+    /// The row and the k at which this thread's first piece starts.
+    #[inline(always)]
+    pub fn first() -> (u32, u32) {
+        Self::place(hw::thread_index() / 8, hw::thread_index() % 8 * F::DEPTH / 8)
+    }
+
+    /// The rows and the k from a thread's first piece to its `i`th.
+    #[inline(always)]
+    pub fn beyond_first(i: u32) -> (u32, u32) {
+        Self::place(i * Self::LINES_AT_ONCE, 0)
+    }
+
+    /// Where this thread's `i`th piece goes.
+    #[inline(always)]
+    pub fn target(tile: u32, i: u32) -> u32 {
+        tile + Tile::<F, ALONG_K>::swizzled(16 * hw::thread_index()) + i * Self::LINES_AT_ONCE * LINE_BYTES
+    }
+}
+
 /// Loads a matrix that has `vectors`, for kernel `G`: its `a` if `SIDE` is 0, and its `b` if it is 1.
-/// Eight threads copy a line.
 pub struct MatrixLoader<F: Format, G, const SIDE: usize, const ALONG_K: bool> {
     from: Global<F::Element>,
     /// Where this thread's first piece starts, and the operand's rows from there on.
@@ -34,24 +74,13 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
     MatrixLoader<F, G, SIDE, ALONG_K>
 {
     const ROWS: u32 = G::TRAITS.tile[SIDE];
-    const LINES_AT_ONCE: u32 = G::THREADS / 8;
     /// Skipping the edge arithmetic pays only for large tiles of halves. Elsewhere the branch costs more.
     const HAS_INTERIOR_PATH: bool = F::OPERAND.bytes() == 2 && Self::ROWS >= 128;
-
-    /// The row and the k of an element of a line.
-    #[inline(always)]
-    fn place(line: u32, element: u32) -> (u32, u32) {
-        if ALONG_K {
-            (line, element)
-        } else {
-            (line / F::DEPTH * F::DEPTH + element, line % F::DEPTH)
-        }
-    }
 
     /// Loads tiles from `first_row` on, of a matrix with `rows` rows.
     #[inline(always)]
     pub fn new(matrix: &Matrix, job: &Job, first_row: u64, rows: u64) -> Self {
-        let (row, k) = Self::place(hw::thread_index() / 8, hw::thread_index() % 8 * F::DEPTH / 8);
+        let (row, k) = Pieces::<F, G, ALONG_K>::first();
         Self {
             from: matrix.element(job.batch, first_row + row as u64, job.k_start + k as u64),
             k: k as i32,
@@ -66,13 +95,12 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
     /// Copies this thread's pieces. `bytes` says how much to keep of the one so many rows and k from its first.
     #[inline(always)]
     unsafe fn copy_pieces(&self, tile: u32, bytes: impl Fn(u32, u32) -> u32) {
-        let first = tile + Tile::<F, ALONG_K>::swizzled(16 * hw::thread_index());
         // Stepping one address on takes fewer registers than keeping each line's offset.
         let mut from = self.from;
-        for i in 0..Self::ROWS / Self::LINES_AT_ONCE {
-            let (row, k) = Self::place(i * Self::LINES_AT_ONCE, 0);
-            let (next_row, next_k) = Self::place((i + 1) * Self::LINES_AT_ONCE, 0);
-            hw::copy_async(first + i * Self::LINES_AT_ONCE * LINE_BYTES, from.address(), bytes(row, k));
+        for i in 0..Pieces::<F, G, ALONG_K>::count(SIDE) {
+            let (row, k) = Pieces::<F, G, ALONG_K>::beyond_first(i);
+            let (next_row, next_k) = Pieces::<F, G, ALONG_K>::beyond_first(i + 1);
+            hw::copy_async(Pieces::<F, G, ALONG_K>::target(tile, i), from.address(), bytes(row, k));
             from = from.offset(
                 span((next_row - row) as u64, self.row_stride) + (next_k as i64 - k as i64) * self.k_stride,
             );

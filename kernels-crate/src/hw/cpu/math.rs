@@ -17,13 +17,13 @@ pub fn fma(a: f64, b: f64, c: f64) -> f64 {
 }
 
 #[inline(always)]
-pub fn mul_high_u32(a: u32, b: u32) -> u32 {
-    ((u64::from(a) * u64::from(b)) >> 32) as u32
+pub fn scale_u32(n: u32, multiplier: u32, shift: u32) -> u32 {
+    (((u64::from(n) * u64::from(multiplier)) >> 32) as u32 + n) >> shift
 }
 
 #[inline(always)]
-pub fn mul_high_u64(a: u64, b: u64) -> u64 {
-    ((u128::from(a) * u128::from(b)) >> 64) as u64
+pub fn scale_u64(n: u64, multiplier: u64, shift: u32) -> u64 {
+    (((u128::from(n) * u128::from(multiplier)) >> 64) as u64 + n) >> shift
 }
 
 #[inline(never)]

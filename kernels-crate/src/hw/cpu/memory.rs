@@ -38,11 +38,11 @@ pub unsafe fn load_global(address: u64, bytes: usize) -> Words {
 }
 
 #[inline(always)]
-pub unsafe fn load_global_if(wanted: bool, address: u64, bytes: usize) -> Words {
+pub unsafe fn load_global_or(wanted: bool, address: u64, bytes: usize, other: Words) -> Words {
     if wanted {
         load_global(address, bytes)
     } else {
-        Words::default()
+        other
     }
 }
 

@@ -5,6 +5,7 @@ mod hopper;
 pub mod math;
 mod memory;
 mod thread;
+mod tma;
 mod wgmma;
 
 pub use ampere::*;
@@ -12,4 +13,5 @@ pub use hopper::*;
 pub use math::fma_outer;
 pub use memory::*;
 pub use thread::*;
+pub use tma::*;
 pub use wgmma::*;

@@ -3,6 +3,7 @@
 use super::ampere::{accumulate as add_products, decode};
 use super::{load_shared, sync_warp, thread_index};
 use crate::hw::{swizzle, Descriptor, Operand};
+use core::ops::Range;
 use warpfold_emulator::asynchronous::Queue;
 use warpfold_emulator::thread::trap;
 
@@ -33,19 +34,27 @@ unsafe fn row(operand: Operand, Descriptor(bits): Descriptor, across: bool, row:
 pub unsafe fn wgmma<const A_ACROSS: u32, const B_ACROSS: u32>(
     operand: Operand,
     _sums: &mut [f32],
+    part: Range<usize>,
     descriptors: [Descriptor; 2],
     accumulate: bool,
 ) {
-    start(operand, descriptors, [A_ACROSS == 1, B_ACROSS == 1], accumulate);
+    start(operand, part, descriptors, [A_ACROSS == 1, B_ACROSS == 1], accumulate);
 }
 
 #[inline(never)]
-unsafe fn start(operand: Operand, [a, b]: [Descriptor; 2], across: [bool; 2], accumulate: bool) {
+unsafe fn start(
+    operand: Operand,
+    part: Range<usize>,
+    [a, b]: [Descriptor; 2],
+    across: [bool; 2],
+    accumulate: bool,
+) {
     if operand == Operand::F64 || (operand == Operand::Tf32 && across != [false; 2]) {
         trap(std::format!("wgmma has no form for {operand:?} with transposes {across:?}"));
     }
     let (warp, lane) = (thread_index() / 32 % 4, thread_index() % 32);
     Queue::Products.start(move |sums| {
+        let sums = &mut sums[part];
         let rows = [0, 8].map(|half| row(operand, a, across[0], 16 * warp + lane / 4 + half));
         for (i, j) in (0..sums.len() / 4).flat_map(|i| [(i, 0), (i, 1)]) {
             let column = row(operand, b, across[1], (8 * i + j) as u32 + lane % 4 * 2);

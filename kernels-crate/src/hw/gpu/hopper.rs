@@ -1,4 +1,4 @@
-//! Clusters, transaction barriers and the tensor copy engine (TMA): sm_90a.
+//! Clusters and transaction barriers: sm_90a.
 
 use crate::hw::Words;
 use core::arch::asm;
@@ -26,16 +26,16 @@ pub unsafe fn follow_previous_launch() {
     asm!("griddepcontrol.wait; griddepcontrol.launch_dependents;");
 }
 
-/// The warpgroup gives up all but 40 of each thread's registers.
+/// The warpgroup gives up all but 56 of each thread's registers.
 #[inline(always)]
 pub unsafe fn donate_registers() {
-    asm!("setmaxnreg.dec.sync.aligned.u32 40;");
+    asm!("setmaxnreg.dec.sync.aligned.u32 56;");
 }
 
-/// The warpgroup takes 232 registers for each thread. Two can, once a third has donated.
+/// The warpgroup takes 224 registers for each thread. Two can, once a third has donated.
 #[inline(always)]
 pub unsafe fn claim_registers() {
-    asm!("setmaxnreg.inc.sync.aligned.u32 232;");
+    asm!("setmaxnreg.inc.sync.aligned.u32 224;");
 }
 
 /// Makes an 8-byte barrier whose phases each take `members` arrivals.
@@ -80,50 +80,6 @@ pub unsafe fn barrier_wait(barrier: u32, parity: u32) {
 #[inline(always)]
 pub unsafe fn fence_async_proxy() {
     asm!("fence.proxy.async.shared::cta;");
-}
-
-/// Fetches the [`TensorMap`](crate::hw::TensorMap) at `map` ahead of its first use.
-#[inline(always)]
-pub unsafe fn prefetch_map(map: u64) {
-    asm!("prefetch.tensormap [{}];", in(reg64) map);
-}
-
-/// Starts to load the box at `corner`, with zeros outside the array, into the first `blocks` blocks of the cluster
-/// (or with 1, into this block). In each, its bytes report to `barrier`.
-#[inline(always)]
-pub unsafe fn tensor_load(to: u32, map: u64, [x, y, z, w]: [u32; 4], barrier: u32, blocks: u32) {
-    macro_rules! load {
-        ($multicast:literal, $mask:literal $(, $operand:expr)?) => {
-            asm!(concat!("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes", $multicast,
-                    " [{}], [{}, {{{}, {}, {}, {}}}], [{}]", $mask, ";"),
-                in(reg32) to, in(reg64) map, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) barrier,
-                $(in(reg16) $operand)?)
-        };
-    }
-    if blocks == 1 {
-        load!("", "");
-    } else {
-        load!(".multicast::cluster", ", {}", (1u16 << blocks) - 1);
-    }
-}
-
-/// Starts to store the part of a box that is inside the array, as a group of its own. The array's lines must be
-/// whole 16-byte pieces: an H100 overwrites the rest of a piece that is only partly inside.
-#[inline(always)]
-pub unsafe fn tensor_store(from: u32, map: u64, [x, y, z, w]: [u32; 4]) {
-    asm!("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [{}, {{{}, {}, {}, {}}}], [{}]; cp.async.bulk.commit_group;",
-        in(reg64) map, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) from);
-}
-
-/// Waits until all of this thread's stores but the `pending` newest, at most 3, have left shared memory.
-#[inline(always)]
-pub unsafe fn wait_stores(pending: u32) {
-    match pending {
-        0 => asm!("cp.async.bulk.wait_group.read 0;"),
-        1 => asm!("cp.async.bulk.wait_group.read 1;"),
-        2 => asm!("cp.async.bulk.wait_group.read 2;"),
-        _ => asm!("cp.async.bulk.wait_group.read 3;"),
-    }
 }
 
 /// The reverse of [`load_matrices`](crate::hw::load_matrices), with no transpose.

@@ -30,16 +30,23 @@ macro_rules! compute {
     }};
 }
 
-/// The high half of the product.
+/// The high half of `n * multiplier`, plus `n`, shifted right. Rust's own shift would mask its count first, and
+/// the masked counts would each keep a register.
 #[inline(always)]
-pub fn mul_high_u32(a: u32, b: u32) -> u32 {
-    compute!("mul.hi.u32 {}, {}, {};", reg32, a, b)
+pub fn scale_u32(n: u32, multiplier: u32, shift: u32) -> u32 {
+    compute!("mad.hi.u32 {0}, {1}, {2}, {1}; shr.u32 {0}, {0}, {3};", reg32, n, multiplier, shift)
 }
 
-/// The high half of the product.
+/// As [`scale_u32`].
 #[inline(always)]
-pub fn mul_high_u64(a: u64, b: u64) -> u64 {
-    compute!("mul.hi.u64 {}, {}, {};", reg64, a, b)
+pub fn scale_u64(n: u64, multiplier: u64, shift: u32) -> u64 {
+    let scaled;
+    // SAFETY: touches nothing but its own registers.
+    unsafe {
+        asm!("mad.hi.u64 {0}, {1}, {2}, {1}; shr.u64 {0}, {0}, {3};", out(reg64) scaled, in(reg64) n,
+            in(reg64) multiplier, in(reg32) shift, options(pure, nomem, nostack));
+    }
+    scaled
 }
 
 #[inline(always)]
@@ -68,11 +75,16 @@ pub fn pack_bf16(low: f32, high: f32) -> u32 {
     return compute!("cvt.rn.bf16x2.f32 {}, {}, {};", reg32, high, low);
     #[cfg(not(feature = "sm80"))]
     {
-        let round = |x: f32| match x.to_bits() {
-            _ if x.is_nan() => 0x7fff,
-            bits => (bits + 0x7fff + (bits >> 16 & 1)) >> 16,
+        let round = |x: f32| -> u32 {
+            compute!(
+                "{{ .reg .pred p; bfe.u32 {0}, {1}, 16, 1; add.u32 {0}, {0}, {1}; add.u32 {0}, {0}, 0x7fff; \
+                    setp.nan.f32 p, {1}, {1}; selp.b32 {0}, 0x7fff0000, {0}, p; }}",
+                reg32,
+                x.to_bits()
+            )
         };
-        round(low) | round(high) << 16
+        let (low, high) = (round(low), round(high));
+        compute!("prmt.b32 {}, {}, {}, 0x7632;", reg32, low, high)
     }
 }
 

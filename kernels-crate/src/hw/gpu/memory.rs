@@ -62,10 +62,10 @@ pub unsafe fn load_global(address: u64, bytes: usize) -> Words {
     load!("ld.global.nc", reg64, address, bytes)
 }
 
-/// [`load_global`] if `wanted`, else zeros, without a branch.
+/// [`load_global`] if `wanted`, else `other`, without a branch.
 #[inline(always)]
-pub unsafe fn load_global_if(wanted: bool, address: u64, bytes: usize) -> Words {
-    let [mut a, mut b, mut c, mut d] = [0u32; 4];
+pub unsafe fn load_global_or(wanted: bool, address: u64, bytes: usize, other: Words) -> Words {
+    let [mut a, mut b, mut c, mut d] = other;
     macro_rules! predicated {
         ($rest:literal, $($word:ident),+) => {
             asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {w}, 0; @p ld.global.nc", $rest, ", [{at}]; }}"),

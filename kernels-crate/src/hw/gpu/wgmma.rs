@@ -2,6 +2,7 @@
 
 use crate::hw::{Descriptor, Operand};
 use core::arch::asm;
+use core::ops::Range;
 
 /// Orders earlier accesses to the accumulators before the `wgmma`s that follow.
 #[inline(always)]
@@ -9,17 +10,19 @@ pub unsafe fn wgmma_begin() {
     asm!("wgmma.fence.sync.aligned;");
 }
 
-/// Starts to add `a * b^T` to 64 rows of sums, or to overwrite them. There are 32, 64 or 128 `sums`, for twice as
-/// many columns. Warp `w` has rows `16 w` on, and every four sums lie as in [`mma`](crate::hw::mma).
+/// Starts to add `a * b^T` to 64 rows of sums, or to overwrite them. The `part` of `sums` has 32, 64 or 128, for twice
+/// as many columns. Warp `w` has rows `16 w` on, and every four sums lie as in [`mma`](crate::hw::mma).
 ///
 /// An operand's lines run along k, or with `ACROSS` 1, across its rows. TF32 allows only the first.
 #[inline(always)]
 pub unsafe fn wgmma<const A_ACROSS: u32, const B_ACROSS: u32>(
     operand: Operand,
     sums: &mut [f32],
+    part: Range<usize>,
     [a, b]: [Descriptor; 2],
     accumulate: bool,
 ) {
+    let sums = &mut sums[part];
     macro_rules! issue {
         ($columns:literal, $k:literal, $ty:literal, $transposes:literal, $($i:tt)*) => {
             asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {keep}, 0; wgmma.mma_async.sync.aligned.m64n", $columns, $k,

@@ -1,0 +1,168 @@
+//! A convolution or one of its gradients, with its types forgotten: checks the shapes, and plans it.
+
+use super::Conv;
+use crate::array::Operand;
+use crate::device::ALIGNMENT;
+use crate::error::Call;
+use crate::ops::epilogue::{Addends, refuse_beta};
+use crate::ops::sliding::{order_like, with_three_spatial_axes};
+use crate::plan::conv::outputs::Outputs;
+use crate::plan::conv::{self, Convolution, transposed};
+use crate::plan::tensor::PerAxis;
+use crate::plan::window::Slides;
+use crate::plan::{Plan, Planned, Tensor};
+use crate::{DeviceArray, Explanation, Float, Result};
+use ndarray::Dimension;
+use warpfold_kernels::gemm::epilogue::Activation;
+
+#[derive(Clone, Copy)]
+pub(super) enum Pass<'a> {
+    /// Of an input and filters.
+    Forward,
+    Transposed,
+    /// Of the result's gradient and filters, for an input of this shape.
+    InputGradient(&'a [usize]),
+    /// Of an input and the result's gradient, for filters of this shape.
+    WeightGradient(&'a [usize]),
+}
+
+pub(super) struct Request<'a> {
+    pass: Pass<'a>,
+    options: Conv,
+    addends: Addends<'a>,
+    operands: [Operand<'a>; 2],
+    shapes: [&'a [usize]; 2],
+}
+
+impl<'a> Request<'a> {
+    pub fn new(pass: Pass<'a>, options: Conv, addends: Addends<'a>, operands: [Operand<'a>; 2]) -> Self {
+        Self { pass, options, addends, operands, shapes: operands.map(|operand| &operand.tensor.shape[..]) }
+    }
+
+    pub fn run<T: Float, D: Dimension>(&self) -> Result<DeviceArray<T, D>> {
+        refuse_beta(self.call(), &self.options.scaling)?;
+        let (Operand { storage, tensor }, shape) = (self.operands[0], self.fit()?.1);
+        let out = DeviceArray::unwritten(&storage.device, self.call(), &shape, order_like(tensor))?;
+        self.run_into(out.operand())?;
+        Ok(out)
+    }
+
+    pub fn run_into(&self, out: Operand<'_>) -> Result<()> {
+        let convolution = self.convolution(out.tensor)?;
+        let inputs = self.addends.with(self.operands);
+        out.storage.device.execute(self.call(), &inputs, out, &|plan| self.plan(plan, &convolution))
+    }
+
+    pub fn explain(&self) -> Result<Explanation> {
+        let (Operand { storage, tensor }, shape) = (self.operands[0], self.fit()?.1);
+        self.call().check_size(&shape, tensor.kind.bytes())?;
+        let out = Tensor::dense(ALIGNMENT as u64, tensor.kind, &shape, order_like(tensor).into_iter());
+        let convolution = self.convolution(&out)?;
+        let build = |plan: &mut _| if out.is_empty() { Ok(()) } else { self.plan(plan, &convolution) };
+        storage.device.explain(self.call(), &self.addends.with(self.operands), &build)
+    }
+
+    fn call(&self) -> Call<'_> {
+        let name = match self.pass {
+            Pass::Forward => "conv",
+            Pass::Transposed => "transposed conv",
+            Pass::InputGradient(_) => "input_grad",
+            Pass::WeightGradient(_) => "weight_grad",
+        };
+        Call { name, shapes: &self.shapes }
+    }
+
+    /// The forward window's movement, and the shape of this pass's result.
+    fn fit(&self) -> Result<(Slides, PerAxis<usize>)> {
+        let [first, second] = self.shapes;
+        let (x, filters, dy, result) = match self.pass {
+            Pass::Forward => return self.fit_forward(first, second),
+            Pass::Transposed => return self.fit_transposed(first, second),
+            Pass::InputGradient(x) => (x, second, first, x),
+            Pass::WeightGradient(filters) => (first, filters, second, filters),
+        };
+        if self.options.scaling.activation != Activation::Identity {
+            let cause = "a gradient takes no activation; multiply `dy` by the activation's slope, and leave it out here";
+            return Err(self.call().invalid(cause));
+        }
+        let (slides, y) = self.fit_forward(x, filters)?;
+        if *dy != *y {
+            let cause = format!(
+                "an input of shape {x:?} and filters of shape {filters:?} need a `dy` of shape {y:?}"
+            );
+            return Err(self.call().invalid(cause));
+        }
+        Ok((slides, result.into()))
+    }
+
+    fn window(&self, x: &[usize], filters: &[usize]) -> Result<crate::PerAxis> {
+        if x.len() != filters.len() {
+            return Err(self.call().invalid("the input and the filters need the same number of axes"));
+        }
+        if self.options.groups == 0 {
+            return Err(self.call().invalid("groups is 0"));
+        }
+        Ok(filters.get(2..).unwrap_or_default().into())
+    }
+
+    fn fit_forward(&self, x: &[usize], filters: &[usize]) -> Result<(Slides, PerAxis<usize>)> {
+        let slides = self.options.sliding.over(self.call(), x, self.window(x, filters)?)?;
+        let (groups, channels, count) = (self.options.groups, x[1], filters[0]);
+        let fault = if channels % groups != 0 || count % groups != 0 {
+            format!("{channels} channels and {count} filters do not both divide into {groups} groups")
+        } else if filters[1] != channels / groups {
+            let (has, needs) = (filters[1], channels / groups);
+            format!("each filter has {has} channels, but each of the input's {groups} groups has {needs}")
+        } else {
+            let positions = slides[5 - x.len()..].iter().map(|slide| slide.positions);
+            return Ok((slides, [x[0], count].into_iter().chain(positions).collect()));
+        };
+        Err(self.call().invalid(fault))
+    }
+
+    fn fit_transposed(&self, x: &[usize], filters: &[usize]) -> Result<(Slides, PerAxis<usize>)> {
+        let Conv { sliding, output_padding, groups, .. } = self.options;
+        let (slides, cells) = sliding.under(self.call(), x, self.window(x, filters)?, output_padding)?;
+        let fault = match filters[1].checked_mul(groups) {
+            _ if filters[0] != x[1] => {
+                format!(
+                    "the filters need the shape [{}, K / groups, window..], with the input's channels first",
+                    x[1]
+                )
+            }
+            _ if x[1] % groups != 0 => format!("{} channels do not divide into {groups} groups", x[1]),
+            None => format!("{groups} groups are too many"),
+            Some(channels) => return Ok((slides, [x[0], channels].into_iter().chain(cells).collect())),
+        };
+        Err(self.call().invalid(fault))
+    }
+
+    /// The operands and the result as they come, each with its groups on an axis of their own.
+    fn convolution(&self, out: &Tensor) -> Result<Convolution> {
+        let (slides, shape) = self.fit()?;
+        self.call().check_output(&out.shape, &shape)?;
+        let [bias, residual] = self.addends.broadcast(self.call(), &shape, Some(1))?;
+        // Filters have their groups in their first axis, and everything else in its second.
+        let (second_axis, out_axis) =
+            if matches!(self.pass, Pass::WeightGradient(_)) { (1, 0) } else { (0, 1) };
+        let grouped =
+            |tensor: &Tensor, axis| with_three_spatial_axes(tensor).grouped(axis, self.options.groups);
+        let outputs = Outputs { array: out.clone(), bias, residual, scaling: self.options.scaling };
+        Ok(Convolution {
+            input: grouped(self.operands[0].tensor, 1),
+            filters: grouped(self.operands[1].tensor, second_axis),
+            outputs: outputs.map(|tensor| grouped(tensor, out_axis)),
+            slides,
+            precision: self.options.precision,
+        })
+    }
+
+    fn plan(&self, plan: &mut Plan, convolution: &Convolution) -> Planned {
+        let algorithm = self.options.algorithm;
+        match self.pass {
+            Pass::Forward => conv::convolve(plan, convolution, algorithm),
+            Pass::Transposed | Pass::InputGradient(_) => transposed::convolve(plan, convolution, algorithm),
+            Pass::WeightGradient(_) => conv::convolve(plan, &convolution.weight_gradient(), algorithm),
+        }
+    }
+}

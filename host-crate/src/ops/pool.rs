@@ -1,0 +1,217 @@
+//! Pooling, and its gradients.
+
+use super::sliding::{order_like, with_three_spatial_axes};
+use super::window::Window;
+use crate::array::Operand;
+use crate::error::Call;
+use crate::plan::pool::{pool, unpool};
+use crate::plan::tensor::PerAxis;
+use crate::plan::window::{Slide, Slides};
+use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result};
+use ndarray::{Dimension, IntoDimension};
+use warpfold_kernels::conv::pool::Pooling;
+
+impl Window {
+    /// Whether a mean counts the zeros of the padding. By default it does, as in PyTorch.
+    pub fn count_padding(self, counts_padding: bool) -> Self {
+        Self { counts_padding, ..self }
+    }
+
+    /// The largest cell of each window, or NaN if it has one. Padding takes no part. The result is
+    /// `[N, C, positions..]`, and channels-last if `x` is.
+    ///
+    /// ```
+    /// # use warpfold::{Device, Window, ndarray::array};
+    /// let device = Device::auto()?;
+    /// let (x, window) = (device.upload(&array![[[1.0f32, 5.0, 3.0, 2.0]]])?, Window::new(2).stride(2));
+    /// assert_eq!(window.max_pool(&x)?.to_host()?, array![[[5.0, 3.0]]]);
+    /// let dy = device.upload(&array![[[10.0, 20.0]]])?;
+    /// assert_eq!(window.max_pool_grad(&x, &dy)?.to_host()?, array![[[0.0, 10.0, 20.0, 0.0]]]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an option is 0, too large or has the wrong number of axes; if the window is larger than the padded input;
+    /// if some window holds only padding; or if memory runs out.
+    pub fn max_pool<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+    ) -> Result<DeviceArray<T, D>> {
+        self.pool(Pooling::Max, x.operand())
+    }
+
+    /// As [`max_pool`](Self::max_pool), into an array of the result's shape.
+    pub fn max_pool_into<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+        out: &mut DeviceArrayBase<impl DataMut, T, D>,
+    ) -> Result<()> {
+        self.pool_into(Pooling::Max, x.operand(), out.operand())
+    }
+
+    /// The mean of each window. The result is `[N, C, positions..]`, and channels-last if `x` is.
+    ///
+    /// ```
+    /// # use warpfold::{Device, Window, ndarray::array};
+    /// let x = Device::auto()?.upload(&array![[[2.0f32, 4.0, 8.0]]])?;
+    /// let window = Window::new(2).padding(1);
+    /// assert_eq!(window.mean_pool(&x)?.to_host()?, array![[[1.0, 3.0, 6.0, 4.0]]]);
+    /// assert_eq!(window.count_padding(false).mean_pool(&x)?.to_host()?, array![[[2.0, 3.0, 6.0, 8.0]]]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`max_pool`](Self::max_pool), but a window may hold only padding if that is counted.
+    pub fn mean_pool<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+    ) -> Result<DeviceArray<T, D>> {
+        self.pool(self.mean(), x.operand())
+    }
+
+    /// As [`mean_pool`](Self::mean_pool), into an array of the result's shape.
+    pub fn mean_pool_into<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+        out: &mut DeviceArrayBase<impl DataMut, T, D>,
+    ) -> Result<()> {
+        self.pool_into(self.mean(), x.operand(), out.operand())
+    }
+
+    /// The gradient of `x`, given the gradient `dy` of its [`max_pool`](Self::max_pool). Each window's goes to its first
+    /// NaN, or else to its first largest cell, in row-major order.
+    ///
+    /// # Errors
+    /// As for `max_pool`, or if `dy` does not have the shape of its result.
+    pub fn max_pool_grad<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+        dy: &DeviceArrayBase<impl Data, T, D>,
+    ) -> Result<DeviceArray<T, D>> {
+        self.unpool(Some(x.operand()), dy.operand(), x.shape())
+    }
+
+    /// As [`max_pool_grad`](Self::max_pool_grad), into an array of the shape of `x`.
+    pub fn max_pool_grad_into<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+        dy: &DeviceArrayBase<impl Data, T, D>,
+        dx: &mut DeviceArrayBase<impl DataMut, T, D>,
+    ) -> Result<()> {
+        self.unpool_into(Some(x.operand()), dy.operand(), x.shape(), dx.operand())
+    }
+
+    /// The gradient of an input of `shape`, given the gradient `dy` of its [`mean_pool`](Self::mean_pool).
+    ///
+    /// # Errors
+    /// As for `mean_pool` on an input of `shape`, or if `dy` does not have the shape of its result.
+    pub fn mean_pool_grad<T: Float, D: Dimension>(
+        &self,
+        dy: &DeviceArrayBase<impl Data, T, D>,
+        shape: impl IntoDimension<Dim = D>,
+    ) -> Result<DeviceArray<T, D>> {
+        self.unpool(None, dy.operand(), shape.into_dimension().slice())
+    }
+
+    /// As [`mean_pool_grad`](Self::mean_pool_grad), into an array of the input's shape.
+    pub fn mean_pool_grad_into<T: Float, D: Dimension>(
+        &self,
+        dy: &DeviceArrayBase<impl Data, T, D>,
+        dx: &mut DeviceArrayBase<impl DataMut, T, D>,
+    ) -> Result<()> {
+        self.unpool_into(None, dy.operand(), dx.shape(), dx.operand())
+    }
+
+    fn mean(&self) -> Pooling {
+        if self.counts_padding { Pooling::PaddedMean } else { Pooling::Mean }
+    }
+
+    /// The window's movement, and the result's shape.
+    fn fit_pool(&self, call: Call<'_>, pooling: Pooling, x: &[usize]) -> Result<(Slides, PerAxis<usize>)> {
+        let slides = self.sliding.over(call, x, self.size)?;
+        let own = &slides[5 - x.len()..];
+        let blind = own.iter().zip(&x[2..]).position(|(slide, &cells)| has_blind_window(slide, cells));
+        if let Some(axis) = blind.filter(|_| pooling != Pooling::PaddedMean) {
+            return Err(call.invalid(format!("a window holds only padding on spatial axis {axis}")));
+        }
+        Ok((slides, x[..2].iter().copied().chain(own.iter().map(|slide| slide.positions)).collect()))
+    }
+
+    fn pool<T: Float, D: Dimension>(&self, pooling: Pooling, x: Operand<'_>) -> Result<DeviceArray<T, D>> {
+        let call = Call { name: name(pooling), shapes: &[&x.tensor.shape] };
+        let shape = self.fit_pool(call, pooling, &x.tensor.shape)?.1;
+        let out = DeviceArray::unwritten(&x.storage.device, call, &shape, order_like(x.tensor))?;
+        self.pool_into(pooling, x, out.operand())?;
+        Ok(out)
+    }
+
+    fn pool_into(&self, pooling: Pooling, x: Operand<'_>, out: Operand<'_>) -> Result<()> {
+        let call = Call { name: name(pooling), shapes: &[&x.tensor.shape] };
+        let (slides, shape) = self.fit_pool(call, pooling, &x.tensor.shape)?;
+        call.check_output(&out.tensor.shape, &shape)?;
+        let [input, pooled] = [x.tensor, out.tensor].map(with_three_spatial_axes);
+        out.storage.device.execute(call, &[x], out, &|plan| pool(plan, pooling, &slides, &input, &pooled))
+    }
+
+    /// Only the gradient of a maximum has an `x`.
+    fn fit_gradient(
+        &self,
+        call: Call<'_>,
+        is_max: bool,
+        dy: &[usize],
+        shape: &[usize],
+    ) -> Result<(Pooling, Slides)> {
+        let pooling = if is_max { Pooling::Max } else { self.mean() };
+        let (slides, pooled) = self.fit_pool(call, pooling, shape)?;
+        if *dy != *pooled {
+            return Err(call.invalid(format!("an input of shape {shape:?} needs a `dy` of shape {pooled:?}")));
+        }
+        Ok((pooling, slides))
+    }
+
+    fn unpool<T: Float, D: Dimension>(
+        &self,
+        x: Option<Operand<'_>>,
+        dy: Operand<'_>,
+        shape: &[usize],
+    ) -> Result<DeviceArray<T, D>> {
+        let call = Call { name: gradient_name(x.is_some()), shapes: &[&dy.tensor.shape] };
+        self.fit_gradient(call, x.is_some(), &dy.tensor.shape, shape)?;
+        let dx = DeviceArray::unwritten(&dy.storage.device, call, shape, order_like(x.unwrap_or(dy).tensor))?;
+        self.unpool_into(x, dy, shape, dx.operand())?;
+        Ok(dx)
+    }
+
+    fn unpool_into(
+        &self,
+        x: Option<Operand<'_>>,
+        dy: Operand<'_>,
+        shape: &[usize],
+        dx: Operand<'_>,
+    ) -> Result<()> {
+        let call = Call { name: gradient_name(x.is_some()), shapes: &[&dy.tensor.shape] };
+        let (pooling, slides) = self.fit_gradient(call, x.is_some(), &dy.tensor.shape, shape)?;
+        call.check_output(&dx.tensor.shape, shape)?;
+        let [slopes, gradient] = [dy.tensor, dx.tensor].map(with_three_spatial_axes);
+        let (input, inputs) = (x.map(|x| with_three_spatial_axes(x.tensor)), [dy, x.unwrap_or(dy)]);
+        let build = |plan: &mut _| unpool(plan, pooling, &slides, (input.as_ref(), &slopes), &gradient);
+        dx.storage.device.execute(call, &inputs, dx, &build)
+    }
+}
+
+fn name(pooling: Pooling) -> &'static str {
+    if pooling == Pooling::Max { "max_pool" } else { "mean_pool" }
+}
+
+fn gradient_name(is_max: bool) -> &'static str {
+    if is_max { "max_pool_grad" } else { "mean_pool_grad" }
+}
+
+/// Whether some window misses every one of the input's `cells`.
+fn has_blind_window(slide: &Slide, cells: usize) -> bool {
+    let is_blind = |position: usize| slide.for_kernel(cells).cells_under(position as u64).1 == 0;
+    // Between the ends, only a window whose taps step over the whole input can miss it. Windows lie on the input in at
+    // most `cells` ways, so one more than that either repeats a way or misses.
+    let leading = if slide.dilation > cells { cells + 1 } else { 1 };
+    (0..leading.min(slide.positions)).chain(slide.positions.checked_sub(1)).any(is_blind)
+}

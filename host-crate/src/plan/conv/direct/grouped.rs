@@ -1,0 +1,91 @@
+//! Plans the direct kernel whose threads are spread over the groups.
+
+use super::{Phases, estimate, layer, most_splits, radix};
+use crate::plan::conv::{Convolution, DEPTH};
+use crate::plan::gemm::cost;
+use crate::plan::window::{Slide, Windows, walk};
+use crate::plan::{Plan, Planned, Refusal, Tensor, copy};
+use warpfold_kernels::catalog::{GROUPED, GROUPED_SM80};
+use warpfold_kernels::conv::direct::TAP_RUN;
+use warpfold_kernels::conv::direct::grouped::{GROUPS, GroupedParams};
+use warpfold_kernels::conv::window::Walk;
+
+const GROUP: usize = 1;
+/// The kernel counts cells in an `i32`, and looks a strip and a run of taps beyond those that it uses.
+const LONGEST_STEP: usize = 1 << 24;
+
+pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
+    let (slide, run) = (conv.slides[2], GROUPS as usize);
+    let step = slide.periods().0.saturating_mul(slide.stride);
+    if !conv.input.has_runs(GROUP, run) || step > LONGEST_STEP {
+        return Err(Refusal::Unsuited);
+    }
+    let conv = &Convolution { filters: with_groups_fastest(plan, &conv.filters)?, ..conv.clone() };
+    let mut kernels = GROUPED_SM80.iter().chain(GROUPED).filter(|entry| plan.facts.can_run(&entry.point));
+    let kernel = kernels.find(|entry| entry.traits.kind == conv.input.kind).ok_or(Refusal::Unsuited)?;
+    let (width, phases) = (u64::from(kernel.traits.width), Phases::new(&slide));
+    let [images, groups, filters, depth, height, _] =
+        std::array::from_fn(|i| conv.outputs.array.shape[i] as u64);
+    let rows = tap_rows(conv, phases)?;
+    let row_count = rows.len;
+    let jobs = [
+        groups / run as u64,
+        height,
+        phases.positions.div_ceil(width),
+        phases.of_positions,
+        filters,
+        depth,
+        images,
+    ];
+
+    let multiprocessors = u64::from(plan.facts.multiprocessors);
+    let slots = multiprocessors * u64::from(plan.facts.resident_blocks(&kernel.point) * kernel.point.threads);
+    let wanted = plan.preference.splits.map_or(slots / u64::from(radix(jobs, 1)?.1), u64::from);
+    // A split costs two more launches, which only many rows of taps repay.
+    let repays = plan.preference.splits.is_some() || u64::from(row_count) * phases.taps > 256;
+    let rows_per_split =
+        row_count.div_ceil(if repays { wanted.clamp(1, most_splits(plan, conv)) as u32 } else { 1 });
+    let splits = u64::from(row_count.div_ceil(rows_per_split));
+    let (jobs, threads) = radix(jobs, splits)?;
+
+    // In instructions of one thread, of which a multiprocessor issues 128 in a cycle.
+    let runs = f64::from(rows_per_split) * phases.taps.div_ceil(TAP_RUN.into()) as f64;
+    let products =
+        f64::from(rows_per_split) * (slide.taps as u64 * width * run as u64) as f64 / phases.of_taps as f64;
+    let is_coalesced = conv.outputs.array.strides[GROUP] == 1 || splits > 1;
+    let each = products * cost::fma_slots(&plan.facts, conv.input.kind)
+        + 140.0 * runs
+        + if is_coalesced { 350.0 } else { 4000.0 };
+    let issuing = 1.2 * each * f64::from(threads) / 128.0 / multiprocessors as f64;
+    let waiting = u64::from(threads).div_ceil(slots) as f64 * (each + 400.0 * runs);
+    plan.charge(estimate(&plan.facts, conv, issuing.max(waiting)))?;
+    conv.outputs.in_partial_sums(plan, splits, |plan, outputs, split_stride| {
+        let layer = layer(conv, &outputs, &[GROUP, 5], split_stride);
+        let (tap_period, filter_steps) =
+            (slide.periods().1, [5, 4, 3, 2].map(|axis| conv.filters.strides[axis] as i32));
+        let (row_taps, long_phases) = (phases.taps as u32, ((slide.taps - 1) % tap_period + 1) as u32);
+        let params =
+            GroupedParams { layer, threads, jobs, rows, filter_steps, row_taps, long_phases, rows_per_split };
+        plan.launch(kernel, threads.div_ceil(kernel.point.threads).into(), params)
+    })
+}
+
+fn tap_rows(conv: &Convolution, phases: Phases) -> Planned<Walk> {
+    let planes = [&conv.input, &conv.filters].map(|tensor| tensor.narrowed(0, 0, 1));
+    let windows = Windows::new(&planes[0], &conv.slides);
+    windows.check_walkable()?;
+    Windows::new(&planes[1], &[Slide::NONE; 3]).check_walkable()?;
+    let mut axes = DEPTH.map(|name| (windows.axes[name], windows.axes[name].len));
+    axes[0].1 = phases.of_taps;
+    walk(axes, [0; 4])
+}
+
+fn with_groups_fastest(plan: &mut Plan, filters: &Tensor) -> Planned<Tensor> {
+    if filters.has_runs(GROUP, GROUPS as usize) {
+        return Ok(filters.clone());
+    }
+    let packed = plan.temporary(filters.kind, &filters.shape, [GROUP, 5, 4, 3, 2, 0])?;
+    plan.charge_pass(2 * filters.bytes(), filters.len())?;
+    copy(plan, filters, &packed)?;
+    Ok(packed)
+}

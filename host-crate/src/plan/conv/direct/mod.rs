@@ -1,0 +1,96 @@
+//! Plans the direct kernels.
+
+mod grouped;
+pub mod tiled;
+
+use super::Convolution;
+use super::outputs::Outputs;
+use super::pieces::in_pieces;
+use crate::plan::axes::Axis;
+use crate::plan::gemm::product::ProductAxis;
+use crate::plan::gemm::{Estimate, Product, cost};
+use crate::plan::window::Slide;
+use crate::plan::{Facts, Plan, Planned, Refusal, Tensor};
+use warpfold_kernels::conv::direct::{Array, Layer};
+use warpfold_kernels::index::Radix;
+
+pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
+    let zeros =
+        |plan: &mut Plan, conv: &Convolution| tiled::convolve(plan, conv, tiled::Border::Constant(0.0));
+    let kernels: [fn(&mut Plan, &Convolution) -> Planned; 2] = [zeros, grouped::convolve];
+    plan.cheapest(kernels, |plan, kernel| in_pieces(plan, conv, kernel))
+}
+
+/// How a [`Slide`] falls into phases.
+#[derive(Clone, Copy)]
+struct Phases {
+    of_positions: u64,
+    of_taps: u64,
+    /// In the longest phase.
+    positions: u64,
+    taps: u64,
+}
+
+impl Phases {
+    fn new(slide: &Slide) -> Self {
+        let (position_period, tap_period) = slide.periods();
+        Self {
+            of_positions: position_period.min(slide.positions) as u64,
+            of_taps: tap_period.min(slide.taps) as u64,
+            positions: slide.positions.div_ceil(position_period) as u64,
+            taps: slide.taps.div_ceil(tap_period) as u64,
+        }
+    }
+}
+
+/// A box with these axes and a `last` one, and its size.
+fn radix<const N: usize>(extents: [u64; N], last: u64) -> Planned<(Radix<N>, u32)> {
+    let size = extents.iter().try_fold(last, |size, &extent| size.checked_mul(extent));
+    let size = size.filter(|&size| size < 1 << 30).ok_or(Refusal::TooLarge)?;
+    Ok((Radix::new(extents.map(|extent| extent as u32)), size as u32))
+}
+
+/// The most splits whose partial sums fit the scratch, beside their total.
+fn most_splits(plan: &Plan, conv: &Convolution) -> u64 {
+    (plan.scratch_left() / conv.outputs.sums_bytes().next_multiple_of(256)).saturating_sub(1).max(1)
+}
+
+/// `cycles` for the kernel if memory keeps up, with what it costs to start and to move each array once.
+fn estimate(facts: &Facts, conv: &Convolution, cycles: f64) -> Estimate {
+    let bytes =
+        [&conv.input, &conv.filters, &conv.outputs.array].map(|tensor| tensor.bytes() as f64).iter().sum();
+    let products = conv.outputs.array.len() as f64
+        * (conv.filters.len() / conv.filters.shape[0] / conv.filters.shape[1]) as f64;
+    cost::of_fma_kernel(facts, conv.input.kind, cycles, products, bytes)
+}
+
+/// `walked` names the axes of the output that a kernel's epilogue has as columns, rows and batches. Along x and y, it
+/// stays within a phase.
+fn layer(conv: &Convolution, outputs: &Outputs, walked: &[usize], split_stride: i64) -> Layer {
+    let axis = |i: usize| -> ProductAxis {
+        let Some(&axis) = walked.get(i) else { return Axis::UNIT };
+        let (all, period) =
+            (outputs.axis(axis), axis.checked_sub(3).map_or(1, |i| conv.slides[i].periods().0 as u64));
+        Axis { len: all.len.div_ceil(period), strides: all.at(period) }
+    };
+    let batch = [axis(2), axis(3)].into_iter().collect();
+    let mut epilogue =
+        Product { kind: conv.input.kind, n: axis(0), m: axis(1), batch, ..outputs.product() }.epilogue();
+    epilogue.split_stride = split_stride;
+    // The kernel adds the other axes' strides itself, so those must be aligned too.
+    let matrices = [&mut epilogue.out, &mut epilogue.bias, &mut epilogue.residual];
+    for (matrix, tensor) in matrices.into_iter().zip(outputs.tensors()) {
+        let is_aligned = |(axis, (len, stride))| axis == walked[0] || len == 1 || stride % 4 == 0;
+        matrix.vectors &=
+            split_stride % 4 == 0 && tensor.is_some_and(|tensor| tensor.axes().enumerate().all(is_aligned));
+    }
+    let strides = |tensor: &Tensor| std::array::from_fn(|axis| tensor.strides[axis] as i64);
+    let array = |tensor: &Tensor| Array { address: tensor.address, strides: strides(tensor) };
+    Layer {
+        input: array(&conv.input),
+        filters: array(&conv.filters),
+        slides: std::array::from_fn(|i| conv.slides[i].for_kernel(conv.input.shape[3 + i])),
+        output_strides: outputs.tensors().map(|tensor| tensor.map_or([0; 6], strides)),
+        epilogue,
+    }
+}

@@ -1,0 +1,139 @@
+//! Plans a convolution as one product, whose kernel gathers the im2col matrix from the input.
+
+mod fold;
+mod lines;
+mod walks;
+
+use super::outputs::Outputs;
+use super::pieces::in_pieces;
+use super::{AXES, Convolution, DEPTH, FILTER, OUTPUT_AXES, WINDOWS, merged, volume};
+use crate::plan::axes::Axis;
+use crate::plan::gemm::gathered::{Feed, Gathered};
+use crate::plan::gemm::product::{B, OUT, ProductAxis};
+use crate::plan::gemm::{self, Product};
+use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, POSITIONS, TAPS};
+use crate::plan::{Plan, Planned, Refusal, Tensor, fill};
+use lines::Lines;
+use std::rc::Rc;
+use walks::Walks;
+use warpfold_kernels::element::Kind;
+use warpfold_kernels::gemm::Pipeline;
+use warpfold_kernels::hw::Operand;
+
+pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
+    let mut options = Vec::new();
+    for feed in gemm::feeds(plan, conv.input.kind, conv.precision) {
+        // `wgmma` cannot transpose TF32.
+        let only_along_k = feed.pipeline == Pipeline::Fma
+            || (feed.pipeline, feed.operand) == (Pipeline::Hopper, Some(Operand::Tf32));
+        for along_k in [true, false].into_iter().filter(|&along_k| along_k || !only_along_k) {
+            let lines = Lines { feed, along_k };
+            options.extend(fold::repays(conv, lines).then_some((lines, true)));
+            options.push((lines, false));
+        }
+    }
+    plan.cheapest(options, |plan, (lines, folds)| {
+        in_pieces(plan, conv, |plan, piece| {
+            let unfolded = |plan: &mut Plan, conv: &Convolution| into_matrix(plan, conv, lines);
+            if folds { fold::fold(plan, piece, lines, unfolded) } else { unfolded(plan, piece) }
+        })
+    })
+}
+
+/// The order in which the product counts the windows and the depth. Only plain FMA has a choice.
+fn walks(conv: &Convolution, lines: Lines) -> Walks {
+    let (axes, (mut rows, mut depth)) = (conv.axes(&conv.filters, B), (WINDOWS, DEPTH));
+    let mut lens = conv.lengths();
+    if lines.feed.pipeline == Pipeline::Fma {
+        rows.sort_by_key(|&name| (axes[name].len > 1, axes[name].strides[OUT].unsigned_abs()));
+        depth.sort_by_key(|&name| axes[name].strides[B].unsigned_abs());
+    } else if lines.along_k {
+        depth = [CHANNEL, TAPS[2], TAPS[1], TAPS[0]];
+        lens[CHANNEL] = lens[CHANNEL].next_multiple_of(lines.unit());
+    } else {
+        rows = [IMAGE, POSITIONS[2], POSITIONS[1], POSITIONS[0]];
+        lens[IMAGE] = lens[IMAGE].next_multiple_of(lines.unit());
+    }
+    Walks { rows, depth, lens }
+}
+
+/// The product's m and its first batch axis, if the outputs lie so that those can cover the windows.
+fn output_rows(axes: &[ProductAxis; AXES], walks: &Walks) -> Option<[ProductAxis; 2]> {
+    let has_gaps = walks.lens[IMAGE] > axes[IMAGE].len && volume(&walks.lens, &POSITIONS) > 1;
+    let by_image = || Some([merged(axes, &walks.rows[..3]).filter(|_| walks.rows[3] == IMAGE)?, axes[IMAGE]]);
+    merged(axes, &walks.rows).map(|all| [all, Axis::UNIT]).or_else(by_image).filter(|_| !has_gaps)
+}
+
+/// Outputs that do not form a matrix get their sums by way of one in scratch.
+fn into_matrix(plan: &mut Plan, conv: &Convolution, lines: Lines) -> Planned {
+    let (walks, axes) = (walks(conv, lines), conv.axes(&conv.filters, B));
+    if let Some(rows) = output_rows(&axes, &walks) {
+        return multiply(plan, conv, lines, &walks, rows);
+    }
+    let pace = |name: usize| (axes[name].len == 1, axes[name].strides[OUT].unsigned_abs());
+    let filters_first = walks.rows.iter().all(|&name| pace(FILTER) < pace(name));
+    let mut order = walks.rows.to_vec();
+    order.insert(if filters_first { 0 } else { order.len() }, FILTER);
+    let order =
+        order.iter().chain(&[GROUP]).filter_map(|name| OUTPUT_AXES.iter().position(|other| other == name));
+    let padded =
+        conv.outputs.reserve_sums(plan, &OUTPUT_AXES.map(|name| walks.lens[name] as usize), order)?;
+    let sums = padded.narrowed(0, 0, conv.input.shape[0]);
+    let rows = merged(&conv.with(Outputs::bare(padded)).axes(&conv.filters, B), &walks.rows);
+    let rows = [rows.expect("the sums are dense in this order"), Axis::UNIT];
+    multiply(plan, &conv.with(Outputs::bare(sums.clone())), lines, &walks, rows)?;
+    conv.outputs.finish(plan, Some(&sums))
+}
+
+/// The windows are `a`, and the filters are `b`.
+fn multiply(
+    plan: &mut Plan,
+    conv: &Convolution,
+    lines: Lines,
+    walks: &Walks,
+    [m, images]: [ProductAxis; 2],
+) -> Planned {
+    let (feed, image_rows) = (lines.feed, if images.len > 1 { m.len } else { 0 });
+    let bytes = [conv.input.region(false).bytes.min(conv.input.bytes() as u64), conv.filters.bytes() as u64];
+    let in_place = || {
+        let gathers = walks.gathers(conv, [&conv.input, &conv.filters], image_rows)?;
+        Ok(Gathered { feed: Feed::FMA, gathers, bytes, tma: None, fallback: None })
+    };
+    let product = |filters: &Tensor, along_k: [bool; 2], gathered: Gathered| {
+        let (axes, mut product) = (conv.axes(filters, B), conv.outputs.product());
+        // Only TMA reads the filters as a matrix, and for it they are laid out as one.
+        let mut k = Axis { len: volume(&walks.lens, &walks.depth), ..Axis::UNIT };
+        k.strides[B] =
+            walks.depth.iter().find(|&&name| walks.lens[name] > 1).map_or(0, |&name| axes[name].strides[B]);
+        product.addresses[B] = filters.address;
+        let (kind, precision, batch) =
+            (conv.input.kind, conv.precision, [images, axes[GROUP]].into_iter().collect());
+        let (along_k, gathered) = (Some(along_k), Some((Rc::new(gathered), 0)));
+        Product { kind, precision, m, n: axes[FILTER], k, batch, along_k, gathered, ..product }
+    };
+    if feed.pipeline == Pipeline::Fma {
+        let gathered = in_place()?;
+        let along_k = gathered.gathers.each_ref().map(walks::is_faster_along_k);
+        return gemm::multiply(plan, &product(&conv.filters, along_k, gathered));
+    }
+    if conv.input.is_empty() || (feed.pipeline == Pipeline::Hopper && !walks::suits_tma(conv, lines)) {
+        return Err(Refusal::Unsuited);
+    }
+
+    let gate = (feed.planes > 1).then(|| plan.temporary(Kind::I32, &[], [])).transpose()?;
+    if let Some(gate) = &gate {
+        plan.charge_pass(0, 0)?;
+        fill(plan, gate, &[0; 4])?;
+    }
+    let gate = gate.map(|gate| gate.address);
+    let filters = lines.filters(plan, &conv.filters, gate)?;
+    let input = lines.input(plan, &conv.input, gate)?;
+    let gathers = walks.gathers(conv, [&input.tensor, &filters.tensor], image_rows)?;
+    let tma = (feed.pipeline == Pipeline::Hopper)
+        .then(|| walks.tma(conv, lines, &input, image_rows))
+        .transpose()?;
+    let fallback = gate.map(|gate| Ok((Rc::new(in_place()?), gate))).transpose()?;
+    let product =
+        product(&filters.tensor, [lines.along_k; 2], Gathered { feed, gathers, bytes, tma, fallback });
+    gemm::multiply(plan, &Product { plane_strides: [0, filters.plane_stride], ..product })
+}

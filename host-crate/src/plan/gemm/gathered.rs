@@ -1,0 +1,37 @@
+//! The operands of an implicit GEMM, which its kernel gathers rather than reads as matrices.
+
+use std::rc::Rc;
+use warpfold_kernels::conv::implicit::{Gather, tma};
+use warpfold_kernels::gemm::{GemmTraits, Pipeline};
+use warpfold_kernels::hw::{Operand, TensorMap};
+
+/// Kernels with one feed need their operands laid out alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Feed {
+    pub pipeline: Pipeline,
+    pub operand: Option<Operand>,
+    pub planes: u32,
+    /// The k of one stage, on tensor cores.
+    pub depth: u32,
+}
+
+impl Feed {
+    pub const FMA: Self = Self { pipeline: Pipeline::Fma, operand: None, planes: 1, depth: 0 };
+
+    pub fn of(&GemmTraits { pipeline, operand, planes, tile, .. }: &GemmTraits) -> Self {
+        Self { pipeline, operand, planes, depth: if operand.is_some() { tile[2] } else { 0 } }
+    }
+}
+
+#[derive(Debug)]
+pub struct Gathered {
+    pub feed: Feed,
+    /// Of the windows, and of the filters.
+    pub gathers: [Gather; 2],
+    /// The memory behind each.
+    pub bytes: [u64; 2],
+    /// On Hopper, TMA loads the windows by these, and the filters as the matrix that the product describes.
+    pub tma: Option<(TensorMap, tma::Windows)>,
+    /// If the operands were split: the originals, and the gate that says to use those.
+    pub fallback: Option<(Rc<Gathered>, u64)>,
+}

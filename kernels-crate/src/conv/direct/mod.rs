@@ -1,0 +1,77 @@
+//! Direct convolution, for layers with too few channels or filters in a group to fill a product's tiles.
+//!
+//! Both kernels work on one [phase](super::slide::Slide) at a time, so their arithmetic never sees a stride or a
+//! dilation. A thread holds a strip of neighbouring outputs, and slides [`TAP_RUN`] taps over the cells under it.
+
+pub mod border;
+pub mod grouped;
+pub mod plane;
+pub mod tiled;
+
+use super::slide::Slide;
+use crate::element::{Bits, Float};
+use crate::gemm::epilogue::Epilogue;
+use crate::index::span;
+use crate::pointer::Global;
+
+/// The taps of a row that are applied to one load of cells. Those past the window's end are skipped rather than
+/// multiplied by zero, which would spread an infinite cell.
+pub const TAP_RUN: u32 = 4;
+
+/// The axes of an array here. The input is `[image, group, channel, z, y, x]`, the filters are
+/// `[filter, group, channel, z, y, x]`, and the output is `[image, group, filter, z, y, x]`.
+pub type Index = [u64; 6];
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Array {
+    pub address: u64,
+    pub strides: [i64; 6],
+}
+
+impl Array {
+    #[inline(always)]
+    fn at<T: Bits>(&self, index: Index) -> Global<T> {
+        Global::new(self.address).offset(offset(&self.strides, index))
+    }
+}
+
+#[inline(always)]
+fn offset(strides: &[i64; 6], index: Index) -> i64 {
+    let mut offset = 0i64;
+    for axis in 0..6 {
+        offset = offset.wrapping_add(span(index[axis], strides[axis]));
+    }
+    offset
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Layer {
+    pub input: Array,
+    pub filters: Array,
+    pub slides: [Slide; 3],
+    /// Of the output, the bias and the residual.
+    pub output_strides: [[i64; 6]; 3],
+    /// Its matrices have the axes that a kernel walks from its first output on.
+    pub epilogue: Epilogue,
+}
+
+impl Layer {
+    /// The epilogue, with its matrices starting at an output.
+    #[inline(always)]
+    fn epilogue_from<T: Float>(&self, first: Index) -> Epilogue {
+        let [out, bias, residual] = &self.output_strides;
+        let bytes = if self.epilogue.stores_sums::<T>() { T::Sum::BYTES } else { T::BYTES };
+        let moved = |address: u64, strides| match address {
+            0 => 0,
+            _ => address.wrapping_add(span(bytes as u64, offset(strides, first)) as u64),
+        };
+        let mut epilogue = self.epilogue;
+        epilogue.out.address = moved(epilogue.out.address, out);
+        epilogue.bias.address = moved(epilogue.bias.address, bias);
+        epilogue.residual.address = moved(epilogue.residual.address, residual);
+        epilogue.carry.address = 0;
+        epilogue
+    }
+}

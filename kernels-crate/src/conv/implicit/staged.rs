@@ -1,0 +1,80 @@
+//! Implicit GEMM on plain FMA. It gathers single elements, so it takes any strides.
+
+use super::{Gatherer, Implicit, ImplicitParams};
+use crate::element::Float;
+use crate::gemm::fma::Fma;
+use crate::gemm::schedule::Job;
+use crate::gemm::staged::{pitch, StagedLoader, Stagger};
+use crate::gemm::GemmTraits;
+use crate::hw;
+use crate::kernel::Kernel;
+use crate::pointer::Shared;
+use core::marker::PhantomData;
+
+/// Loads `a` for kernel `G` if `SIDE` is 0, and `b` if it is 1.
+struct GatherLoader<'a, T, G, const SIDE: usize> {
+    gatherer: Gatherer<'a, T>,
+    values: [T; super::MOST_ROWS],
+    slot: u32,
+    kernel: PhantomData<G>,
+}
+
+impl<'a, T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> GatherLoader<'a, T, G, SIDE> {
+    const STAGGER: Stagger = Stagger::new::<G>(SIDE);
+
+    #[inline(always)]
+    fn new(p: &'a ImplicitParams, job: &Job) -> Self {
+        let (row, k) = Self::STAGGER.first([&p.gemm.a, &p.gemm.b][SIDE].row_major);
+        Self {
+            gatherer: Gatherer::new(&p.gathers[SIDE], job, SIDE, k, |i| row + i * Self::STAGGER.rows_apart),
+            values: [T::zeroed(); super::MOST_ROWS],
+            slot: k * pitch(G::TRAITS.tile[SIDE]) + row,
+            kernel: PhantomData,
+        }
+    }
+}
+
+impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T::Sum>
+    for GatherLoader<'_, T, G, SIDE>
+{
+    // A job ends on a whole tile or at the end of the walk, which reads as padding from there on.
+    #[inline(always)]
+    unsafe fn fetch(&mut self, _k_left: i32) {
+        for i in 0..Self::STAGGER.runs {
+            let (from, is_inside) = self.gatherer.element(i, 0);
+            self.values[i] = from.load_if(is_inside);
+        }
+        self.gatherer.k += G::TRAITS.tile[2];
+    }
+
+    #[inline(always)]
+    unsafe fn stash(&self, tile: Shared<T::Sum>) {
+        for i in 0..Self::STAGGER.runs {
+            tile.at(self.slot + i as u32 * Self::STAGGER.rows_apart).store(self.values[i].widen());
+        }
+    }
+}
+
+impl<T: Float, const M: usize, const N: usize, const WARPS_M: u32, const WARPS_N: u32, const K: u32> Kernel
+    for Implicit<Fma<T, M, N, WARPS_M, WARPS_N, K, 1>>
+{
+    type Params = ImplicitParams;
+    type Traits = GemmTraits;
+    const TRAITS: GemmTraits = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::TRAITS;
+    const THREADS: u32 = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::THREADS;
+    const SHARED_BYTES: u32 = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::SHARED_BYTES;
+
+    #[inline(always)]
+    unsafe fn run(p: &ImplicitParams) {
+        if p.gemm.gate != 0 && !p.gemm.gate_is_set() {
+            return;
+        }
+        let [rows, columns, _] = Self::TRAITS.tile;
+        let job = p.gemm.schedule.job(hw::block_index(), [rows, columns]);
+        let (a, b) = (GatherLoader::<T, Self, 0>::new(p, &job), GatherLoader::<T, Self, 1>::new(p, &job));
+        let sums = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::mainloop(a, b, job.k_len as i32);
+        // Working the job out again frees its registers during the mainloop.
+        let job = p.gemm.schedule.job(hw::opaque(hw::block_index()), [rows, columns]);
+        Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::epilogue(&p.gemm, &job, &sums);
+    }
+}

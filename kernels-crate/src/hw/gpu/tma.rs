@@ -1,0 +1,83 @@
+//! The tensor copy engine: sm_90a.
+
+use crate::hw::WindowStart;
+use core::arch::asm;
+
+/// Fetches the [`TensorMap`](crate::hw::TensorMap) at `map` ahead of its first use.
+#[inline(always)]
+pub unsafe fn prefetch_map(map: u64) {
+    asm!("prefetch.tensormap [{}];", in(reg64) map);
+}
+
+/// Starts to load the box at `corner`, with zeros outside the array, into the first `blocks` blocks of the cluster
+/// (or with 1, into this block). In each, its bytes report to `barrier`.
+#[inline(always)]
+pub unsafe fn tensor_load(to: u32, map: u64, [x, y, z, w]: [u32; 4], barrier: u32, blocks: u32) {
+    macro_rules! load {
+        ($multicast:literal, $mask:literal $(, $operand:expr)?) => {
+            asm!(concat!("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes", $multicast,
+                    " [{}], [{}, {{{}, {}, {}, {}}}], [{}]", $mask, ";"),
+                in(reg32) to, in(reg64) map, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) barrier,
+                $(in(reg16) $operand)?)
+        };
+    }
+    if blocks == 1 {
+        load!("", "");
+    } else {
+        load!(".multicast::cluster", ", {}", (1u16 << blocks) - 1);
+    }
+}
+
+/// As [`tensor_load`], through an im2col map. The windows run on from row to row, and from image to image.
+#[inline(always)]
+pub unsafe fn window_load(
+    to: u32,
+    map: u64,
+    spatial_axes: u32,
+    start: WindowStart,
+    barrier: u32,
+    blocks: u32,
+) {
+    let WindowStart { channel, image, corner, tap } = start;
+    macro_rules! load {
+        ($rank:literal, $list:literal, $($axis:literal)+; $multicast:literal, $mask:literal $(, $operand:expr)?) => {
+            asm!(concat!("cp.async.bulk.tensor.", $rank, ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes",
+                    $multicast, " [{}], [{}, {{{}, ", $list, ", {}}}], [{}], {{", $list, "}}", $mask, ";"),
+                in(reg32) to, in(reg64) map, in(reg32) channel, $(in(reg32) corner[$axis],)+ in(reg32) image,
+                in(reg32) barrier, $(in(reg16) tap[$axis] as u16,)+ $(in(reg16) $operand)?)
+        };
+    }
+    macro_rules! for_rank {
+        ($($multicast:tt)*) => {
+            match spatial_axes {
+                2 => load!("4d", "{}, {}", 2 1; $($multicast)*),
+                1 => load!("3d", "{}", 2; $($multicast)*),
+                _ => load!("5d", "{}, {}, {}", 2 1 0; $($multicast)*),
+            }
+        };
+    }
+    if blocks == 1 {
+        for_rank!("", "");
+    } else {
+        for_rank!(".multicast::cluster", ", {}", (1u16 << blocks) - 1);
+    }
+}
+
+/// Starts to store the part of a box that is inside the array, as a group of its own. The array's lines must be
+/// whole 16-byte pieces: an H100 overwrites the rest of a piece that is only partly inside.
+#[inline(always)]
+pub unsafe fn tensor_store(from: u32, map: u64, [x, y, z, w]: [u32; 4]) {
+    asm!("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [{}, {{{}, {}, {}, {}}}], [{}]; cp.async.bulk.commit_group;",
+        in(reg64) map, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) from);
+}
+
+/// Waits until all of this thread's stores but the `pending` newest, at most 3, have left shared memory.
+#[inline(always)]
+pub unsafe fn wait_stores(pending: u32) {
+    match pending {
+        0 => asm!("cp.async.bulk.wait_group.read 0;"),
+        1 => asm!("cp.async.bulk.wait_group.read 1;"),
+        2 => asm!("cp.async.bulk.wait_group.read 2;"),
+        _ => asm!("cp.async.bulk.wait_group.read 3;"),
+    }
+}
