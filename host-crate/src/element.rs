@@ -18,6 +18,29 @@ pub trait Number: Element {}
 /// An element of products and convolutions. The half types accumulate in `f32` and round once.
 pub trait Float: Number {}
 
+/// An element that a [`Solver`](crate::Solver) takes: `f32` or `f64`.
+pub trait Real: Float + Into<f64> + Convert {}
+
+pub trait Convert {
+    const MIN_POSITIVE: Self;
+    fn from_f64(value: f64) -> Self;
+}
+
+macro_rules! reals {
+    ($($ty:ident)*) => {$(
+        impl Real for $ty {}
+        impl Convert for $ty {
+            const MIN_POSITIVE: Self = $ty::MIN_POSITIVE;
+
+            fn from_f64(value: f64) -> Self {
+                value as $ty
+            }
+        }
+    )*};
+}
+
+reals!(f32 f64);
+
 /// The output types that a product of `T`s can have: `T` itself, or `f32` for the half types.
 pub trait OutputOf<T: Float>: Float {}
 

@@ -53,6 +53,21 @@ pub enum Error {
         /// What the code means.
         description: String,
     },
+    /// A [`Solver`](crate::Solver) gave up.
+    #[error("{operation}: {failure}; after {iterations} steps the relative residual is {residual:.3e}")]
+    #[non_exhaustive]
+    NotConverged {
+        /// The operation, with its operands' shapes.
+        operation: String,
+        /// Why it gave up.
+        failure: crate::Failure,
+        /// The steps that led to `last`.
+        iterations: usize,
+        /// `|A x - b| / |b|` at `last`.
+        residual: f64,
+        /// The last finite iterate that was checked. An `f32` one is widened, exactly.
+        last: Box<ndarray::Array1<f64>>,
+    },
     /// Something that cannot be part of a graph was done inside [`Device::record`](crate::Device::record).
     #[error("cannot {0} while recording a graph")]
     Recording(&'static str),

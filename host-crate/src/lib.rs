@@ -14,7 +14,8 @@
 //!
 //! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`], [`Filter`] and
 //! [`Reduce`] take any view as input, and any mutable view as output. Work is queued in order, and reading a result
-//! waits for it.
+//! waits for it. Arrays have [element-wise](Argument) methods, [`Solver`] solves linear systems, and
+//! [`Device::record`] turns a sequence of calls into a [`Graph`].
 
 mod array;
 mod device;
@@ -22,21 +23,24 @@ mod element;
 mod error;
 mod ops;
 mod plan;
+mod solver;
 #[doc(hidden)]
 pub mod testing;
 
 pub use array::{Data, DataMut, DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut};
-pub use device::{Architecture, Device, DeviceOptions, Graph};
-pub use element::{Element, Float, Number, OutputOf};
+pub use device::{Architecture, Device, DeviceInfo, DeviceOptions, Graph};
+pub use element::{Element, Float, Number, OutputOf, Real};
 pub use error::{Error, Result};
 pub use ops::conv::{Algorithm, Conv};
 pub use ops::epilogue::{Activation, Fused, Precision};
 pub use ops::explain::{Bound, Explanation, KernelLaunch};
 pub use ops::filter::{Border, Filter};
+pub use ops::map::Argument;
 pub use ops::matmul::{DotDim, Matmul, ProductDim};
 pub use ops::reduce::{Reduce, reduction};
 pub use ops::sliding::{ExplicitPadding, Padding, PerAxis};
 pub use ops::window::Window;
+pub use solver::{Failure, Method, Progress, Solution, Solver};
 pub use {half, ndarray};
 
 #[cfg(doctest)]

@@ -22,7 +22,10 @@ pub fn product_kernels() -> Vec<&'static str> {
 /// The names of the kernels that can do a convolution with no im2col matrix.
 pub fn convolution_kernels() -> Vec<&'static str> {
     let implicit = kernels().filter(|kernel| !matches!(kernel.entry, KernelEntry::Plain(_)));
-    let direct = TILED.iter().map(|entry| &entry.point).chain(GROUPED.iter().chain(GROUPED_SM80).map(|entry| &entry.point));
+    let direct = TILED
+        .iter()
+        .map(|entry| &entry.point)
+        .chain(GROUPED.iter().chain(GROUPED_SM80).map(|entry| &entry.point));
     implicit.map(|kernel| kernel.point).chain(direct).map(|point| point.name).collect()
 }
 

@@ -19,10 +19,13 @@ use crate::gemm::fma::Fma;
 use crate::gemm::format::{SplitF32, Tf32};
 use crate::gemm::gemv::{Axpy, Dots};
 use crate::gemm::hopper::{Hopper, HopperParams};
+use crate::gemm::ladder::{EachOutput, SharedTiles};
 use crate::gemm::mma::Mma;
 use crate::gemm::pack::{Pack, PackParams, Split};
+use crate::gemm::sweep::{Sweep, SweepParams};
 use crate::gemm::{GemmParams, GemmTraits};
 use crate::kernel::{Architecture, Entry, EntryPoint};
+use crate::map::{Map, MapParams};
 use crate::reduce::grid::{Combine, Long, Short};
 use crate::reduce::operators::{ArgMax, Max, Norm, Product, Sum, Variance};
 use crate::reduce::{ReduceParams, ReduceTraits};
@@ -85,6 +88,16 @@ catalog! {
         cast_i32 (256, 4) = Cast<i32>;
         cast_u8 (256, 4) = Cast<u8>;
         cast_u64 (256, 4) = Cast<u64>;
+    }
+    MAP: MapParams, (Kind, usize), "map", Sm52 {
+        map_f32_1 (256, 6) = Map<f32, 1>;
+        map_f32_4 (256, 6) = Map<f32, 4>;
+        map_f64_1 (256, 4) = Map<f64, 1>;
+        map_f64_2 (256, 4) = Map<f64, 2>;
+        map_f16_1 (256, 4) = Map<F16, 1>;
+        map_f16_8 (256, 4) = Map<F16, 8>;
+        map_bf16_1 (256, 4) = Map<Bf16, 1>;
+        map_bf16_8 (256, 4) = Map<Bf16, 8>;
     }
     IM2COL: Im2colParams, usize, "window", Sm52 {
         im2col_2 (128, 6) = Im2col<u16>;
@@ -159,6 +172,10 @@ catalog! {
         finish_f16 (256, 2) = Finish<F16>;
         finish_bf16 (256, 2) = Finish<Bf16>;
     }
+    SWEEP: SweepParams, Kind, "gemv", Sm52 {
+        sweep_f32 (512, 1) = Sweep<f32, 4>;
+        sweep_f64 (512, 1) = Sweep<f64, 2>;
+    }
     GEMV: GemmParams, GemmTraits, "gemv", Sm52 {
         dots_f32_4 (256, 2) = Dots<f32, 4>;
         dots_f32_32 (256, 2) = Dots<f32, 32>;
@@ -195,6 +212,10 @@ catalog! {
         fma_f16_32x64_any (128, 4) = Fma<F16, 1, 1, 2, 2, 16, 1>;
         fma_bf16_128x128_any (256, 1) = Fma<Bf16, 2, 2, 4, 2, 8, 1>;
         fma_bf16_32x64_any (128, 4) = Fma<Bf16, 1, 1, 2, 2, 16, 1>;
+    }
+    LADDER: GemmParams, GemmTraits, "fma", Sm52 {
+        ladder_f32_each_output (1024, 1) = EachOutput;
+        ladder_f32_shared_tiles (1024, 1) = SharedTiles;
     }
     PACK: PackParams, (usize, u32), "pack", Sm80 {
         pack_2 (256, 4) = Pack<u16>;

@@ -5,7 +5,7 @@ use core::mem::size_of;
 use core::ops::{Add, Div, Mul, Neg, Sub};
 
 /// An element type, as a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u32)]
 pub enum Kind {
     F32,
@@ -139,6 +139,7 @@ pub trait Real: Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     fn fma(self, b: Self, c: Self) -> Self;
     fn sqrt(self) -> Self;
     fn exp(self) -> Self;
+    fn ln(self) -> Self;
     fn erf(self) -> Self;
     fn tanh(self) -> Self;
 }
@@ -188,9 +189,11 @@ macro_rules! real {
 const TWO_TO_THE_100: f64 = (1u128 << 100) as f64;
 
 real!(f32, (1u128 << 88) as f32,
-    fma(b, c) = math::fmaf; sqrt() = math::sqrtf; exp() = math::expf; erf() = math::erff; tanh() = math::tanhf;);
+    fma(b, c) = math::fmaf; sqrt() = math::sqrtf; exp() = math::expf; ln() = math::logf; erf() = math::erff;
+    tanh() = math::tanhf;);
 real!(f64, TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100,
-    fma(b, c) = math::fma; sqrt() = math::sqrt; exp() = math::exp; erf() = math::erf; tanh() = math::tanh;);
+    fma(b, c) = math::fma; sqrt() = math::sqrt; exp() = math::exp; ln() = math::log; erf() = math::erf;
+    tanh() = math::tanh;);
 
 impl Number for i64 {
     const ZERO: Self = 0;

@@ -9,6 +9,7 @@
 #[cfg(not(target_os = "cuda"))]
 extern crate std;
 
+pub mod activation;
 pub mod catalog;
 pub mod conv;
 pub mod copy;
@@ -17,5 +18,6 @@ pub mod gemm;
 pub mod hw;
 pub mod index;
 pub mod kernel;
+pub mod map;
 pub mod pointer;
 pub mod reduce;

@@ -2,6 +2,7 @@
 
 use crate::arrays::EVERY_TYPE;
 use crate::conv::{Layer, Pass};
+use crate::map::check_functions;
 use crate::matmul::Product;
 use crate::reduce::Reduction;
 use crate::window::{check_pooling, check_window};
@@ -114,12 +115,22 @@ fn packing_kernels(reverse: bool) -> Vec<&'static str> {
 fn other_kernels(reverse: bool) -> Vec<&'static str> {
     let setup = Setup { reverse, ..Setup::new(Architecture::Sm52) };
     launched(setup, || {
+        crate::solver::check_long_rows(&setup.device());
         for check_moves in EVERY_TYPE {
             check_moves(&[1033], &Default::default(), setup);
             check_moves(&[70, 80], &[Placement::default(), Placement::ordered(&[1, 0])], setup);
         }
         let slide = Slide { input: 15, window: 3, stride: 2, dilation: 1, padding: (1, 2) };
         for element in FLOAT_TYPES {
+            with_float!(
+                element,
+                check_functions(
+                    &[2, 2, 43],
+                    5,
+                    &[(); 3].map(|()| Placement { aligned: true, ..Default::default() }),
+                    setup
+                )
+            );
             let geometry = Geometry::explicit(vec![slide; 2]);
             with_float!(element, check_window(&geometry, [2, 5], &Default::default(), setup));
             for at in [Placement::default(), Placement::channels_last()] {

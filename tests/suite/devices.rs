@@ -67,3 +67,15 @@ fn timing_runs_the_work_and_passes_on_its_error() {
     assert_eq!(x.sum().unwrap(), 30);
     assert_refused(device.time(|| x.broadcast(3).map(drop)), &["broadcast"]);
 }
+
+#[test]
+fn info_describes_a_card_that_can_run_the_kernels() {
+    let device = warpfold_tests::devices::plain();
+    let info = device.info().unwrap();
+    assert_eq!((&*info.name, info.warp_size, info.max_threads_per_block), (device.name(), 32, 1024));
+    assert!(
+        info.compute_capability >= (5, 2) && info.multiprocessors > 0 && info.max_grid[0] == i32::MAX as u32
+    );
+    assert!((48 << 10..=info.shared_memory_per_multiprocessor).contains(&info.shared_memory_per_block));
+    assert!(info.free_memory <= info.total_memory && info.total_memory.is_some() == device.is_gpu());
+}

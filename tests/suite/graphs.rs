@@ -1,7 +1,7 @@
 //! Recording and replaying.
 
-use ndarray::{Array2, Axis, array};
-use warpfold::{Error, Matmul};
+use ndarray::{Array2, Axis, array, s};
+use warpfold::{Border, Conv, Error, Filter, Matmul, Padding};
 use warpfold_tests::check::assert_refused;
 use warpfold_tests::devices;
 
@@ -59,4 +59,40 @@ fn other_threads_carry_on_during_a_recording() {
     let (_, sum) =
         device.record(|| std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap())).unwrap();
     assert_eq!(sum, 10.0);
+}
+
+/// Plans are remembered by their operands' addresses, so a call that differs in anything else must not find one.
+#[test]
+fn repeated_calls_on_the_same_arrays_follow_their_options() {
+    let device = warpfold::Device::auto().unwrap();
+    let (a, v) = (
+        device.upload(&array![[1.0f32, 2.0], [3.0, 4.0]]).unwrap(),
+        device.upload(&array![10.0, -30.0]).unwrap(),
+    );
+    let (mut out, mut image) =
+        (device.zeros::<f32, _>((2, 2)).unwrap(), device.zeros::<f32, _>((1, 1, 2)).unwrap());
+    let (signal, tap) =
+        (v.broadcast((1, 1, 2)).unwrap(), a.slice(s![..1, ..1]).into_shape((1, 1, 1)).unwrap());
+    for _ in 0..2 {
+        let products =
+            [(Matmul::new(), 54.0), (Matmul::new().alpha(2.0), 108.0), (Matmul::new().beta(1.0), 162.0)];
+        for (matmul, sum) in products {
+            matmul.run_into(&a, &a, &mut out).unwrap();
+            assert_eq!(out.sum().unwrap(), sum);
+        }
+        Matmul::new().run_into(&a.t(), &a, &mut out).unwrap();
+        assert_eq!(out.sum().unwrap(), 58.0);
+        for (padding, expected) in [((1, 0), [0.0, -30.0]), ((0, 1), [10.0, 0.0])] {
+            Conv::new()
+                .stride(2)
+                .padding(Padding::explicit(&[padding]))
+                .run_into(&signal, &tap, &mut image)
+                .unwrap();
+            assert_eq!(image.to_host().unwrap().as_slice().unwrap(), expected);
+        }
+        for constant in [0.0, 5.0] {
+            Filter::new().border(Border::Constant(constant)).correlate_into(&a, &a, &mut out).unwrap();
+            assert_eq!(out.to_host().unwrap()[(0, 0)], 4.0 + 6.0 * constant as f32);
+        }
+    }
 }

@@ -32,3 +32,18 @@ fn reductions_past_two_billion_elements() {
     assert_eq!((x.sum().unwrap(), x.argmax().unwrap()), (f16::from_f32(100.0), 1 << 31));
     assert_eq!(x.dot(&x).unwrap(), f16::from_f32(100.0));
 }
+
+/// The implicit and the grouped kernels count in 32 bits, so the planner has to cut these up.
+#[test]
+#[ignore = "needs a GPU"]
+fn windows_over_two_billion_elements_by_each_algorithm() {
+    let device = gpu();
+    let x = device.full((1, 4096, 4096, 132), f16::ONE).unwrap().into_permuted_axes([0, 3, 1, 2]);
+    for algorithm in crate::conv::ALGORITHMS {
+        for (groups, filters, sum) in [(1, 3, 1188.0), (132, 132, 9.0)] {
+            let w = device.full((filters, 132 / groups, 3, 3), f16::ONE).unwrap();
+            let y = Conv::new().algorithm(algorithm).groups(groups).stride(2).run(&x, &w).unwrap();
+            assert_eq!([y.min().unwrap(), y.max().unwrap()], [f16::from_f32(sum); 2], "{algorithm:?}");
+        }
+    }
+}

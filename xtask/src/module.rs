@@ -95,7 +95,9 @@ mod tests {
     #[test]
     fn registers_are_renamed_and_special_ones_are_not() {
         let declarations = ".reg .pred %p<2>;\n.reg .b32 %r<9>;\n.reg .b64 %rd<9>;\n";
-        let body = format!(".visible .entry a()\n{{\n{declarations}mov.u32 %r8, %tid.x;\ncvt.u64.u32 %rd8, %r8;\n}}\n");
+        let body = format!(
+            ".visible .entry a()\n{{\n{declarations}mov.u32 %r8, %tid.x;\ncvt.u64.u32 %rd8, %r8;\n}}\n"
+        );
         let expected = "{\n.reg .b32 a<100>;\n.reg .b64 b<100>;\nmov.u32 a0,%tid.x;\ncvt.u64.u32 b0,a0;\n}\n";
         assert!(split(&format!("{HEADER}{body}")).unwrap()["a"].ends_with(expected));
     }

@@ -24,7 +24,7 @@ const DATA: [(&str, Reshape); 3] = [
 pub fn report(device: &Device) -> Result<()> {
     let mut peer = Peer::start()?;
     let noise = Noise::new(device, SIZES.iter().map(|[side, k]| 2 * side * k).max().unwrap_or(0))?;
-    noise.share(&mut peer)?;
+    noise.share(&mut peer, noise.host().len())?;
     println!(
         "| Data | m = n | k | cuBLAS f32 | Full | Ieee | cuBLAS tf32 | Tf32 | f16 | bf16 |\n|---|{}",
         "--:|".repeat(9)

@@ -7,10 +7,12 @@
 mod accuracy;
 mod convolution;
 mod host;
+mod loops;
 mod memory;
 mod noise;
 mod peer;
 mod product;
+mod resnet;
 mod timing;
 
 use anyhow::{Result, bail};
@@ -39,6 +41,10 @@ trait Case {
     fn run(&mut self) -> warpfold::Result<()>;
     /// Compares the output of [`Self::run`] with the host's arithmetic.
     fn check(&self) -> Result<()>;
+    /// Compares it with the peer's `call`, where the host would take too long.
+    fn check_with(&self, _peer: &mut Peer, _call: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
 type Prepare = dyn for<'a> Fn(&'a Noise) -> Result<Box<dyn Case + 'a>>;
@@ -67,8 +73,10 @@ fn main() -> Result<()> {
         let matches = |filter: &&str| filter.split_whitespace().all(|word| name.contains(word));
         filters.is_empty() || filters.iter().any(matches)
     };
-    let mut rows: Vec<Row> =
-        [product::rows(), convolution::rows(), memory::rows()].into_iter().flatten().collect();
+    let mut rows: Vec<Row> = [product::rows(), convolution::rows(), memory::rows(), resnet::rows()]
+        .into_iter()
+        .flatten()
+        .collect();
     rows.retain(|row| wanted(&format!("{} {}", row.group, row.name)));
     rows.extend(
         filters
@@ -79,7 +87,8 @@ fn main() -> Result<()> {
         rows.iter().for_each(|row| println!("{} {}", row.group, row.name));
         return Ok(());
     }
-    let needs_gpu = !rows.is_empty() || wanted(host::TRANSFERS) || wanted(accuracy::ACCURACY);
+    let needs_gpu =
+        !rows.is_empty() || [loops::LOOPS, host::TRANSFERS, accuracy::ACCURACY].into_iter().any(wanted);
     if !needs_gpu && !wanted(host::CPU_DEVICE) {
         bail!("no row matches {filters:?}; --list names them");
     }
@@ -96,6 +105,9 @@ fn main() -> Result<()> {
             bail!("the other rows need a GPU, and the device is {device}");
         }
         run_rows(&device, &rows, &flags)?;
+        if wanted(loops::LOOPS) {
+            loops::report(&device, (!flags.contains(&"--alone")).then(Peer::start).transpose()?)?;
+        }
         if wanted(host::TRANSFERS) {
             host::time_transfers(&device)?;
             if !flags.contains(&"--alone") {
@@ -120,11 +132,15 @@ fn run_rows(device: &Device, rows: &[Row], flags: &[&str]) -> Result<()> {
 
     let mut ratios: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
     for row in rows {
+        testing::prefer(device, Preference::default());
         let mut case = (row.prepare)(&noise)?;
         testing::take_launches(device);
         case.run()?;
         let mut kernels = testing::take_launches(device);
-        case.check().map_err(|error| error.context(format!("{} {} is wrong", row.group, row.name)))?;
+        let agrees = peer.as_mut().map_or(Ok(()), |peer| case.check_with(peer, &row.peer));
+        case.check()
+            .and(agrees)
+            .map_err(|error| error.context(format!("{} {} is wrong", row.group, row.name)))?;
         let (ours, theirs) =
             timing::compare(device, &mut *case, peer.as_mut().map(|peer| (peer, &*row.peer)))?;
         let rate = match row.amount {

@@ -1,4 +1,4 @@
-//! The rows that memory bounds: reductions and im2col.
+//! The rows that memory bounds: reductions, im2col and addition.
 
 use crate::noise::{Noise, Operand, check_sums};
 use crate::{Amount, Case, Row};
@@ -17,6 +17,7 @@ const REDUCTIONS: [(&str, [usize; 2], usize); 6] = [
     ("2^24x3 axis 1", [1 << 24, 3], 1),
 ];
 const IMAGES: [usize; 4] = [32, 64, 56, 56];
+const ADDED: usize = 1 << 28;
 
 pub fn rows() -> Vec<Row> {
     let mut rows = Vec::new();
@@ -47,6 +48,18 @@ pub fn rows() -> Vec<Row> {
         amount: Amount::Bytes(4.0 * 10.0 * values as f64),
         values,
         prepare: Box::new(prepare_im2col),
+    });
+    rows.push(Row {
+        group: "memory",
+        name: "add 2^28".into(),
+        peer: format!("add({ADDED})"),
+        amount: Amount::Bytes(12.0 * ADDED as f64),
+        values: ADDED + 1,
+        prepare: Box::new(|noise| {
+            let (terms, out) =
+                ([noise.cut(0, ADDED)?, noise.cut(1, ADDED)?], noise.device().full(ADDED, f32::NAN)?);
+            Ok(Box::new(Addition { terms, out }))
+        }),
     });
     rows
 }
@@ -121,5 +134,22 @@ impl Case for Im2col<'_> {
             );
         }
         Ok(())
+    }
+}
+
+struct Addition<'a> {
+    terms: [Operand<'a, f32, Ix1>; 2],
+    out: DeviceArray<f32, Ix1>,
+}
+
+impl Case for Addition<'_> {
+    fn run(&mut self) -> warpfold::Result<()> {
+        self.terms[0].device.add_into(&self.terms[1].device, &mut self.out)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_sums(&self.out, Precision::Full, identity, |index| {
+            self.terms.each_ref().map(|term| (term.host[index[0]], 1.0)).into_iter()
+        })
     }
 }

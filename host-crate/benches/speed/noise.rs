@@ -30,12 +30,16 @@ impl Noise {
         self.device.device()
     }
 
-    /// Hands the numbers to the peer, through a file.
-    pub fn share(&self, peer: &mut Peer) -> Result<()> {
+    pub fn host(&self) -> &[f32] {
+        self.host.as_slice().expect("it is contiguous")
+    }
+
+    /// Hands the first `len` numbers to the peer, through a file.
+    pub fn share(&self, peer: &mut Peer, len: usize) -> Result<()> {
         let path = std::env::temp_dir().join(format!("warpfold-noise-{}", std::process::id()));
-        let bytes: Vec<[u8; 4]> = self.host.iter().map(|value| value.to_ne_bytes()).collect();
+        let bytes: Vec<[u8; 4]> = self.host()[..len].iter().map(|value| value.to_ne_bytes()).collect();
         std::fs::write(&path, bytes.as_flattened())?;
-        let loaded = peer.load(&path, self.host.len());
+        let loaded = peer.load(&path, len);
         std::fs::remove_file(path)?;
         loaded
     }

@@ -1,6 +1,8 @@
 """The benchmark's peer. Evaluates each line from the benchmark, and prints its value."""
 
+import math
 import sys
+import time
 
 import torch
 import torch.nn.functional as F
@@ -51,6 +53,76 @@ def reduction(name, shape, axis):
 def im2col(shape, window, padding):
     x = normal("f32", *shape)
     return lambda: F.unfold(x, window, padding=padding)
+
+
+def add(size):
+    a, b, out = (normal("f32", size) for _ in range(3))
+    return lambda: torch.add(a, b, out=out)
+
+
+def resnet(mode, batch, channels_last, images_start):
+    """Batch norm is folded, and the weights are the benchmark's own."""
+    normal(mode, 1)
+    used, order = 0, torch.channels_last if channels_last else torch.contiguous_format
+
+    def take(shape, scale):
+        nonlocal used
+        used += math.prod(shape)
+        tensor = (noise[used - math.prod(shape):used].view(shape) * scale).to(TYPES[mode])
+        return tensor.contiguous(memory_format=order) if len(shape) == 4 else tensor
+
+    def layer(filters, channels, window, stride):
+        w, bias = take((filters, channels, window, window), (channels * window * window) ** -0.5), take((filters,), 0.1)
+        return lambda x: F.conv2d(x, w, bias, stride, window // 2)
+
+    stem, blocks, channels = layer(64, 3, 7, 2), [], 64
+    for filters in [64, 64, 128, 128, 256, 256, 512, 512]:
+        first, second = layer(filters, channels, 3, filters // channels), layer(filters, filters, 3, 1)
+        blocks.append((first, second, layer(filters, channels, 1, 2) if filters != channels else lambda x: x))
+        channels = filters
+    classes, class_bias = take((1000, 512), 0.05), take((1000,), 0.1)
+    used = images_start
+    images = take((batch, 3, 224, 224), 1)
+
+    def logits():
+        x = F.max_pool2d(stem(images).relu_(), 3, 2, 1)
+        for first, second, shortcut in blocks:
+            x = second(first(x).relu_()).add_(shortcut(x)).relu_()
+        return F.linear(x.mean((2, 3)), classes, class_bias)
+
+    return logits
+
+
+def solver_step(mode, method, n):
+    a, b, x = normal(mode, n, n) / (2 * n ** 0.5), normal(mode, n), normal(mode, n) * 0
+    residual, downhill = -b, a.T @ b
+    direction, square = downhill.clone(), downhill @ downhill
+
+    def descent():
+        x.addmv_(a.T, F.hardshrink(torch.addmv(b, a, x, beta=-1), 0.0), alpha=-1)
+
+    def cgls():
+        image = a @ direction
+        ratio = square / (image @ image)
+        x.addcmul_(ratio, direction)
+        residual.addcmul_(ratio, image)
+        downhill.addmv_(a.T, residual, beta=0, alpha=-1)
+        new_square = downhill @ downhill
+        torch.addcmul(downhill, new_square / square, direction, out=direction)
+        square.copy_(new_square)
+
+    return {"Cgls": cgls, "Descent": descent}[method]
+
+
+def call_time(side, allocates, calls):
+    a, b, out = (normal("f32", side, side) for _ in range(3))
+    torch.mm(a, b)
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(calls):
+        torch.mm(a, b) if allocates else torch.mm(a, b, out=out)
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e6 / calls
 
 
 def bus():

@@ -57,8 +57,22 @@ impl Peer {
         Ok([error("f32")?, error("tf32")?])
     }
 
+    /// The last row of a call's result.
+    pub fn last_row(&mut self, call: &str) -> Result<Vec<f64>> {
+        self.numbers(&format!("' '.join(map(str, {call}()[-1].tolist()))"))
+    }
+
+    /// The microseconds for each of many small products that are not recorded.
+    pub fn call_time(&mut self, side: usize, allocates: bool, calls: usize) -> Result<f64> {
+        Ok(self.ask(&format!("call_time({side}, {}, {calls})", u8::from(allocates)))?.parse()?)
+    }
+
+    fn numbers(&mut self, expression: &str) -> Result<Vec<f64>> {
+        self.ask(expression)?.split(' ').map(|number| Ok(number.parse()?)).collect()
+    }
+
     pub fn times(&mut self, replays: usize) -> Result<Vec<f64>> {
-        self.ask(&format!("times({replays})"))?.split(' ').map(|time| Ok(time.parse()?)).collect()
+        self.numbers(&format!("times({replays})"))
     }
 }
 

@@ -4,6 +4,7 @@ use crate::noise::{Mode, Noise, Operand, Real, check_sums, for_mode};
 use crate::{Amount, Case, Row};
 use anyhow::Result;
 use warpfold::ndarray::{Ix1, Ix3};
+use warpfold::testing::{self, Preference};
 use warpfold::{Activation, DeviceArray, Matmul, Precision};
 
 #[derive(Clone, Copy)]
@@ -30,6 +31,16 @@ const SIZES: [[usize; 3]; 10] = [
     [64, 64, 65536],
 ];
 
+/// One product by ever better kernels, which `docs/kernels.md` explains.
+const LADDER: [(&str, Mode, Option<&str>); 6] = [
+    ("1: one thread for each output", Mode::Ieee, Some("ladder_f32_each_output")),
+    ("2: shared tiles", Mode::Ieee, Some("ladder_f32_shared_tiles")),
+    ("3: register tiles", Mode::Ieee, None),
+    ("4: tensor cores, three bf16 for each f32", Mode::F32, None),
+    ("5: tensor cores, TF32", Mode::Tf32, None),
+    ("6: tensor cores, bf16", Mode::Bf16, None),
+];
+
 pub fn rows() -> Vec<Row> {
     let plain = |batch, sizes| Shape { batch, sizes, transposes: "NN", fused: false };
     let cubes = |side| {
@@ -50,6 +61,20 @@ pub fn rows() -> Vec<Row> {
         let layer = Shape { batch: 1, sizes, transposes: "NT", fused: true };
         rows.extend([Mode::F32, Mode::Bf16].map(|mode| Row { group: "bias+ReLU", ..row(mode, layer) }));
     }
+    rows.extend(LADDER.map(|(rung, mode, kernel)| {
+        let Row { prepare, .. } = row(mode, plain(1, [4096; 3]));
+        let forced =
+            move |noise: &Noise| testing::prefer(noise.device(), Preference { kernel, splits: None });
+        Row {
+            group: "ladder",
+            name: rung.into(),
+            prepare: Box::new(move |noise| {
+                forced(noise);
+                prepare(noise)
+            }),
+            ..row(mode, plain(1, [4096; 3]))
+        }
+    }));
     rows
 }
 

@@ -35,7 +35,7 @@ fn calls_for(time: f64) -> usize {
     ((time / GRAPH_TIME).recip() as usize).clamp(1, MOST_CALLS)
 }
 
-fn median(mut times: Vec<f64>) -> Option<f64> {
+pub fn median(mut times: Vec<f64>) -> Option<f64> {
     times.sort_by(f64::total_cmp);
     times.get(times.len() / 2).copied()
 }

@@ -5,6 +5,7 @@ use crate::error::Call;
 use crate::plan::Tensor;
 use crate::{Device, Result};
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 /// The memory is counted, so that a recorded graph can outlive the array.
@@ -77,6 +78,13 @@ holders! {
 
 impl DataMut for Owned {}
 impl DataMut for BorrowedMut<'_> {}
+
+/// All that a plan depends on.
+impl Hash for Operand<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.tensor.hash(state);
+    }
+}
 
 impl Operand<'_> {
     /// The tensor repeated to `shape`. The error calls it `role`.

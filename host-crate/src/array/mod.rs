@@ -1,6 +1,7 @@
 //! Arrays on a device, and views of them.
 
 mod data;
+mod foreign;
 mod slicing;
 mod transfer;
 mod views;

@@ -1,7 +1,9 @@
 //! What a device needs from the machine behind it.
 
+use super::info::Limits;
 use crate::Result;
 use crate::plan::Launch;
+use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
 use warpfold_emulator::Region;
@@ -21,6 +23,8 @@ pub trait Replay: Send + Sync {
 pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
     fn is_gpu(&self) -> bool;
+    fn limits(&self) -> Result<Limits>;
+    fn stream(&self) -> Option<*mut c_void>;
 
     /// The address of `bytes` (not 0) of uninitialised memory, aligned to [`ALIGNMENT`].
     fn allocate(&self, bytes: usize) -> Result<u64>;
@@ -39,7 +43,7 @@ pub trait Backend: Send + Sync {
     /// # Safety
     /// The work was planned for this device, and its regions lie in live allocations.
     unsafe fn run(&self, work: &Work) -> Result<()>;
-    fn compile(self: Arc<Self>, works: Vec<Work>) -> Result<Box<dyn Replay>>;
+    fn compile(self: Arc<Self>, works: Vec<Arc<Work>>) -> Result<Box<dyn Replay>>;
 
     fn synchronize(&self) -> Result<()>;
     fn time(&self, work: Box<dyn FnOnce() -> Result<()> + '_>) -> Result<Duration>;
@@ -59,6 +63,11 @@ impl Allocation {
     pub(super) fn new(backend: &Arc<dyn Backend>, bytes: usize) -> Result<Arc<Self>> {
         let address = if bytes == 0 { ALIGNMENT as u64 } else { backend.allocate(bytes)? };
         Ok(Arc::new(Self { backend: Arc::clone(backend), address, bytes }))
+    }
+
+    /// Stands for memory that someone else owns. It has no bytes of its own to free.
+    pub(super) fn foreign(backend: &Arc<dyn Backend>, address: u64) -> Arc<Self> {
+        Arc::new(Self { backend: Arc::clone(backend), address, bytes: 0 })
     }
 
     pub fn address(&self) -> u64 {

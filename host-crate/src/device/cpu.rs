@@ -1,9 +1,11 @@
 //! The CPU back end: the heap for memory, and the emulator for kernels.
 
 use super::backend::{ALIGNMENT, Backend, Replay, Work};
+use super::info::Limits;
 use crate::plan::Facts;
 use crate::{Error, Result};
 use std::alloc::{self, Layout};
+use std::ffi::c_void;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use warpfold_emulator::{Launch, Order};
@@ -34,6 +36,14 @@ impl Backend for Cpu {
 
     fn is_gpu(&self) -> bool {
         false
+    }
+
+    fn limits(&self) -> Result<Limits> {
+        Ok(Limits { memory: None, warp_size: 32, threads_per_block: 1024, grid: [i32::MAX as u32, 1, 1] })
+    }
+
+    fn stream(&self) -> Option<*mut c_void> {
+        None
     }
 
     fn allocate(&self, bytes: usize) -> Result<u64> {
@@ -92,7 +102,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn compile(self: Arc<Self>, works: Vec<Work>) -> Result<Box<dyn Replay>> {
+    fn compile(self: Arc<Self>, works: Vec<Arc<Work>>) -> Result<Box<dyn Replay>> {
         Ok(Box::new(Script { cpu: self, works }))
     }
 
@@ -110,7 +120,7 @@ impl Backend for Cpu {
 
 struct Script {
     cpu: Arc<Cpu>,
-    works: Vec<Work>,
+    works: Vec<Arc<Work>>,
 }
 
 impl Replay for Script {

@@ -11,15 +11,16 @@ use std::thread;
 /// What one thread has recorded so far.
 #[derive(Default)]
 pub struct Recording {
-    works: Vec<Work>,
-    /// By address, so that each is held once.
+    works: Vec<Arc<Work>>,
+    /// What we own, by address, so that each is held once.
     memory: HashMap<u64, Arc<Allocation>>,
 }
 
 impl Recording {
-    pub fn add(&mut self, work: Work, memory: impl Iterator<Item = Arc<Allocation>>) {
+    pub fn add(&mut self, work: Arc<Work>, memory: impl Iterator<Item = Arc<Allocation>>) {
         self.works.push(work);
-        self.memory.extend(memory.map(|memory| (memory.address(), memory)));
+        self.memory
+            .extend(memory.filter(|memory| memory.bytes() > 0).map(|memory| (memory.address(), memory)));
     }
 }
 

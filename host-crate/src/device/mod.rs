@@ -1,21 +1,25 @@
 //! A GPU, or the CPU standing in for one.
 
 mod backend;
+mod cache;
 mod cpu;
 #[cfg(cuda)]
 mod cuda;
 mod graph;
+mod info;
 mod options;
 mod queue;
 
 pub(crate) use backend::{ALIGNMENT, Allocation};
 pub use graph::Graph;
+pub use info::DeviceInfo;
 pub use options::{Architecture, DeviceOptions};
 
 use crate::plan::Facts;
 use crate::{Error, Result};
 use backend::Backend;
 use queue::Queue;
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -72,6 +76,13 @@ impl Device {
         self.0.facts.architecture.into()
     }
 
+    /// The `CUstream` that all of this device's work goes on, in the GPU's primary context. `None` for the CPU.
+    ///
+    /// Work that another crate or NCCL queues there runs in order with ours. It is valid while the device lives.
+    pub fn stream(&self) -> Option<*mut c_void> {
+        self.0.backend.stream()
+    }
+
     /// Waits until all queued work is done.
     pub fn synchronize(&self) -> Result<()> {
         self.refuse_if_recording("wait for the device")?;
@@ -113,6 +124,10 @@ impl Device {
 
     fn new(backend: impl Backend + 'static, facts: Facts) -> Self {
         Self(Arc::new(Shared { backend: Arc::new(backend), facts, queue: Mutex::default() }))
+    }
+
+    pub(crate) fn foreign_memory(&self, address: u64) -> Arc<Allocation> {
+        Allocation::foreign(&self.0.backend, address)
     }
 
     pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {

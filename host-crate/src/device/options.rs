@@ -4,6 +4,7 @@ use super::Device;
 use super::cpu::Cpu;
 use crate::plan::Facts;
 use crate::{Error, Result};
+use std::ffi::c_void;
 use std::fmt;
 use warpfold_emulator::Order;
 use warpfold_kernels::kernel;
@@ -105,18 +106,30 @@ impl DeviceOptions {
     }
 
     /// As [`Device::cuda`].
-    #[cfg(cuda)]
     pub fn cuda(self, ordinal: usize) -> Result<Device> {
-        let (gpu, mut facts) = super::cuda::Gpu::open(ordinal)?;
+        self.open_gpu(ordinal, None)
+    }
+
+    /// GPU number `ordinal`, with all of its work on another crate's `CUstream`.
+    ///
+    /// # Safety
+    /// The stream belongs to that GPU's primary context, and is the same stream on every thread. It outlives the device
+    /// and all of its arrays and graphs, and is not being captured while they are used.
+    pub unsafe fn cuda_on_stream(self, ordinal: usize, stream: *mut c_void) -> Result<Device> {
+        self.open_gpu(ordinal, Some(stream))
+    }
+
+    #[cfg(cuda)]
+    fn open_gpu(self, ordinal: usize, stream: Option<*mut c_void>) -> Result<Device> {
+        let (gpu, mut facts) = super::cuda::Gpu::open(ordinal, stream)?;
         if let Some(limit) = self.architecture {
             facts.architecture = facts.architecture.min(limit.kernels());
         }
         Ok(Device::new(gpu, facts))
     }
 
-    /// As [`Device::cuda`].
     #[cfg(not(cuda))]
-    pub fn cuda(self, _ordinal: usize) -> Result<Device> {
+    fn open_gpu(self, _ordinal: usize, _stream: Option<*mut c_void>) -> Result<Device> {
         Err(Error::NoGpu(
             "this build has no GPU support, which needs Linux and warpfold's `cuda` feature".into(),
         ))

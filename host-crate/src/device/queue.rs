@@ -2,12 +2,14 @@
 
 use super::Device;
 use super::backend::{ALIGNMENT, Allocation, Work};
+use super::cache::{Key, PlanCache, Ready};
 use super::graph::Recording;
 use crate::array::Operand;
 use crate::error::Call;
 use crate::plan::{self, Plan, Planned, Preference, Tensor};
 use crate::{Error, Explanation, Result};
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use warpfold_emulator::Region;
@@ -24,11 +26,12 @@ pub struct Queue {
     pub launch_log: Option<Vec<&'static str>>,
     pub last_estimate: f64,
     pub preference: Preference,
+    plans: PlanCache,
 }
 
 impl Default for Queue {
     fn default() -> Self {
-        let (recordings, preference) = Default::default();
+        let (recordings, preference, plans) = Default::default();
         Self {
             scratch: None,
             scratch_limit: 256 << 20,
@@ -36,11 +39,17 @@ impl Default for Queue {
             launch_log: None,
             last_estimate: 0.0,
             preference,
+            plans,
         }
     }
 }
 
 impl Queue {
+    /// Where the scratch is, and its size.
+    fn room(&self) -> (u64, usize) {
+        self.scratch.as_ref().map_or((ALIGNMENT as u64, 0), |scratch| (scratch.address(), scratch.bytes()))
+    }
+
     fn recording(&mut self) -> Option<&mut Recording> {
         if self.recordings.is_empty() { None } else { self.recordings.get_mut(&thread::current().id()) }
     }
@@ -55,15 +64,41 @@ impl Device {
         output: Operand<'_>,
         build: &dyn Fn(&mut Plan) -> Planned,
     ) -> Result<()> {
+        self.execute_remembered(call, None::<()>, inputs, output, build)
+    }
+
+    /// As [`Self::execute`]. If there are `options`, they and the operands determine the plan, which is remembered.
+    pub(crate) fn execute_remembered(
+        &self,
+        call: Call<'_>,
+        options: Option<impl Hash>,
+        inputs: &[Operand<'_>],
+        output: Operand<'_>,
+        build: &dyn Fn(&mut Plan) -> Planned,
+    ) -> Result<()> {
         let operands = || inputs.iter().chain([&output]);
         self.check_owns(call, operands())?;
         if output.tensor.is_empty() {
             return Ok(());
         }
         let mut queue = self.queue();
-        let mut regions: Vec<Region> = inputs.iter().map(|input| input.tensor.region(false)).collect();
-        regions.push(output.tensor.region(true));
-        let (work, scratch) = self.plan(&mut queue, call, regions, build)?;
+        let key = options.map(|options| {
+            Key::of(&(call.name, options, queue.preference, queue.scratch_limit, inputs, output))
+        });
+        let Ready { work, scratch, estimate } =
+            match key.as_ref().and_then(|key| queue.plans.get(key, queue.room())) {
+                Some(ready) => ready.clone(),
+                None => {
+                    let mut regions: Vec<Region> =
+                        inputs.iter().map(|input| input.tensor.region(false)).collect();
+                    regions.push(output.tensor.region(true));
+                    let ready = self.plan(&mut queue, call, regions, build)?;
+                    key.into_iter().for_each(|key| queue.plans.insert(key, ready.clone()));
+                    ready
+                }
+            };
+        let scratch = queue.scratch.as_ref().filter(|_| scratch.1 > 0).cloned();
+        queue.last_estimate = estimate;
         if let Some(log) = &mut queue.launch_log {
             log.extend(work.launches.iter().map(|launch| launch.point.name));
         }
@@ -108,22 +143,21 @@ impl Device {
         call: Call<'_>,
         mut regions: Vec<Region>,
         build: &dyn Fn(&mut Plan) -> Planned,
-    ) -> Result<(Work, Option<Arc<Allocation>>)> {
+    ) -> Result<Ready> {
         if !self.is_gpu() {
             // Fresh memory is NaN, and of the exact size, so the emulator sees more faults.
             queue.scratch = None;
         }
         loop {
-            let (address, room) =
-                queue.scratch.as_ref().map_or((ALIGNMENT as u64, 0), |s| (s.address(), s.bytes()));
+            let (address, room) = queue.room();
             let mut plan = Plan::new(self.0.facts, queue.preference, address, queue.scratch_limit);
             build(&mut plan).map_err(|refusal| call.invalid(refusal.to_string()))?;
             let needed = plan.scratch_bytes();
             if needed <= room {
-                queue.last_estimate = plan.estimate.cycles;
                 regions.push(Region { address, bytes: needed as u64, writable: true });
-                let scratch = queue.scratch.clone().filter(|_| needed > 0);
-                return Ok((Work { launches: plan.into_launches(), regions }, scratch));
+                let (estimate, work) =
+                    (plan.estimate.cycles, Arc::new(Work { launches: plan.into_launches(), regions }));
+                return Ok(Ready { work, scratch: (address, needed), estimate });
             }
             queue.scratch = None;
             queue.scratch = Some(Allocation::new(&self.0.backend, needed)?);
@@ -142,7 +176,7 @@ impl Device {
         if bytes > 0 && queue.recording().is_some() {
             let all = Tensor::row_major(memory.address(), Kind::U8, &[bytes]);
             let call = Call { name: "zeros", shapes: &[&[bytes]] };
-            let (work, _) =
+            let Ready { work, .. } =
                 self.plan(&mut queue, call, vec![all.region(true)], &|plan| plan::fill(plan, &all, &[0]))?;
             // SAFETY: touches only `memory`.
             unsafe { self.0.backend.run(&work)? };

@@ -9,7 +9,7 @@ use ndarray::Dimension;
 use smallvec::SmallVec;
 use std::fmt;
 use std::marker::PhantomData;
-use warpfold_kernels::gemm::epilogue;
+use warpfold_kernels::activation;
 
 pub use crate::plan::gemm::Precision;
 
@@ -32,7 +32,7 @@ pub enum Activation {
     Tanh,
 }
 
-impl From<Activation> for epilogue::Activation {
+impl From<Activation> for activation::Activation {
     fn from(activation: Activation) -> Self {
         match activation {
             Activation::Identity => Self::Identity,
@@ -100,7 +100,7 @@ pub struct Fused<'a, Operation, U> {
     element: PhantomData<U>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub(super) struct Addends<'a> {
     bias: Option<Operand<'a>>,
     residual: Option<Operand<'a>>,

@@ -128,9 +128,11 @@ impl Filter {
         }
         let outputs = Outputs::bare(as_layer(out.tensor));
         let conv = Convolution { input, filters, outputs, slides, precision: Precision::Full };
-        out.storage
-            .device
-            .execute(call, &[image, kernel], out, &|plan| tiled::convolve(plan, &conv, self.border))
+        let constant = if let Border::Constant(value) = self.border { value.to_bits() } else { 0 };
+        let options = Some((std::mem::discriminant(&self.border), constant));
+        out.storage.device.execute_remembered(call, options, &[image, kernel], out, &|plan| {
+            tiled::convolve(plan, &conv, self.border)
+        })
     }
 }
 

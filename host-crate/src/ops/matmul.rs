@@ -266,7 +266,10 @@ impl<'a> Request<'a> {
     fn run_into(&self, out: Operand<'_>) -> Result<()> {
         let product = self.product(out.tensor)?;
         let inputs = self.addends.with(self.operands);
-        out.storage.device.execute(self.call(), &inputs, out, &|plan| gemm::product(plan, product.clone()))
+        let options = Some((self.options.scaling, self.options.precision, self.addends));
+        out.storage.device.execute_remembered(self.call(), options, &inputs, out, &|plan| {
+            gemm::product(plan, product.clone())
+        })
     }
 
     fn explain(&self) -> Result<Explanation> {

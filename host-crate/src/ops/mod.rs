@@ -5,6 +5,7 @@ mod copy;
 pub mod epilogue;
 pub mod explain;
 pub mod filter;
+pub mod map;
 pub mod matmul;
 mod pool;
 pub mod reduce;

@@ -8,6 +8,7 @@ pub mod conv;
 mod copy;
 mod facts;
 pub mod gemm;
+pub mod map;
 pub mod pool;
 pub mod reduce;
 pub mod tensor;
@@ -37,7 +38,7 @@ pub enum Refusal {
 pub type Planned<T = ()> = Result<T, Refusal>;
 
 /// Overrides the cost model, so that tests reach every kernel and the benchmark can compare them.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct Preference {
     /// The kernel to use wherever it is legal.
     pub kernel: Option<&'static str>,
@@ -230,7 +231,7 @@ fn grid(blocks: u64) -> Planned<u32> {
 }
 
 /// The kernel of a table that has these traits.
-fn entry<P, T: PartialEq>(table: &'static [Entry<P, T>], traits: T) -> &'static Entry<P, T> {
+pub fn entry<P, T: PartialEq>(table: &'static [Entry<P, T>], traits: T) -> &'static Entry<P, T> {
     table.iter().find(|entry| entry.traits == traits).expect("the catalog covers every element type")
 }
 

@@ -7,7 +7,7 @@ use warpfold_kernels::element::Kind;
 /// One value for each axis.
 pub type PerAxis<T> = SmallVec<[T; 6]>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Tensor {
     /// Of the element whose indices are all 0.
     pub address: u64,

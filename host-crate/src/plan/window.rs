@@ -11,7 +11,7 @@ use warpfold_kernels::conv::window::{FARTHEST_CELL, Point, Walk};
 use warpfold_kernels::index::{Divisor32, Divisor64, MAX_AXES, Radix};
 
 /// A window's movement along one spatial axis. Every length and product of it is within `i64`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slide {
     pub taps: usize,
     pub positions: usize,

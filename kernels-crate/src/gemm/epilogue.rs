@@ -1,73 +1,10 @@
 //! What every product does with its sums: `activation(alpha * sum + beta * out + bias + residual)`.
 
 use super::{Matrix, BATCH_AXES};
+use crate::activation::Activation;
 use crate::element::{Bits, Float, Number, Real};
-use crate::hw;
 use crate::index::span;
 use crate::pointer::Global;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(u32)]
-pub enum Activation {
-    #[default]
-    Identity,
-    Relu,
-    Gelu,
-    Silu,
-    Sigmoid,
-    Tanh,
-}
-
-impl Activation {
-    #[inline(always)]
-    fn apply<A: Real>(self, stack: &mut [[A; 4]]) {
-        if self == Self::Relu {
-            for i in 0..4 * stack.len() {
-                stack[i / 4][i % 4] = at_least(A::ZERO, stack[i / 4][i % 4]);
-            }
-        } else if self != Self::Identity {
-            one_by_one(
-                stack,
-                #[inline(always)]
-                |quad| self.apply_curve(quad),
-            );
-        }
-    }
-
-    #[inline(always)]
-    fn apply_curve<A: Real>(self, values: &mut [A; 4]) {
-        #[inline(always)]
-        fn each<A: Real>(values: &mut [A; 4], f: impl Fn(A) -> A) {
-            for i in 0..4 {
-                values[i] = f(values[i]);
-            }
-        }
-        let (half, root_half) = (A::from_f64(0.5), A::from_f64(core::f64::consts::FRAC_1_SQRT_2));
-        match self {
-            Self::Gelu => each(
-                values,
-                #[inline(always)]
-                |x| half * x * (A::ONE + (x * root_half).erf()),
-            ),
-            Self::Silu | Self::Sigmoid => each(
-                values,
-                #[inline(always)]
-                |x| (if self == Self::Silu { x } else { A::ONE }) / (A::ONE + (-x).exp()),
-            ),
-            _ => each(values, A::tanh),
-        }
-    }
-}
-
-/// NaN passes through.
-#[inline(always)]
-pub fn at_least<A: Real>(floor: A, x: A) -> A {
-    if x < floor {
-        floor
-    } else {
-        x
-    }
-}
 
 /// `out`, `bias` and `residual` have one element type. Each `vectors` here speaks of runs of four columns.
 #[derive(Clone, Copy, Debug, Default)]
@@ -244,21 +181,6 @@ unsafe fn add<A: Real, U: Bits>(
     }
     for i in 0..4 * stack.len() {
         stack[i / 4][i % 4] = scale.fma(widen(terms[i / 4][i % 4]), stack[i / 4][i % 4]);
-    }
-}
-
-/// Visits each item from a rolled loop, for work that is long. Registers cannot be indexed
-/// at run time, so the stack rotates.
-#[inline(always)]
-fn one_by_one<T: Copy>(stack: &mut [T], visit: impl Fn(&mut T)) {
-    let height = stack.len() as u32;
-    for _ in 0..if height == 1 { 1 } else { hw::opaque(height) } {
-        let mut first = stack[0];
-        visit(&mut first);
-        for i in 1..stack.len() {
-            stack[i - 1] = stack[i];
-        }
-        stack[stack.len() - 1] = first;
     }
 }
 

@@ -9,10 +9,12 @@ pub mod format;
 pub mod fragments;
 pub mod gemv;
 pub mod hopper;
+pub mod ladder;
 pub mod mma;
 pub mod pack;
 pub mod schedule;
 pub mod staged;
+pub mod sweep;
 
 use crate::element::{Bits, Element, Kind};
 use crate::hw::Operand;
@@ -82,6 +84,8 @@ pub enum Pipeline {
     Mma,
     /// TMA and `wgmma`.
     Hopper,
+    /// One thread for each output, to measure the others against.
+    Ladder,
 }
 
 #[derive(Clone, Copy, Debug)]

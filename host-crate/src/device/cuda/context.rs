@@ -69,18 +69,26 @@ unsafe impl<T> Sync for Handle<T> {}
 /// A stream that does not wait for the default one. (cust's own constructor drops that flag.)
 ///
 /// Its methods, and [`Event`]'s, need the context to be current.
-pub struct Stream(Handle<sys::CUstream_st>, Arc<Context>);
+pub struct Stream {
+    handle: Handle<sys::CUstream_st>,
+    /// `None` if the stream is someone else's to destroy.
+    context: Option<Arc<Context>>,
+}
 
 impl Stream {
     pub fn new(context: &Arc<Context>) -> Result<Self> {
         let (mut stream, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
         // SAFETY: writes one handle.
         unsafe { sys::cuStreamCreateWithPriority(&mut stream, flags, 0) }.to("create a stream")?;
-        Ok(Self(Handle(stream), Arc::clone(context)))
+        Ok(Self { handle: Handle(stream), context: Some(Arc::clone(context)) })
+    }
+
+    pub fn borrowed(stream: sys::CUstream) -> Self {
+        Self { handle: Handle(stream), context: None }
     }
 
     pub fn raw(&self) -> sys::CUstream {
-        self.0.0
+        self.handle.0
     }
 
     pub fn synchronize(&self) -> Result<()> {
@@ -91,8 +99,10 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        // SAFETY: our own stream. Work on it still finishes.
-        self.1.clean_up(|| unsafe { sys::cuStreamDestroy_v2(self.raw()) });
+        if let Some(context) = &self.context {
+            // SAFETY: our own stream. Work on it still finishes.
+            context.clean_up(|| unsafe { sys::cuStreamDestroy_v2(self.raw()) });
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finds GPUs, and reads what the planner needs to know of each.
 
 use super::driver::{Checked, LIBRARY, NO_DEVICE, STUB_LIBRARY};
+use crate::device::info::Limits;
 use crate::plan::Facts;
 use crate::{Error, Result};
 use cust::device::Device;
@@ -65,6 +66,21 @@ pub fn supported_ordinals() -> Result<Vec<usize>> {
         }
     }
     Ok(ordinals)
+}
+
+/// The GPU's context must be current.
+pub fn limits(device: Device) -> Result<Limits> {
+    let get = |which| attribute(device, which);
+    Ok(Limits {
+        memory: Some(cust::memory::mem_get_info().to("measure the GPU's memory")?),
+        warp_size: get(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
+        threads_per_block: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        grid: [
+            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+            get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+        ],
+    })
 }
 
 /// A GPU, its name and its facts.

@@ -16,7 +16,7 @@ pub struct Executable {
 
 impl Executable {
     /// Captures on a private stream, so that other threads can go on using the device's.
-    pub fn capture(gpu: Arc<Gpu>, works: &[Work]) -> Result<Self> {
+    pub fn capture(gpu: Arc<Gpu>, works: &[Arc<Work>]) -> Result<Self> {
         let context = Arc::clone(&gpu.context);
         let _current = context.enter()?;
         works.iter().try_for_each(|work| gpu.modules.load(work))?;

@@ -7,20 +7,27 @@ use crate::{Error, Result};
 use cust::device::Device;
 use cust::sys;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+const MOST_SPARE_BLOCKS: usize = 64;
+const LARGEST_SPARE_BLOCK: usize = 1 << 20;
 
 /// Its methods need the context to be current.
 pub struct Pool {
     /// `None` on the few systems that have no pools, where each allocation goes to the driver.
     pool: Option<Handle<sys::CUmemPoolHandle_st>>,
     total_bytes: usize,
+    /// The addresses and sizes of small blocks that were freed lately. The driver's pool costs a tiny operation as much
+    /// as its launch does. All work is on one stream, so a block can be used again at once.
+    spare: Mutex<Vec<(u64, usize)>>,
     context: Arc<Context>,
 }
 
 impl Pool {
     pub fn new(context: &Arc<Context>, device: Device) -> Result<Self> {
         let total_bytes = device.total_memory().to("measure the GPU's memory")?;
-        let mut this = Self { pool: None, total_bytes, context: Arc::clone(context) };
+        let mut this =
+            Self { pool: None, total_bytes, spare: Mutex::default(), context: Arc::clone(context) };
         if attribute(device, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
             return Ok(this);
         }
@@ -44,6 +51,28 @@ impl Pool {
         unsafe { sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut keep).cast()) }
             .to("set up a memory pool")?;
         Ok(this)
+    }
+
+    fn spare(&self) -> MutexGuard<'_, Vec<(u64, usize)>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The block of this size that was kept last. It needs no context.
+    pub fn reuse(&self, bytes: usize) -> Option<u64> {
+        let mut spare = self.spare();
+        let place = spare.iter().rposition(|block| block.1 == bytes)?;
+        Some(spare.remove(place).0)
+    }
+
+    /// Keeps a block for [`Self::reuse`] if it is small, and returns what is to be freed in its place. It needs no
+    /// context.
+    pub fn keep(&self, address: u64, bytes: usize) -> Option<u64> {
+        if bytes > LARGEST_SPARE_BLOCK {
+            return Some(address);
+        }
+        let mut spare = self.spare();
+        spare.push((address, bytes));
+        (spare.len() > MOST_SPARE_BLOCKS).then(|| spare.remove(0).0)
     }
 
     pub fn allocate(&self, bytes: usize, stream: &Stream) -> Result<u64> {
@@ -93,6 +122,10 @@ impl Pool {
     }
 
     pub fn trim(&self, stream: &Stream) -> Result<()> {
+        for (address, _) in std::mem::take(&mut *self.spare()) {
+            // SAFETY: each was given up by its owner.
+            unsafe { self.free(address, stream) };
+        }
         let Some(pool) = &self.pool else { return Ok(()) };
         stream.synchronize()?;
         // SAFETY: a live pool.

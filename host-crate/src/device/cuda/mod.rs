@@ -16,17 +16,20 @@ mod staging;
 pub use discovery::supported_ordinals;
 
 use super::backend::{Backend, Replay, Work};
+use super::info::Limits;
 use crate::Result;
 use crate::plan::Facts;
 use context::{Context, Event, Stream};
 use memory::Pool;
 use modules::Modules;
 use staging::Staging;
+use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub struct Gpu {
     name: String,
+    device: cust::device::Device,
     context: Arc<Context>,
     stream: Stream,
     pool: Pool,
@@ -35,13 +38,15 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    pub fn open(ordinal: usize) -> Result<(Self, Facts)> {
+    /// With no `stream` to borrow, it makes its own.
+    pub fn open(ordinal: usize, stream: Option<*mut c_void>) -> Result<(Self, Facts)> {
         let (device, name, facts) = discovery::find(ordinal)?;
         let context = Context::retain(device)?;
         let _current = context.enter()?;
         let gpu = Self {
             name,
-            stream: Stream::new(&context)?,
+            device,
+            stream: stream.map_or_else(|| Stream::new(&context), |raw| Ok(Stream::borrowed(raw.cast())))?,
             pool: Pool::new(&context, device)?,
             modules: Modules::new(&context),
             staging: Staging::new(&context),
@@ -54,7 +59,7 @@ impl Gpu {
 impl Drop for Gpu {
     fn drop(&mut self) {
         // Queued work may still need the modules and the staging buffers. Nobody is left to hear of an error.
-        _ = self.synchronize();
+        _ = self.trim().and_then(|()| self.synchronize());
     }
 }
 
@@ -67,13 +72,27 @@ impl Backend for Gpu {
         true
     }
 
+    fn limits(&self) -> Result<Limits> {
+        let _current = self.context.enter()?;
+        discovery::limits(self.device)
+    }
+
+    fn stream(&self) -> Option<*mut c_void> {
+        Some(self.stream.raw().cast())
+    }
+
     fn allocate(&self, bytes: usize) -> Result<u64> {
+        if let Some(address) = self.pool.reuse(bytes) {
+            return Ok(address);
+        }
         let _current = self.context.enter()?;
         self.pool.allocate(bytes, &self.stream)
     }
 
-    unsafe fn free(&self, address: u64, _: usize) {
-        if let Ok(_current) = self.context.enter() {
+    unsafe fn free(&self, address: u64, bytes: usize) {
+        if let Some(address) = self.pool.keep(address, bytes)
+            && let Ok(_current) = self.context.enter()
+        {
             // SAFETY: passed on to the caller.
             unsafe { self.pool.free(address, &self.stream) };
         }
@@ -102,7 +121,7 @@ impl Backend for Gpu {
         unsafe { self.modules.launch(work, &self.stream) }
     }
 
-    fn compile(self: Arc<Self>, works: Vec<Work>) -> Result<Box<dyn Replay>> {
+    fn compile(self: Arc<Self>, works: Vec<Arc<Work>>) -> Result<Box<dyn Replay>> {
         Ok(Box::new(graph::Executable::capture(self, &works)?))
     }
 

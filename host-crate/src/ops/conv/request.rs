@@ -13,7 +13,7 @@ use crate::plan::window::Slides;
 use crate::plan::{Plan, Planned, Tensor};
 use crate::{DeviceArray, Explanation, Float, Result};
 use ndarray::Dimension;
-use warpfold_kernels::gemm::epilogue::Activation;
+use warpfold_kernels::activation::Activation;
 
 #[derive(Clone, Copy)]
 pub(super) enum Pass<'a> {
@@ -50,7 +50,11 @@ impl<'a> Request<'a> {
     pub fn run_into(&self, out: Operand<'_>) -> Result<()> {
         let convolution = self.convolution(out.tensor)?;
         let inputs = self.addends.with(self.operands);
-        out.storage.device.execute(self.call(), &inputs, out, &|plan| self.plan(plan, &convolution))
+        let Conv { groups, algorithm, scaling, precision, .. } = self.options;
+        let options = Some((convolution.slides, groups, algorithm, scaling, precision, self.addends));
+        out.storage
+            .device
+            .execute_remembered(self.call(), options, &inputs, out, &|plan| self.plan(plan, &convolution))
     }
 
     pub fn explain(&self) -> Result<Explanation> {
@@ -130,7 +134,9 @@ impl<'a> Request<'a> {
                     x[1]
                 )
             }
-            _ if x[1] % groups != 0 => format!("{} channels do not divide into {groups} groups", x[1]),
+            _ if !x[1].is_multiple_of(groups) => {
+                format!("{} channels do not divide into {groups} groups", x[1])
+            }
             None => format!("{groups} groups are too many"),
             Some(channels) => return Ok((slides, [x[0], channels].into_iter().chain(cells).collect())),
         };

@@ -159,6 +159,7 @@ fn turn(facts: &Facts, Configuration { product, kernel, pieces, .. }: &Configura
         Pipeline::Fma if is_gather => 1.15 * ideal + edge * 0.18 + locating,
         Pipeline::Mma if is_gather => ideal + edge * element / 100.0 + locating,
         Pipeline::Fma => 1.15 * ideal + edge * if traits.access > 1 { 0.095 } else { 0.125 },
+        Pipeline::Ladder => 8.0 * ideal,
         Pipeline::Mma => ideal + edge * element / 128.0,
         // With two stages, a split product waits for its loads.
         Pipeline::Hopper if traits.stages == 2 => 1.2 * ideal + edge * element / 400.0,

@@ -3,7 +3,8 @@
 use super::Product;
 use super::product::{A, B, K, OUT};
 use crate::plan::{Plan, Planned};
-use warpfold_kernels::gemm::epilogue::{Activation, Epilogue};
+use warpfold_kernels::activation::Activation;
+use warpfold_kernels::gemm::epilogue::Epilogue;
 use warpfold_kernels::gemm::hopper::HopperParams;
 use warpfold_kernels::gemm::hopper::loader::CHUNK_ROWS;
 use warpfold_kernels::gemm::hopper::store::{BOX_LINE_BYTES, BOX_ROWS};

@@ -7,7 +7,7 @@ use super::product::{A, B};
 use super::{Precision, Product};
 use crate::plan::Plan;
 use warpfold_kernels::catalog::{
-    FMA, GEMV, HOPPER, HOPPER_F64, IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA, MMA,
+    FMA, GEMV, HOPPER, HOPPER_F64, IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA, LADDER, MMA,
 };
 use warpfold_kernels::conv::implicit::ImplicitParams;
 use warpfold_kernels::element::Kind;
@@ -45,7 +45,7 @@ pub fn kernels() -> impl Iterator<Item = Kernel> {
     {
         table.into_iter().map(move |row| Kernel { point: &row.point, traits: row.traits, entry: entry(row) })
     }
-    rows([FMA, GEMV, MMA, HOPPER_F64].into_iter().flatten(), KernelEntry::Plain)
+    rows([FMA, GEMV, MMA, HOPPER_F64, LADDER].into_iter().flatten(), KernelEntry::Plain)
         .chain(rows(HOPPER, KernelEntry::Hopper))
         .chain(rows(
             [IMPLICIT_MMA, IMPLICIT_HOPPER_F64, IMPLICIT_FMA].into_iter().flatten(),
@@ -98,6 +98,7 @@ impl Kernel {
             }
             Pipeline::Dots | Pipeline::Axpy => product.m.len == 1,
             Pipeline::Mma => true,
+            Pipeline::Ladder => plan.preference.kernel == Some(self.point.name),
             Pipeline::Hopper => product.extents().iter().all(|&len| len <= LONGEST_AXIS / 2),
         };
         can_load && self.computes(plan, product.kind, product.precision) && shape_suits()

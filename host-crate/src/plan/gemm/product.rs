@@ -3,9 +3,11 @@
 use super::gathered::Gathered;
 use crate::plan::axes::{self, Axes, Axis};
 use crate::plan::tensor::offset_address;
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
+use warpfold_kernels::activation::Activation;
 use warpfold_kernels::element::Kind;
-use warpfold_kernels::gemm::epilogue::{Activation, Epilogue};
+use warpfold_kernels::gemm::epilogue::Epilogue;
 use warpfold_kernels::gemm::{BATCH_AXES, Matrix};
 
 /// The operands, as positions in an [`Axis`]'s strides.
@@ -43,6 +45,12 @@ pub struct Scaling {
     pub alpha: f64,
     pub beta: f64,
     pub activation: Activation,
+}
+
+impl Hash for Scaling {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.alpha.to_bits(), self.beta.to_bits(), self.activation).hash(state);
+    }
 }
 
 impl Default for Scaling {

@@ -6,7 +6,7 @@
 use super::{Layer, TAP_RUN};
 use crate::conv::window::{Coordinate, Point, Walk};
 use crate::element::{Float, Kind, Number, Real};
-use crate::gemm::epilogue::{widen, Quad, STACK};
+use crate::gemm::epilogue::{narrow, widen, Epilogue, Quad, STACK};
 use crate::hw;
 use crate::index::{span, Radix};
 use crate::kernel::Kernel;
@@ -112,6 +112,7 @@ impl<T: Float, const WIDTH: usize, const THREADS: u32> Kernel for Grouped<T, WID
     #[inline(always)]
     unsafe fn run(p: &GroupedParams) {
         let (layer, thread) = (&p.layer, hw::block_index() * THREADS + hw::thread_index());
+        layer.ahead.fetch(THREADS);
         if thread >= p.threads {
             return;
         }
@@ -137,9 +138,20 @@ impl<T: Float, const WIDTH: usize, const THREADS: u32> Kernel for Grouped<T, WID
 
         // Working the job out again frees its registers during the loop.
         let (first, split) = Self::job(p, hw::opaque(thread));
-        let (epilogue, inside) =
-            (layer.epilogue_from::<T>(first), width.positions_from(first[5], WIDTH as u32));
-        let (height, mut row) = (STACK.min(WIDTH), 0);
+        let inside = width.positions_from(first[5], WIDTH as u32);
+        if layer.epilogue.plain && !layer.epilogue.wide && p.rows_per_split == p.rows.len {
+            let Epilogue { out, alpha, .. } = &layer.epilogue;
+            let mut to = Global::new(out.address).offset(super::offset(&layer.output_strides[0], first));
+            for i in 0..WIDTH {
+                let (alpha, [a, b, c, d]) = (T::Sum::from_f64(*alpha), sums[i]);
+                if (i as u32) < inside {
+                    to.store_run(&narrow::<T>([alpha * a, alpha * b, alpha * c, alpha * d]));
+                }
+                to = to.offset(out.row_stride);
+            }
+            return;
+        }
+        let (epilogue, height, mut row) = (layer.epilogue_from::<T>(first), STACK.min(WIDTH), 0);
         while row < inside {
             let top = Quad { batch: [0; 2], split, row: row as u64, column: 0, len: 4 };
             epilogue.store_stack::<T, 1>(&top, inside - row, &mut sums[..height]);

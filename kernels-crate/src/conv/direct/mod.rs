@@ -11,7 +11,8 @@ pub mod tiled;
 use super::slide::Slide;
 use crate::element::{Bits, Float};
 use crate::gemm::epilogue::Epilogue;
-use crate::index::span;
+use crate::hw;
+use crate::index::{remaining, span};
 use crate::pointer::Global;
 
 /// The taps of a row that are applied to one load of cells. Those past the window's end are skipped rather than
@@ -55,6 +56,34 @@ pub struct Layer {
     pub output_strides: [[i64; 6]; 3],
     /// Its matrices have the axes that a kernel walks from its first output on.
     pub epilogue: Epilogue,
+    pub ahead: Ahead,
+}
+
+/// The blocks of a wave all load at once, and then all compute while memory idles. So where blocks go through the input
+/// in its own order, each fetches a share of the next wave's into L2.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Ahead {
+    /// The first block's share starts here, and no share goes past the end.
+    pub start: u64,
+    pub end: u64,
+    /// In bytes. With 0, nothing is fetched.
+    pub share: u32,
+}
+
+impl Ahead {
+    /// What memory gives at once.
+    pub const BURST: u32 = 64;
+
+    #[inline(always)]
+    unsafe fn fetch(&self, threads: u32) {
+        let first = self.start + hw::block_index() as u64 * self.share as u64;
+        let (len, mut at) = (remaining(first, self.end, self.share), hw::thread_index() * Self::BURST);
+        while at < len {
+            hw::prefetch(first + at as u64);
+            at = hw::opaque(at + threads * Self::BURST);
+        }
+    }
 }
 
 impl Layer {

@@ -75,7 +75,9 @@ impl Plane {
                 let (mut rows, offset) = ([0; ROWS], self.terms().at(self.rows + column).load());
                 let each = 2 - ROWS % 2;
                 for j in 0..ROWS / each {
-                    self.terms().at(band * ROWS as u32 + (j * each) as u32).load_run(&mut rows[j * each..(j + 1) * each]);
+                    self.terms()
+                        .at(band * ROWS as u32 + (j * each) as u32)
+                        .load_run(&mut rows[j * each..(j + 1) * each]);
                 }
                 for j in 0..ROWS {
                     let address = rows[j].wrapping_add(offset);
@@ -108,7 +110,11 @@ impl Plane {
             let mut values = [[T::zeroed(); 4]; RUNS];
             for i in 0..RUNS {
                 // Past the end, the last row is loaded again and not stored.
-                let address = self.terms().at((row + i as u32 * rows_at_once).min(self.rows - 1)).load().wrapping_add(offset);
+                let address = self
+                    .terms()
+                    .at((row + i as u32 * rows_at_once).min(self.rows - 1))
+                    .load()
+                    .wrapping_add(offset);
                 Global::new(address).load_run_if(is_inside(address), &mut values[i]);
             }
             for i in 0..RUNS {

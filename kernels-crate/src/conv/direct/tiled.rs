@@ -157,10 +157,15 @@ impl<T: Float, const WIDTH: usize, const LINES: usize, const BY_FILTER: bool, co
             1 => {
                 let left = width.cell(Self::job(p, index).position[2], x) - p.shift as i64;
                 let apart = if p.vector_rows > 0 { 4 } else { 1 };
-                p.cells.describe_columns::<T>(#[inline(always)] |entry| {
-                    let x = p.borders[1].source(left.wrapping_add(span((entry * apart) as u64, width.step())))?;
-                    Some(span(x, input.strides[5])).filter(|_| entry * apart + 1 < p.shift + tile_columns + columns)
-                });
+                p.cells.describe_columns::<T>(
+                    #[inline(always)]
+                    |entry| {
+                        let x = p.borders[1]
+                            .source(left.wrapping_add(span((entry * apart) as u64, width.step())))?;
+                        Some(span(x, input.strides[5]))
+                            .filter(|_| entry * apart + 1 < p.shift + tile_columns + columns)
+                    },
+                );
             }
             2 => {
                 let job = Self::job(p, index);
@@ -372,6 +377,7 @@ impl<T: Float, const WIDTH: usize, const LINES: usize, const BY_FILTER: bool, co
             let stage = p.stage(index);
             // Working the job out afresh keeps it out of the registers while they are full of sums.
             Self::load(p, &stage, hw::opaque(hw::block_index() + index) - index);
+            p.layer.ahead.fetch(THREADS);
             Self::apply(p, &mut sums, stage.taps);
             index += 1;
         }

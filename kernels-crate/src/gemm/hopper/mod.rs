@@ -7,11 +7,11 @@ pub mod loader;
 pub mod ring;
 pub mod store;
 
-use super::epilogue::Activation;
 use super::format::{Format, STEP_BYTES};
 use super::fragments::WarpTile;
 use super::schedule::Job;
 use super::{GemmParams, GemmTraits, Pipeline};
+use crate::activation::Activation;
 use crate::conv::implicit::tma::{WindowLoader, Windows};
 use crate::element::Float;
 use crate::hw::{self, Descriptor, Operand, TensorMap, WARP};

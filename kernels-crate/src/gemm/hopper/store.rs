@@ -1,7 +1,7 @@
 //! The commonest epilogues by TMA, which lets a warp go on to its next job while its sums leave.
 
+use crate::activation::{at_least, Activation};
 use crate::element::Float;
-use crate::gemm::epilogue::{at_least, Activation};
 use crate::gemm::fragments::WarpTile;
 use crate::gemm::{GemmParams, Matrix};
 use crate::hw::{self, WARP};

@@ -46,6 +46,10 @@ pub unsafe fn load_global_or(wanted: bool, address: u64, bytes: usize, other: Wo
     }
 }
 
+pub unsafe fn prefetch(address: u64) {
+    source(address, 1);
+}
+
 pub use load_global as load_global_mutable;
 
 #[inline(always)]

@@ -82,6 +82,12 @@ pub unsafe fn load_global_or(wanted: bool, address: u64, bytes: usize, other: Wo
     [a, b, c, d]
 }
 
+/// Starts to bring the bytes around an address into L2.
+#[inline(always)]
+pub unsafe fn prefetch(address: u64) {
+    asm!("prefetch.global.L2 [{}];", in(reg64) address);
+}
+
 /// Loads from memory that this launch may also write.
 #[inline(always)]
 pub unsafe fn load_global_mutable(address: u64, bytes: usize) -> Words {

@@ -1,6 +1,6 @@
 //! Plans the direct kernel whose threads are spread over the groups.
 
-use super::{Phases, estimate, layer, most_splits, radix};
+use super::{Phases, ahead, estimate, layer, most_splits, radix};
 use crate::plan::conv::{Convolution, DEPTH};
 use crate::plan::gemm::cost;
 use crate::plan::window::{Slide, Windows, walk};
@@ -60,13 +60,18 @@ pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let waiting = u64::from(threads).div_ceil(slots) as f64 * (each + 400.0 * runs);
     plan.charge(estimate(&plan.facts, conv, issuing.max(waiting)))?;
     conv.outputs.in_partial_sums(plan, splits, |plan, outputs, split_stride| {
-        let layer = layer(conv, &outputs, &[GROUP, 5], split_stride);
+        let (mut layer, blocks) =
+            (layer(conv, &outputs, &[GROUP, 5], split_stride), threads.div_ceil(kernel.point.threads));
+        // With wider elements, the loads alone keep memory busy.
+        if splits == 1 && conv.input.kind.bytes() == 2 {
+            layer.ahead = ahead(&plan.facts, &kernel.point, blocks, &conv.input, [GROUP, 5, 4, 3, 2, 0]);
+        }
         let (tap_period, filter_steps) =
             (slide.periods().1, [5, 4, 3, 2].map(|axis| conv.filters.strides[axis] as i32));
         let (row_taps, long_phases) = (phases.taps as u32, ((slide.taps - 1) % tap_period + 1) as u32);
         let params =
             GroupedParams { layer, threads, jobs, rows, filter_steps, row_taps, long_phases, rows_per_split };
-        plan.launch(kernel, threads.div_ceil(kernel.point.threads).into(), params)
+        plan.launch(kernel, blocks.into(), params)
     })
 }
 

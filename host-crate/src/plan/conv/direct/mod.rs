@@ -11,8 +11,9 @@ use crate::plan::gemm::product::ProductAxis;
 use crate::plan::gemm::{Estimate, Product, cost};
 use crate::plan::window::Slide;
 use crate::plan::{Facts, Plan, Planned, Refusal, Tensor};
-use warpfold_kernels::conv::direct::{Array, Layer};
+use warpfold_kernels::conv::direct::{Ahead, Array, Layer};
 use warpfold_kernels::index::Radix;
+use warpfold_kernels::kernel::EntryPoint;
 
 pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let zeros =
@@ -64,6 +65,18 @@ fn estimate(facts: &Facts, conv: &Convolution, cycles: f64) -> Estimate {
     cost::of_fma_kernel(facts, conv.input.kind, cycles, products, bytes)
 }
 
+/// For `blocks` that go through a dense input with its axes in this `order`, fastest first.
+/// A wave's input must leave room in L2.
+fn ahead(facts: &Facts, kernel: &EntryPoint, blocks: u32, input: &Tensor, order: [usize; 6]) -> Ahead {
+    let (wave, bytes) =
+        (u64::from(facts.multiprocessors * facts.resident_blocks(kernel)), input.bytes() as u64);
+    let share = bytes.div_ceil(blocks.into()).next_multiple_of(Ahead::BURST.into());
+    if !input.is_dense_in(order.into_iter()) || 2 * wave * share > facts.l2_bytes.into() {
+        return Ahead::default();
+    }
+    Ahead { start: input.address + wave * share, end: input.address + bytes, share: share as u32 }
+}
+
 /// `walked` names the axes of the output that a kernel's epilogue has as columns, rows and batches. Along x and y, it
 /// stays within a phase.
 fn layer(conv: &Convolution, outputs: &Outputs, walked: &[usize], split_stride: i64) -> Layer {
@@ -84,6 +97,7 @@ fn layer(conv: &Convolution, outputs: &Outputs, walked: &[usize], split_stride: 
         matrix.vectors &=
             split_stride % 4 == 0 && tensor.is_some_and(|tensor| tensor.axes().enumerate().all(is_aligned));
     }
+    epilogue.plain &= epilogue.out.vectors;
     let strides = |tensor: &Tensor| std::array::from_fn(|axis| tensor.strides[axis] as i64);
     let array = |tensor: &Tensor| Array { address: tensor.address, strides: strides(tensor) };
     Layer {
@@ -92,5 +106,6 @@ fn layer(conv: &Convolution, outputs: &Outputs, walked: &[usize], split_stride: 
         slides: std::array::from_fn(|i| conv.slides[i].for_kernel(conv.input.shape[3 + i])),
         output_strides: outputs.tensors().map(|tensor| tensor.map_or([0; 6], strides)),
         epilogue,
+        ahead: Ahead::default(),
     }
 }

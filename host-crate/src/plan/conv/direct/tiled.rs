@@ -1,6 +1,6 @@
 //! Plans the direct kernel that works on tiles in shared memory: tries some shapes of tile, and launches the best.
 
-use super::{Phases, estimate, layer, most_splits, radix};
+use super::{Phases, ahead, estimate, layer, most_splits, radix};
 use crate::plan::conv::Convolution;
 use crate::plan::gemm::cost::{self, L2_LATENCY, L2_READ, L2_WRITE};
 use crate::plan::{Plan, Planned, Refusal, Tensor};
@@ -99,7 +99,9 @@ impl<'a> Tiling<'a> {
         let (bytes, tap_pitch) =
             (self.conv.input.kind.accumulator().bytes() as u32, self.taps[1].next_multiple_of(TAP_RUN));
         // The first thread of a row should load from the banks after those of the last thread of the row above.
-        let continues = |pitch: &u32| (self.each()[1] * pitch) % 32 == columns % 32;
+        // Eight threads load at once, so rows of a multiple of eight never share a load.
+        let continues =
+            |pitch: &u32| self.team[0].is_multiple_of(8) || (self.each()[1] * pitch) % 32 == columns % 32;
         let least = (columns + tap_pitch).max(4 * self.row_vectors().unwrap_or(0));
         let cell_pitch = (least..).step_by(4).find(continues).unwrap_or(least);
         let mut end = 0;
@@ -123,7 +125,8 @@ impl<'a> Tiling<'a> {
         let cells = place(
             height,
             (height * images).next_multiple_of(BAND as u32),
-            self.row_vectors().unwrap_or(columns + self.taps[1] - 1), cell_pitch,
+            self.row_vectors().unwrap_or(columns + self.taps[1] - 1),
+            cell_pitch,
         );
         let taps =
             place(self.taps[0], (self.taps[0] * filters).next_multiple_of(tap_band), self.taps[1], tap_pitch);
@@ -220,10 +223,13 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution, border: Border) -> Planned 
     plan.preference.narrow(&mut kernels, |entry| entry.point.name);
     let (phases, mut best) = ([1, 2].map(|i| Phases::new(&conv.slides[i])), None::<(f64, Tiling, u32)>);
     let slide = conv.slides[2];
-    let is_dense = (slide.stride, slide.dilation) == (1, 1) && conv.input.has_runs(5, 4) && border == Border::Constant(0.0);
+    let is_dense = (slide.stride, slide.dilation) == (1, 1)
+        && conv.input.has_runs(5, 4)
+        && border == Border::Constant(0.0);
     let shift = is_dense.then(|| (-slide.padding).rem_euclid(4) as u32);
     for kernel in kernels {
-        let (blank, mut tried) = (Tiling { conv, kernel, shift, phases, team: [1; 4], taps: [1; 2] }, Vec::new());
+        let (blank, mut tried) =
+            (Tiling { conv, kernel, shift, phases, team: [1; 4], taps: [1; 2] }, Vec::new());
         let slots = plan.facts.multiprocessors * plan.facts.resident_blocks(&kernel.point);
         let limits = [2, 4, 6, 8, 16, 64]
             .map(|strips| [1, 2, 4, 8].map(|filters| [1, 4, 16, 64].map(|images| [strips, filters, images])));
@@ -270,8 +276,12 @@ fn launch(plan: &mut Plan, tiling: &Tiling, stages_per_split: u32, border: Borde
     plan.charge(estimate(&plan.facts, conv, tiling.cycles(plan, blocks, stages_per_split)))?;
     conv.outputs.in_partial_sums(plan, splits, |plan, outputs, split_stride| {
         let walked = if tiling.kernel.traits.by_filter { [5, 2, 4, 0] } else { [5, 4, 2, 0] };
+        let mut layer = layer(conv, &outputs, &walked, split_stride);
+        if stage_count == 1 {
+            layer.ahead = ahead(&plan.facts, &tiling.kernel.point, blocks, &conv.input, [5, 4, 3, 2, 1, 0]);
+        }
         let params = TiledParams {
-            layer: layer(conv, &outputs, &walked, split_stride),
+            layer,
             borders: [4, 5].map(|axis| border::Border::new(extension, conv.input.shape[axis] as u64)),
             constant,
             images: conv.input.shape[0] as u64,

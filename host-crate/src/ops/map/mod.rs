@@ -1,0 +1,149 @@
+//! Element-wise work: what an operand may be, and how a call is checked and queued.
+
+mod methods;
+
+use crate::array::Operand;
+use crate::element::as_bytes;
+use crate::error::Call;
+use crate::plan::map::{self, Input};
+use crate::plan::tensor::PerAxis;
+use crate::{Data, DeviceArray, DeviceArrayBase, Element, Float, Result};
+use ndarray::{Dimension, Ix0};
+use smallvec::SmallVec;
+use warpfold_kernels::activation::Activation;
+use warpfold_kernels::element::Kind;
+use warpfold_kernels::hw::Words;
+use warpfold_kernels::map::Function;
+
+/// An operand with its types forgotten.
+#[derive(Clone, Copy)]
+pub struct Term<'a>(Value<'a>);
+
+#[derive(Clone, Copy)]
+enum Value<'a> {
+    Array(Operand<'a>),
+    Scalar(Words),
+}
+
+pub trait Sealed<T> {
+    fn term(&self) -> Term<'_>;
+}
+
+/// An operand of an element-wise function: a number, or a reference to any array or view.
+///
+/// Operands broadcast against each other, by NumPy's rule. Half types are computed in `f32` and rounded once.
+///
+/// ```
+/// # use warpfold::{Device, ndarray::array};
+/// let device = Device::auto()?;
+/// let mut x = device.upload(&array![[1.0f32, 2.0], [3.0, 4.0]])?;
+/// x.scaled_add(10.0, &device.upload(&array![1.0, -1.0])?)?;
+/// assert_eq!(x.to_host()?, array![[11.0, -8.0], [13.0, -6.0]]);
+/// let leaky = x.greater(0.0)?.select(&x, &x.mul(0.5)?)?;
+/// assert_eq!(leaky.to_host()?, array![[11.0, -4.0], [13.0, -3.0]]);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+pub trait Argument<T>: Sealed<T> {
+    /// Its dimension type. A number has no axes.
+    type Dim: Dimension;
+}
+
+impl<T: Float> Sealed<T> for T {
+    fn term(&self) -> Term<'_> {
+        let mut bytes = [[0; 4]; 4];
+        bytes.as_flattened_mut()[..size_of::<T>()].copy_from_slice(as_bytes(&[*self]));
+        Term(Value::Scalar(bytes.map(u32::from_le_bytes)))
+    }
+}
+
+impl<T: Float> Argument<T> for T {
+    type Dim = Ix0;
+}
+
+impl<S: Data, T: Element, D: Dimension> Sealed<T> for &DeviceArrayBase<S, T, D> {
+    fn term(&self) -> Term<'_> {
+        self.as_term()
+    }
+}
+
+impl<S: Data, T: Float, D: Dimension> Argument<T> for &DeviceArrayBase<S, T, D> {
+    type Dim = D;
+}
+
+impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
+    fn as_term(&self) -> Term<'_> {
+        Term(Value::Array(self.operand()))
+    }
+}
+
+/// One call. At least one of its terms is an array.
+struct Request<'a> {
+    name: &'static str,
+    function: (Function, Activation),
+    kind: Kind,
+    terms: SmallVec<[Term<'a>; 3]>,
+    arrays: SmallVec<[Operand<'a>; 3]>,
+    shapes: SmallVec<[&'a [usize]; 3]>,
+}
+
+impl<'a> Request<'a> {
+    fn new<T: Float>(name: &'static str, function: Function, terms: &[Term<'a>]) -> Self {
+        let array = |term: &Term<'a>| if let Value::Array(array) = term.0 { Some(array) } else { None };
+        let arrays: SmallVec<[Operand<'a>; 3]> = terms.iter().filter_map(array).collect();
+        let shapes = arrays.iter().map(|array| &array.tensor.shape[..]).collect();
+        Self {
+            name,
+            function: (function, Activation::Identity),
+            kind: T::KIND,
+            terms: terms.into(),
+            arrays,
+            shapes,
+        }
+    }
+
+    fn with(self, activation: crate::Activation) -> Self {
+        Self { function: (self.function.0, activation.into()), ..self }
+    }
+
+    fn call(&self) -> Call<'_> {
+        Call { name: self.name, shapes: &self.shapes }
+    }
+
+    fn shape(&self) -> Result<PerAxis<usize>> {
+        let rank = self.shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
+        let mut common = PerAxis::from_elem(1, rank);
+        for shape in &self.shapes {
+            for (all, &len) in common[rank - shape.len()..].iter_mut().zip(*shape) {
+                if *all != 1 && len != 1 && len != *all {
+                    return Err(self.call().invalid("the shapes cannot be broadcast together"));
+                }
+                *all = if len == 1 { *all } else { len };
+            }
+        }
+        Ok(common)
+    }
+
+    /// The result has the memory order of the first operand that is as large.
+    fn run<U: Element, D: Dimension>(&self) -> Result<DeviceArray<U, D>> {
+        let shape = self.shape()?;
+        let model = self.arrays.iter().find(|array| array.tensor.shape == shape);
+        let order = model.map_or((0..shape.len()).rev().collect(), |array| array.tensor.memory_order());
+        let out = DeviceArray::unwritten(&self.arrays[0].storage.device, self.call(), &shape, order)?;
+        self.run_into(out.operand())?;
+        Ok(out)
+    }
+
+    /// The output may be one of the terms.
+    fn run_into(&self, out: Operand<'_>) -> Result<()> {
+        self.call().check_output(&out.tensor.shape, &self.shape()?)?;
+        let input = |term: &Term<'_>| match term.0 {
+            Value::Array(array) => {
+                array.broadcast(self.call(), "an operand", &out.tensor.shape).map(Input::Array)
+            }
+            Value::Scalar(words) => Ok(Input::Scalar(words)),
+        };
+        let inputs = self.terms.iter().map(input).collect::<Result<SmallVec<[Input; 3]>>>()?;
+        let build = |plan: &mut _| map::map(plan, self.function, self.kind, &inputs, out.tensor);
+        out.storage.device.execute(self.call(), &self.arrays, out, &build)
+    }
+}

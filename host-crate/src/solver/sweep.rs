@@ -1,0 +1,90 @@
+//! Both of a step's products in one pass over the matrix, where its shape allows.
+
+use crate::error::Call;
+use crate::plan::{Plan, entry};
+use crate::{DeviceArray, DeviceView, Real, Result};
+use ndarray::{Axis, Ix1, Ix2, s};
+use warpfold_kernels::catalog::SWEEP;
+use warpfold_kernels::gemm::sweep::{LONGEST_ROW_BYTES, SweepParams};
+
+/// A block waits once for each row, and the loads of a shorter one would not cover that.
+const SHORTEST_ROW_BYTES: usize = 12 << 10;
+
+pub struct Sweep<T> {
+    blocks: usize,
+    /// The blocks' shares, and then `y`.
+    written: DeviceArray<T, Ix1>,
+    /// `-A^T y` and `-A^T r`.
+    sums: DeviceArray<T, Ix2>,
+}
+
+/// What a sweep gives.
+pub struct Swept<'a, T> {
+    pub y: DeviceView<'a, T, Ix1>,
+    pub back_from_y: DeviceView<'a, T, Ix1>,
+    pub back_from_r: DeviceView<'a, T, Ix1>,
+}
+
+impl<T: Real> Sweep<T> {
+    /// `None` unless `a` has aligned rows of a length that suits, and so many that the blocks' shares are small beside it.
+    pub fn new(a: &DeviceView<'_, T, Ix2>) -> Result<Option<Self>> {
+        let (device, (rows, columns)) = (a.device(), a.dim());
+        let blocks = device.info()?.multiprocessors as usize;
+        let suits = a.operand().tensor.has_runs(1, 16 / size_of::<T>())
+            && (SHORTEST_ROW_BYTES..=LONGEST_ROW_BYTES).contains(&(columns * size_of::<T>()))
+            && (8 * blocks..1 << 31).contains(&rows);
+        let allocate = || {
+            Ok(Self {
+                blocks,
+                written: device.zeros(2 * blocks * columns + rows)?,
+                sums: device.zeros((2, columns))?,
+            })
+        };
+        suits.then(allocate).transpose()
+    }
+
+    /// With `A = scale * a`, and `y = f(A x + b)` where `f` zeroes what is within `dead_zone`. The vectors are arrays of
+    /// their own, so they are contiguous and aligned.
+    pub fn run(
+        &mut self,
+        (a, scale): (&DeviceView<'_, T, Ix2>, f64),
+        x: &DeviceArray<T, Ix1>,
+        [b, r]: [Option<&DeviceArray<T, Ix1>>; 2],
+        dead_zone: f64,
+    ) -> Result<Swept<'_, T>> {
+        let ((rows, columns), address) =
+            (a.dim(), |vector: Option<&DeviceArray<T, Ix1>>| vector.map_or(0, DeviceArray::device_ptr));
+        let (shares, y) = (
+            self.written.slice(s![..2 * self.blocks * columns]),
+            self.written.slice(s![2 * self.blocks * columns..]),
+        );
+        let params = SweepParams {
+            a: a.device_ptr(),
+            row_stride: a.strides()[0] as i64,
+            rows: rows as u32,
+            row_vectors: (columns * size_of::<T>() / 16) as u32,
+            x: x.device_ptr(),
+            b: address(b),
+            r: address(r),
+            scale,
+            dead_zone,
+            y: y.device_ptr(),
+            shares: shares.device_ptr(),
+        };
+        let inputs: Vec<_> =
+            [Some(x), b, r].into_iter().flatten().map(DeviceArray::operand).chain([a.operand()]).collect();
+        let build = |plan: &mut Plan| plan.launch(entry(SWEEP, T::KIND), self.blocks as u64, params);
+        a.device().execute(
+            Call { name: "solve", shapes: &[a.shape()] },
+            &inputs,
+            self.written.operand(),
+            &build,
+        )?;
+        shares.into_shape((self.blocks, 2, columns))?.sum_axis_into(Axis(0), &mut self.sums)?;
+        Ok(Swept {
+            y,
+            back_from_y: self.sums.index_axis(Axis(0), 0),
+            back_from_r: self.sums.index_axis(Axis(0), 1),
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! Element-wise arithmetic, on any strides. One kernel for each type and width of access serves every function.
+
+use crate::activation::{one_by_one, Activation};
+use crate::element::{Bits, Float, Kind, Number, Real};
+use crate::hw::{self, Words};
+use crate::index::Layout;
+use crate::kernel::Kernel;
+use crate::pointer::Global;
+use core::marker::PhantomData;
+
+pub const THREADS: u32 = 256;
+
+/// A function of up to three operands: `a`, `b` and `c`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u32)]
+pub enum Function {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    /// NaN if either is NaN.
+    Minimum,
+    Maximum,
+    /// `a * b + c`, rounded once.
+    MultiplyAdd,
+    /// 0 where `|a| <= b`, and `a` elsewhere.
+    Shrink,
+    /// `a` where the mask `c` is not 0, and `b` elsewhere.
+    Select,
+    /// These give masks.
+    Less,
+    LessOrEqual,
+    Equal,
+    NotEqual,
+    Abs,
+    Exp,
+    Ln,
+    Sqrt,
+    Activate,
+    /// `b` times the activation's slope at `a`.
+    Slope,
+}
+
+impl Function {
+    #[inline(always)]
+    fn gives_mask(self) -> bool {
+        matches!(self, Self::Less | Self::LessOrEqual | Self::Equal | Self::NotEqual)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Source {
+    /// With 0, every element is `scalar`.
+    pub address: u64,
+    pub scalar: Words,
+    /// Whether one element stands for a whole run.
+    pub repeats: bool,
+}
+
+impl Source {
+    /// The output may be one of the operands.
+    #[inline(always)]
+    unsafe fn load<T: Bits, const RUN: usize>(&self, offset: i64) -> [T; RUN] {
+        let (from, mut values) =
+            (Global::new(self.address).offset(offset), [T::unpack(&self.scalar, 0); RUN]);
+        if self.address != 0 && RUN > 1 && self.repeats {
+            from.load_mutable_run(&mut values[..1]);
+            values = [values[0]; RUN];
+        } else if self.address != 0 {
+            from.load_mutable_run(&mut values);
+        }
+        values
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct MapParams {
+    pub function: Function,
+    pub activation: Activation,
+    pub sources: [Source; 3],
+    pub out: u64,
+    /// For each run: its offsets in the sources and in the output.
+    pub runs: Layout<4>,
+}
+
+/// A thread takes `RUN` contiguous and aligned elements.
+pub struct Map<T, const RUN: usize>(PhantomData<T>);
+
+#[inline(always)]
+fn magnitude<A: Real>(x: A) -> A {
+    // Subtracting from zero turns -0 into 0.
+    if x <= A::ZERO {
+        A::ZERO - x
+    } else {
+        x
+    }
+}
+
+/// The functions that take many instructions, for one element.
+#[inline(always)]
+fn curve<A: Real>(p: &MapParams, [a, b, _]: [A; 3]) -> A {
+    match p.function {
+        Function::Divide => a / b,
+        Function::Exp => a.exp(),
+        Function::Ln => a.ln(),
+        Function::Sqrt => a.sqrt(),
+        _ => {
+            let (value, slope) = p.activation.value_and_slope(a);
+            if p.function == Function::Activate {
+                value
+            } else {
+                slope * b
+            }
+        }
+    }
+}
+
+/// Replaces each element's `a` with its result.
+#[inline(always)]
+fn apply<A: Real, const RUN: usize>(p: &MapParams, operands: &mut [[A; 3]; RUN]) {
+    macro_rules! each {
+        (|$a:pat_param, $b:pat_param, $c:pat_param| $result:expr) => {
+            for i in 0..RUN {
+                let [$a, $b, $c] = operands[i];
+                operands[i][0] = $result;
+            }
+        };
+    }
+    let choose = |condition: bool, a: A, b: A| if condition { a } else { b };
+    let is_relu = p.activation == Activation::Relu;
+    match p.function {
+        Function::Add => each!(|a, b, _| a + b),
+        Function::Subtract => each!(|a, b, _| a - b),
+        Function::Multiply => each!(|a, b, _| a * b),
+        Function::Minimum => each!(|a, b, _| choose(a.is_nan() | (a <= b), a, b)),
+        Function::Maximum => each!(|a, b, _| choose(a.is_nan() | (a >= b), a, b)),
+        Function::MultiplyAdd => each!(|a, b, c| a.fma(b, c)),
+        Function::Shrink => each!(|a, b, _| choose(magnitude(a) <= b, A::ZERO, a)),
+        Function::Select => each!(|a, b, c| choose(c != A::ZERO, a, b)),
+        Function::Less => each!(|a, b, _| choose(a < b, A::ONE, A::ZERO)),
+        Function::LessOrEqual => each!(|a, b, _| choose(a <= b, A::ONE, A::ZERO)),
+        Function::Equal => each!(|a, b, _| choose(a == b, A::ONE, A::ZERO)),
+        Function::NotEqual => each!(|a, b, _| choose(a != b, A::ONE, A::ZERO)),
+        Function::Abs => each!(|a, _, _| magnitude(a)),
+        Function::Activate if is_relu => each!(|a, _, _| choose(a < A::ZERO, A::ZERO, a)),
+        Function::Slope if is_relu => each!(|a, b, _| choose(a > A::ZERO, b, choose(a.is_nan(), a, A::ZERO))),
+        _ => one_by_one(
+            operands,
+            #[inline(always)]
+            |element| element[0] = curve(p, *element),
+        ),
+    }
+}
+
+impl<T: Float, const RUN: usize> Kernel for Map<T, RUN> {
+    type Params = MapParams;
+    type Traits = (Kind, usize);
+    const TRAITS: (Kind, usize) = (T::KIND, RUN);
+    const THREADS: u32 = THREADS;
+
+    #[inline(always)]
+    unsafe fn run(p: &MapParams) {
+        let index = hw::block_index() as u64 * THREADS as u64 + hw::thread_index() as u64;
+        if index >= p.runs.len {
+            return;
+        }
+        let [in_a, in_b, in_c, in_out] = p.runs.offsets(index);
+        let (a, b) = (p.sources[0].load::<T, RUN>(in_a), p.sources[1].load::<T, RUN>(in_b));
+        let mut operands = [[T::Sum::ZERO; 3]; RUN];
+        if p.function == Function::Select {
+            let mask = p.sources[2].load::<u8, RUN>(in_c);
+            for i in 0..RUN {
+                operands[i][2] = if mask[i] == 0 { Number::ZERO } else { Number::ONE };
+            }
+        } else if p.function == Function::MultiplyAdd {
+            let c = p.sources[2].load::<T, RUN>(in_c);
+            for i in 0..RUN {
+                operands[i][2] = c[i].widen();
+            }
+        }
+        for i in 0..RUN {
+            (operands[i][0], operands[i][1]) = (a[i].widen(), b[i].widen());
+        }
+        apply(p, &mut operands);
+
+        let (mut mask, mut values) = ([0u8; RUN], a);
+        if p.function.gives_mask() {
+            for i in 0..RUN {
+                mask[i] = (operands[i][0] != Number::ZERO) as u8;
+            }
+            return Global::new(p.out).offset(in_out).store_run(&mask);
+        }
+        values[0] = T::narrow(operands[0][0]);
+        for i in 0..RUN / 2 {
+            [values[2 * i], values[2 * i + 1]] = T::narrow_pair(operands[2 * i][0], operands[2 * i + 1][0]);
+        }
+        Global::new(p.out).offset(in_out).store_run(&values);
+    }
+}
