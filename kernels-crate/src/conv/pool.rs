@@ -40,7 +40,8 @@ pub struct Planes {
 impl Planes {
     #[inline(always)]
     fn offset(&self, [z, y, x]: [i64; 3]) -> i64 {
-        z * self.strides[0] + y * self.strides[1] + x * self.strides[2]
+        let term = |axis: usize, at: i64| at.wrapping_mul(self.strides[axis]);
+        term(0, z).wrapping_add(term(1, y)).wrapping_add(term(2, x))
     }
 }
 
@@ -78,9 +79,10 @@ impl PoolParams {
         }
     }
 
+    /// It wraps, since a window that holds only padding starts outside the input.
     #[inline(always)]
     fn cell_number(&self, [z, y, x]: [i64; 3]) -> u64 {
-        (z as u64 * self.slides[1].cells + y as u64) * self.slides[2].cells + x as u64
+        span(self.slides[2].cells, span(self.slides[1].cells, z).wrapping_add(y)).wrapping_add(x) as u64
     }
 
     /// What the sum of a window is divided by.
@@ -114,7 +116,7 @@ impl PoolParams {
         for i in 0..depth.1 {
             for j in 0..height.1 {
                 let row = [depth.0 + (i * apart(0)) as i64, height.0 + (j * apart(1)) as i64, width.0];
-                let first = Global::<T>::new(self.input.address).offset(plane + self.input.offset(row));
+                let first = Global::<T>::new(self.input.address).offset(plane).offset(self.input.offset(row));
                 let mut start = 0;
                 while start < width.1 {
                     let mut cells = [[T::zeroed(); RUN]; IN_FLIGHT];

@@ -98,19 +98,13 @@ impl<'a> Tiling<'a> {
         let [columns, rows, filters, images] = std::array::from_fn(|i| self.team[i] * self.each()[i]);
         let (bytes, tap_pitch) =
             (self.conv.input.kind.accumulator().bytes() as u32, self.taps[1].next_multiple_of(TAP_RUN));
-        // The first thread of a row should load from the banks after those of the last thread of the row above.
-        // Eight threads load at once, so rows of a multiple of eight never share a load.
+        // Eight threads load at once. If they span two rows, the second should start at the bank where the first ends.
         let continues =
             |pitch: &u32| self.team[0].is_multiple_of(8) || (self.each()[1] * pitch) % 32 == columns % 32;
         let least = (columns + tap_pitch).max(4 * self.row_vectors().unwrap_or(0));
         let cell_pitch = (least..).step_by(4).find(continues).unwrap_or(least);
-        let mut end = 0;
-        // A thread may load taps from rows beside the plane, which must still be in shared memory.
-        let margin = (self.each()[1] - 1) * tap_pitch * bytes;
-        // The first vector of cells may start before its plane.
-        let mut place = |height: u32, rows: u32, columns: u32, pitch: u32| {
-            let (table, start) = (end, (end + 8 * (rows + columns)).next_multiple_of(16) + 4 * bytes);
-            end = start + rows * pitch * bytes;
+        let place = |table: u32, margin: u32, [height, rows, columns, pitch]: [u32; 4]| {
+            let start = (table + 8 * (rows + columns)).next_multiple_of(16) + margin * bytes;
             Plane {
                 height: Divisor32::new(height),
                 rows,
@@ -120,17 +114,17 @@ impl<'a> Tiling<'a> {
                 start,
             }
         };
-        let (height, tap_band) =
-            (rows + self.taps[0] - 1, if self.kernel.traits.by_filter { 1 } else { BAND as u32 });
-        let cells = place(
-            height,
-            (height * images).next_multiple_of(BAND as u32),
-            self.row_vectors().unwrap_or(columns + self.taps[1] - 1),
-            cell_pitch,
-        );
-        let taps =
-            place(self.taps[0], (self.taps[0] * filters).next_multiple_of(tap_band), self.taps[1], tap_pitch);
-        ([cells, taps], end + margin)
+        // The first vector of cells may start before its plane.
+        let (height, loads) =
+            (rows + self.taps[0] - 1, self.row_vectors().unwrap_or(columns + self.taps[1] - 1));
+        let cells = place(0, 4, [height, (height * images).next_multiple_of(BAND as u32), loads, cell_pitch]);
+        // Threads load rows of taps from above and below their plane, and do not use them. They must not reach a table,
+        // which a faster warp may be rewriting.
+        let (stray, used) = (self.each()[1] - 1, self.taps[0] * filters);
+        let rows = used.next_multiple_of(if self.kernel.traits.by_filter { 1 } else { BAND as u32 });
+        let table = cells.start + cells.rows * cell_pitch * bytes;
+        let taps = place(table, stray * tap_pitch, [self.taps[0], rows, self.taps[1], tap_pitch]);
+        ([cells, taps], taps.start + rows.max(used + stray) * tap_pitch * bytes)
     }
 
     fn slice_threads(&self) -> u32 {
