@@ -136,6 +136,27 @@ fn an_infinity_reaches_only_the_windows_that_cover_it() {
     }
 }
 
+/// The stride of an axis of length 1 says nothing of alignment, and here it is odd.
+#[test]
+fn padding_along_an_axis_of_length_one() {
+    for kernel in ["mma_bf16_64x64_implicit", "hopper_bf16_64x64"] {
+        let device = Layer::new([1; 4], Geometry::square(1, 1, 1, 0), Setup::new(Architecture::Sm80))
+            .suited_to(kernel)
+            .setup
+            .device();
+        let rows = device.full((3, 67), bf16::ONE).unwrap();
+        let x = rows.slice(s![.., ..64]).insert_axis(ndarray::Axis(2));
+        let w = device.full((8, 3, 64), bf16::ONE).unwrap();
+        // Its one cell is the whole row of 67 away from the next.
+        let (x, conv) = (
+            x.slice(s![..1, .., ..]).permuted_axes([2, 1, 0]),
+            Conv::new().padding(1).algorithm(Algorithm::Implicit),
+        );
+        let y = conv.run(&x, &w.permuted_axes([0, 2, 1])).unwrap();
+        assert_eq!(y.to_host().unwrap(), Array::from_elem((1, 8, 1), bf16::from_f32(64.0)));
+    }
+}
+
 #[test]
 fn gradients_repeat_bit_for_bit() {
     for (architecture, algorithm) in

@@ -26,6 +26,15 @@ pub struct Loadable {
     pub plane_stride: u64,
 }
 
+impl Loadable {
+    /// An axis of length 1 may have any stride. Loaders step along it into the padding, where even a load of nothing
+    /// must be aligned.
+    fn in_place(tensor: &Tensor) -> Self {
+        let strides = tensor.axes().map(|(len, stride)| if len > 1 { stride } else { 0 }).collect();
+        Self { tensor: Tensor { strides, ..tensor.clone() }, plane_stride: 0 }
+    }
+}
+
 impl Lines {
     /// Of a six-axis operand: the axis along the lines, and the other that is not spatial or the groups.
     pub fn axes(self) -> (usize, usize) {
@@ -63,7 +72,7 @@ impl Lines {
         let unit = if pads { self.unit() as usize } else { self.vector() };
         if self.is_aligned(input) && (!pads || input.shape[inner].is_multiple_of(unit)) {
             if gate.is_none() {
-                return Ok(Loadable { tensor: input.clone(), plane_stride: 0 });
+                return Ok(Loadable::in_place(input));
             }
             if let Some(split) = self.split_as_it_lies(plan, input, gate) {
                 return split;
@@ -83,7 +92,7 @@ impl Lines {
             && (!self.along_k || filters.shape[inner].is_multiple_of(unit));
         if gate.is_none() && self.is_aligned(filters) && (is_matrix || self.feed.pipeline != Pipeline::Hopper)
         {
-            return Ok(Loadable { tensor: filters.clone(), plane_stride: 0 });
+            return Ok(Loadable::in_place(filters));
         }
         self.pack(plan, filters, unit, [inner, 5, 4, 3, outer, GROUP], gate)
     }
