@@ -126,6 +126,10 @@ impl Device {
         Self(Arc::new(Shared { backend: Arc::new(backend), facts, queue: Mutex::default() }))
     }
 
+    pub(crate) fn facts(&self) -> &Facts {
+        &self.0.facts
+    }
+
     pub(crate) fn foreign_memory(&self, address: u64) -> Arc<Allocation> {
         Allocation::foreign(&self.0.backend, address)
     }

@@ -29,7 +29,7 @@ impl<T: Real> Sweep<T> {
     /// `None` unless `a` has aligned rows of a length that suits, and so many that the blocks' shares are small beside it.
     pub fn new(a: &DeviceView<'_, T, Ix2>) -> Result<Option<Self>> {
         let (device, (rows, columns)) = (a.device(), a.dim());
-        let blocks = device.info()?.multiprocessors as usize;
+        let blocks = device.facts().multiprocessors as usize;
         let suits = a.operand().tensor.has_runs(1, 16 / size_of::<T>())
             && (SHORTEST_ROW_BYTES..=LONGEST_ROW_BYTES).contains(&(columns * size_of::<T>()))
             && (8 * blocks..1 << 31).contains(&rows);

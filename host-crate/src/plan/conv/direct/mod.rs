@@ -10,7 +10,7 @@ use crate::plan::axes::Axis;
 use crate::plan::gemm::product::ProductAxis;
 use crate::plan::gemm::{Estimate, Product, cost};
 use crate::plan::window::Slide;
-use crate::plan::{Facts, Plan, Planned, Refusal, Tensor};
+use crate::plan::{Facts, Plan, Planned, Refusal, SCRATCH_ALIGNMENT, Tensor};
 use warpfold_kernels::conv::direct::{Ahead, Array, Layer};
 use warpfold_kernels::index::Radix;
 use warpfold_kernels::kernel::EntryPoint;
@@ -53,7 +53,9 @@ fn radix<const N: usize>(extents: [u64; N], last: u64) -> Planned<(Radix<N>, u32
 
 /// The most splits whose partial sums fit the scratch, beside their total.
 fn most_splits(plan: &Plan, conv: &Convolution) -> u64 {
-    (plan.scratch_left() / conv.outputs.sums_bytes().next_multiple_of(256)).saturating_sub(1).max(1)
+    (plan.scratch_left() / conv.outputs.sums_bytes().next_multiple_of(SCRATCH_ALIGNMENT))
+        .saturating_sub(1)
+        .max(1)
 }
 
 /// `cycles` for the kernel if memory keeps up, with what it costs to start and to move each array once.

@@ -63,13 +63,18 @@ impl<'a> Tiling<'a> {
         std::array::from_fn(|i| lens[i].div_ceil(self.each()[i].into()))
     }
 
-    /// A tiling with at most so many threads along x, the filters and the images, and the largest stage that fits.
-    fn shaped(mut self, [strips, filters, images]: [u32; 3]) -> Option<Self> {
-        let (whole, mut left) = (self.whole(), THREADS);
+    /// A team with at most so many threads along x, the filters and the images.
+    fn team_within(&self, [strips, filters, images]: [u32; 3]) -> [u32; 4] {
+        let (whole, mut left, mut team) = (self.whole(), THREADS, [1; 4]);
         for (axis, most) in [(0, strips), (2, filters), (1, THREADS), (3, images)] {
-            self.team[axis] = balanced(whole[axis], most.min(left));
-            left /= self.team[axis];
+            team[axis] = balanced(whole[axis], most.min(left));
+            left /= team[axis];
         }
+        team
+    }
+
+    /// With the largest stage that fits, if any does.
+    fn staged(mut self) -> Option<Self> {
         let [rows, columns] = self.phases.map(|phases| phases.taps);
         let runs = columns.div_ceil(TAP_RUN.into());
         let mut most = [rows.min(256) as u32, runs.min(256) as u32];
@@ -227,21 +232,21 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution, border: Border) -> Planned 
         let slots = plan.facts.multiprocessors * plan.facts.resident_blocks(&kernel.point);
         let limits = [2, 4, 6, 8, 16, 64]
             .map(|strips| [1, 2, 4, 8].map(|filters| [1, 4, 16, 64].map(|images| [strips, filters, images])));
-        for tiling in limits.as_flattened().as_flattened().iter().filter_map(|&most| blank.shaped(most)) {
+        for team in limits.as_flattened().as_flattened().iter().map(|&most| blank.team_within(most)) {
+            if tried.contains(&team) {
+                continue;
+            }
+            tried.push(team);
+            let Some(tiling) = Tiling { team, ..blank }.staged() else { continue };
             let (Ok((_, tiles)), Ok((_, stages))) = (radix(tiling.jobs(), 1), tiling.stages()) else {
                 continue;
             };
-            if tried.contains(&tiling.team) {
-                continue;
-            }
-            tried.push(tiling.team);
             for wanted in [1, slots / tiles, 2 * slots / tiles] {
                 let wanted =
                     u64::from(plan.preference.splits.unwrap_or(wanted)).clamp(1, most_splits(plan, conv));
                 let each = stages.div_ceil(wanted as u32);
                 let splits = stages.div_ceil(each);
-                let partials =
-                    if splits > 1 { f64::from(splits) * conv.outputs.sums_bytes() as f64 } else { 0.0 };
+                let partials = f64::from(splits) * conv.outputs.sums_bytes() as f64;
                 let adding =
                     if splits > 1 { 2.0 * cost::of_pass(&plan.facts, partials, 0.0).cycles } else { 0.0 };
                 let cycles = tiling.cycles(plan, tiles.saturating_mul(splits), each) + adding;

@@ -12,13 +12,8 @@ use warpfold_kernels::gemm::Pipeline;
 
 const X: usize = 5;
 
-/// The movement along x, with the taps as what gets folded.
-fn slide(conv: &Convolution, lines: Lines) -> Slide {
-    if lines.along_k { conv.slides[2] } else { conv.slides[2].swapped() }
-}
-
 pub fn repays(conv: &Convolution, lines: Lines) -> bool {
-    let (slide, channels) = (slide(conv, lines), conv.input.shape[lines.axes().0]);
+    let (slide, channels) = (lines.slides(conv.slides)[2], conv.input.shape[lines.axes().0]);
     let is_short = (channels as u64) < lines.unit();
     lines.feed.pipeline == Pipeline::Hopper
         && conv.input.shape[1] == 1
@@ -34,7 +29,7 @@ pub fn fold(
     lines: Lines,
     convolve: impl Fn(&mut Plan, &Convolution) -> Planned,
 ) -> Planned {
-    let (slide, (inner, outer), vector) = (slide(conv, lines), lines.axes(), lines.vector());
+    let (slide, (inner, outer), vector) = (lines.slides(conv.slides)[2], lines.axes(), lines.vector());
     let (channels, order) = (conv.input.shape[inner], [inner, X, 4, 3, outer, 1]);
     // Each window must start on a vector.
     let padded = (channels..)

@@ -3,6 +3,7 @@
 use crate::plan::axes::Axis;
 use crate::plan::gemm::gathered::Feed;
 use crate::plan::gemm::pack::{self, Target};
+use crate::plan::window::{Slide, Slides};
 use crate::plan::{Plan, Planned, Tensor};
 use warpfold_kernels::element::Kind;
 use warpfold_kernels::gemm::Pipeline;
@@ -39,6 +40,11 @@ impl Lines {
     /// Of a six-axis operand: the axis along the lines, and the other that is not spatial or the groups.
     pub fn axes(self) -> (usize, usize) {
         if self.along_k { (2, 0) } else { (0, 2) }
+    }
+
+    /// The movements of the windows, each of which fills a line. In a weight gradient the taps play that part.
+    pub fn slides(self, slides: Slides) -> Slides {
+        if self.along_k { slides } else { slides.map(Slide::swapped) }
     }
 
     pub fn vector(self) -> usize {

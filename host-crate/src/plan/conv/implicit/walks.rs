@@ -3,10 +3,11 @@
 use super::lines::{Lines, Loadable};
 use crate::plan::conv::{Convolution, Extents};
 use crate::plan::window::unfolded::{self, GROUP, IMAGE};
-use crate::plan::window::{LONGEST_WALK, Slide, Slides, Windows, walk};
+use crate::plan::window::{LONGEST_WALK, Slide, Windows, walk};
 use crate::plan::{Planned, Refusal, Tensor};
 use warpfold_kernels::conv::implicit::{Gather, tma};
 use warpfold_kernels::conv::window::Walk;
+use warpfold_kernels::gemm::hopper::loader::CHUNK_ROWS;
 use warpfold_kernels::hw::{Operand, TensorMap};
 
 /// The axes along the rows and along k, fastest first, and every axis's length with its padding.
@@ -26,11 +27,6 @@ pub fn is_faster_along_k(gather: &Gather) -> bool {
     pace(&gather.depth) <= pace(&gather.rows)
 }
 
-/// The movements of the windows that TMA walks: the positions, or in a weight gradient the taps.
-fn tma_slides(conv: &Convolution, lines: Lines) -> Slides {
-    if lines.along_k { conv.slides } else { conv.slides.map(Slide::swapped) }
-}
-
 /// Leading axes along which nothing happens need not be in the map, which leaves more bits for the others.
 fn spatial_axes(conv: &Convolution) -> usize {
     let is_idle = |&i: &usize| conv.slides[i] == Slide::NONE && conv.input.shape[3 + i] == 1;
@@ -44,7 +40,7 @@ fn corners(slide: &Slide, cells: usize) -> [isize; 2] {
 
 pub fn suits_tma(conv: &Convolution, lines: Lines) -> bool {
     let reach = 1 << TensorMap::coordinate_bits(spatial_axes(conv) as u32);
-    tma_slides(conv, lines).iter().zip(&conv.input.shape[3..]).all(|(slide, &cells)| {
+    lines.slides(conv.slides).iter().zip(&conv.input.shape[3..]).all(|(slide, &cells)| {
         corners(slide, cells).iter().all(|corner| (-reach / 2..reach / 2).contains(corner))
             && slide.stride as u64 <= TensorMap::LONGEST_STEP
             && (slide.taps - 1) * slide.dilation < reach as usize
@@ -107,13 +103,13 @@ impl Walks {
             address: tensor.address,
             extents: [channels, 1, 1, 1, 1],
             strides: [16; 4],
-            tile: if lines.along_k { [lines.feed.depth, 64] } else { [64, lines.feed.depth] },
+            tile: if lines.along_k { [lines.feed.depth, CHUNK_ROWS] } else { [CHUNK_ROWS, lines.feed.depth] },
             element_bytes: bytes as u32,
             round_to_tf32: (lines.feed.operand == Some(Operand::Tf32)).into(),
             spatial_axes: axes as u32,
             ..TensorMap::default()
         };
-        let slides = tma_slides(conv, lines);
+        let slides = lines.slides(conv.slides);
         for (i, axis) in (0..axes).map(|i| 5 - i).chain([outer]).enumerate() {
             map.extents[1 + i] =
                 if axis == outer { images * u64::from(lines.feed.planes) } else { tensor.shape[axis] as u64 };
