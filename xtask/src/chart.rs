@@ -9,7 +9,7 @@ const SOURCE: &str = "docs/benchmarks.md";
 const CHART: &str = "docs/ratios.svg";
 
 /// A line of the chart: its label, the heading that its rows stand under, and how their names begin.
-const STRIPS: [(&str, &str, &str); 15] = [
+const STRIPS: [(&str, &str, &str); 16] = [
     ("f32 products", "Products", "f32"),
     ("f32 products, FMA only", "Products", "Ieee"),
     ("TF32 products", "Products", "tf32"),
@@ -23,6 +23,7 @@ const STRIPS: [(&str, &str, &str); 15] = [
     ("Gradients", "Gradients", ""),
     ("Memory-bound operations", "Memory-bound operations", ""),
     ("Assorted shapes", "Assorted shapes", ""),
+    ("Random shapes", "Random shapes", ""),
     ("ResNet-18", "ResNet-18", ""),
     ("Solver steps and small calls", "Loops", ""),
 ];

@@ -1,8 +1,8 @@
-//! Twenty shapes from common programs, unlike those of the other groups. They show how far the planner's choices carry.
+//! Shapes unlike those of the other groups. They show how far the planner's choices carry.
 
 use crate::{Row, convolution, product};
 
-const SHAPES: [&str; 20] = [
+const FROM_PROGRAMS: [&str; 20] = [
     "bf16:2048x11008x4096:NT",              // A language model's feed-forward layer,
     "bf16:8x14336x4096:NT",                 // the same while it generates text,
     "bf16:1024x50257x768:NT",               // and logits over a vocabulary of odd size.
@@ -25,11 +25,40 @@ const SHAPES: [&str; 20] = [
     "bf16:32,128,56,128,3,2,1:NHWC:dx",     // The gradient through a stride.
 ];
 
+/// These are a blind test, so whoever tunes on them should draw new ones. `docs/benchmarks.md` gives the ranges.
+const DRAWN_AT_RANDOM: [&str; 20] = [
+    "f32:520x3112x7144:NT",
+    "tf32:103x4609x4682:NN",
+    "f16:5120x1984x64:NT",
+    "f32:956x98x3933:TN",
+    "f64:832x824x824:NN",
+    "tf32:135x3087x254:NN",
+    "f32:4142x2513x4621:NN",
+    "bf16:208x1616x3016:TN",
+    "f64:2328x3168x6968:TN",
+    "f32:128x3840x640:TN",
+    "bf16:32,40,73,24,3,2,1:NHWC",
+    "bf16:4,184,25,112,1,2,0:NHWC",
+    "tf32:32,168,95,80,1,2,0:NCHW",
+    "tf32:32,64,37,272,3,1,1:NHWC",
+    "f32:4,192,21,32,1,2,0:NHWC",
+    "f16:32,32,15,48,3,2,1:NCHW",
+    "f16:16,24,25,208,3,1,1:NCHW",
+    "f32:4,96,55,72,3,1,1:NHWC",
+    "tf32:32,56,37,16,3,2,1:NHWC",
+    "bf16:32,184,13,32,3,1,1:NCHW",
+];
+
 /// The row for a product or a convolution that is written as a filter.
 pub fn parse(text: &str) -> Option<Row> {
     product::custom_row(text).or_else(|| convolution::custom_row(text))
 }
 
 pub fn rows() -> Vec<Row> {
-    SHAPES.map(|text| Row { group: "assorted", ..parse(text).expect("the list is well formed") }).into()
+    [("assorted", FROM_PROGRAMS), ("random", DRAWN_AT_RANDOM)]
+        .into_iter()
+        .flat_map(|(group, shapes)| {
+            shapes.map(|text| Row { group, ..parse(text).expect("the list is well formed") })
+        })
+        .collect()
 }
