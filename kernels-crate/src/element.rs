@@ -60,6 +60,16 @@ pub trait Bits: Copy {
     /// Makes this the `i`th value in `words`, whose bits there are zero.
     fn pack(self, words: &mut Words, i: usize);
 
+    /// The words that begin with `values`, and are zero after them.
+    #[inline(always)]
+    fn packed(values: &[Self]) -> Words {
+        let mut words = [0; 4];
+        for i in 0..values.len() {
+            values[i].pack(&mut words, i);
+        }
+        words
+    }
+
     #[inline(always)]
     fn zeroed() -> Self {
         Self::unpack(&[0; 4], 0)

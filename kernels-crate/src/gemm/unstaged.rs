@@ -8,7 +8,7 @@ use super::fragments::{WarpTile, PIECE};
 use super::schedule::Job;
 use super::{GemmParams, GemmTraits, Matrix, Pipeline};
 use crate::element::{Bits, Float, Number};
-use crate::hw::{self, Operand, Words, WARP};
+use crate::hw::{self, Operand, WARP};
 use crate::index::{remaining, span};
 use crate::kernel::Kernel;
 use crate::pointer::{Global, Shared};
@@ -52,26 +52,17 @@ impl<'a, T: Bits> Lane<'a, T> {
     }
 }
 
-#[inline(always)]
-fn words<T: Bits>(values: &[T]) -> Words {
-    let mut words = [0; 4];
-    for i in 0..values.len() {
-        values[i].pack(&mut words, i);
-    }
-    words
-}
-
 impl<F: Format, const SUMS: usize> Unstaged<F, SUMS> {
     /// Adds a turn's product of 16 rows of `a` and 8 of `b`.
     #[inline(always)]
     unsafe fn multiply(sums: &mut [Sum<F>], [upper, lower]: [[F::Element; 4]; 2], b: [F::Element; 4]) {
         if F::OPERAND == Operand::F64 {
             for step in 0..4 {
-                let [low, high, ..] = words(&[b[step]]);
-                hw::mma(F::OPERAND, sums, words(&[upper[step], lower[step]]), [low, high]);
+                let [low, high, ..] = Bits::packed(&[b[step]]);
+                hw::mma(F::OPERAND, sums, Bits::packed(&[upper[step], lower[step]]), [low, high]);
             }
         } else {
-            let (upper, lower, b) = (words(&upper), words(&lower), words(&b));
+            let (upper, lower, b) = (Bits::packed(&upper), Bits::packed(&lower), Bits::packed(&b));
             hw::mma(F::OPERAND, sums, [upper[0], lower[0], upper[1], lower[1]], [b[0], b[1]]);
         }
     }

@@ -112,12 +112,7 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
     unsafe fn stage_rows<T: Float<Sum = f32>>(buffer: u32, results: &[f32]) {
         let lane = hw::thread_index() % WARP;
         let address = |row: u32, byte: u32| buffer + hw::swizzle(row * BOX_LINE_BYTES + byte, BOX_LINE_BYTES);
-        let pair = |i: usize| {
-            let (values, mut words) = (T::narrow_pair(results[2 * i], results[2 * i + 1]), [0; 4]);
-            values[0].pack(&mut words, 0);
-            values[1].pack(&mut words, 1);
-            words
-        };
+        let pair = |i: usize| T::packed(&T::narrow_pair(results[2 * i], results[2 * i + 1]));
         for i in 0..4 {
             if T::BYTES == 2 {
                 let words = [pair(4 * i)[0], pair(4 * i + 1)[0], pair(4 * i + 2)[0], pair(4 * i + 3)[0]];
