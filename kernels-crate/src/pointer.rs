@@ -30,11 +30,7 @@ fn gather<T: Bits>(values: &mut [T], load: impl Fn(usize, usize) -> Words) {
 fn scatter<T: Bits>(values: &[T], store: impl Fn(usize, usize, Words)) {
     let each = values.len().min(T::PER_VECTOR);
     for access in 0..values.len() / each {
-        let mut words = [0; 4];
-        for i in 0..each {
-            values[access * each + i].pack(&mut words, i);
-        }
-        store(16 * access, each * T::BYTES, words);
+        store(16 * access, each * T::BYTES, T::packed(&values[access * each..][..each]));
     }
 }
 
@@ -69,9 +65,7 @@ impl<T: Bits> Global<T> {
     /// [`Self::load`] if `wanted`, else `other`.
     #[inline(always)]
     pub unsafe fn load_or(self, wanted: bool, other: T) -> T {
-        let mut words = [0; 4];
-        other.pack(&mut words, 0);
-        T::unpack(&hw::load_global_or(wanted, self.0, T::BYTES, words), 0)
+        T::unpack(&hw::load_global_or(wanted, self.0, T::BYTES, T::packed(&[other])), 0)
     }
 
     #[inline(always)]
