@@ -137,6 +137,9 @@ pub trait Number: Bits + PartialOrd + Neg<Output = Self> + Div<Output = Self> {
     fn times(self, other: Self) -> Self;
     fn from_f64(value: f64) -> Self;
     fn is_nan(self) -> bool;
+    /// One step of Kahan's summation. `lost` holds what earlier steps rounded away, and goes back in with `term`. So
+    /// the error of a serial sum does not grow with its length.
+    fn plus_compensated(self, term: Self, lost: &mut Self) -> Self;
 }
 
 /// `f32` or `f64`.
@@ -150,8 +153,17 @@ pub trait Real: Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     fn sqrt(self) -> Self;
     fn exp(self) -> Self;
     fn ln(self) -> Self;
-    fn erf(self) -> Self;
+    fn abs(self) -> Self;
     fn tanh(self) -> Self;
+    /// `2^exponent`, or 0 if that is below the normal numbers. It must not be above them.
+    fn power_of_two(exponent: i32) -> Self;
+
+    /// `self * other`, rounded. The compiler may fuse a plain product into the addition that uses it, which would
+    /// spoil a formula that recovers the product's rounding error.
+    #[inline(always)]
+    fn rounded_product(self, other: Self) -> Self {
+        self.fma(other, Self::ZERO)
+    }
 }
 
 macro_rules! forward {
@@ -164,7 +176,7 @@ macro_rules! forward {
 }
 
 macro_rules! real {
-    ($ty:ident, $safe:expr, $($functions:tt)*) => {
+    ($ty:ident, $bits:ty, $safe:expr, $($functions:tt)*) => {
         impl Number for $ty {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
@@ -181,6 +193,16 @@ macro_rules! real {
             fn is_nan(self) -> bool {
                 $ty::is_nan(self)
             }
+
+            #[inline(always)]
+            fn plus_compensated(self, term: Self, lost: &mut Self) -> Self {
+                let term = term + *lost;
+                let sum = self + term;
+                let error = term - (sum - self);
+                // An infinite sum has no error to make up, and must not turn into NaN.
+                *lost = if Real::abs(error) < $ty::INFINITY { error } else { 0.0 };
+                sum
+            }
         }
 
         impl Real for $ty {
@@ -192,17 +214,23 @@ macro_rules! real {
             fn from_count(count: impl Into<u64>) -> Self {
                 count.into() as $ty
             }
+
+            #[inline(always)]
+            fn power_of_two(exponent: i32) -> Self {
+                let biased = exponent.wrapping_add($ty::MAX_EXP - 1).max(0);
+                $ty::from_bits((biased as $bits) << ($ty::MANTISSA_DIGITS - 1))
+            }
         }
     };
 }
 
 const TWO_TO_THE_100: f64 = (1u128 << 100) as f64;
 
-real!(f32, (1u128 << 88) as f32,
-    fma(b, c) = math::fmaf; sqrt() = math::sqrtf; exp() = math::expf; ln() = math::logf; erf() = math::erff;
+real!(f32, u32, (1u128 << 88) as f32,
+    fma(b, c) = math::fmaf; sqrt() = math::sqrtf; exp() = math::expf; ln() = math::logf; abs() = math::fabsf;
     tanh() = math::tanhf;);
-real!(f64, TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100,
-    fma(b, c) = math::fma; sqrt() = math::sqrt; exp() = math::exp; ln() = math::log; erf() = math::erf;
+real!(f64, u64, TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100,
+    fma(b, c) = math::fma; sqrt() = math::sqrt; exp() = math::exp; ln() = math::log; abs() = math::fabs;
     tanh() = math::tanh;);
 
 impl Number for i64 {
@@ -220,6 +248,11 @@ impl Number for i64 {
     #[inline(always)]
     fn is_nan(self) -> bool {
         false
+    }
+
+    #[inline(always)]
+    fn plus_compensated(self, term: Self, _: &mut Self) -> Self {
+        self.plus(term)
     }
 }
 

@@ -88,16 +88,6 @@ pub struct MapParams {
 /// A thread takes `RUN` contiguous and aligned elements.
 pub struct Map<T, const RUN: usize>(PhantomData<T>);
 
-#[inline(always)]
-fn magnitude<A: Real>(x: A) -> A {
-    // Subtracting from zero turns -0 into 0.
-    if x <= A::ZERO {
-        A::ZERO - x
-    } else {
-        x
-    }
-}
-
 /// The functions that take many instructions, for one element.
 #[inline(always)]
 fn curve<A: Real>(p: &MapParams, [a, b, _]: [A; 3]) -> A {
@@ -106,14 +96,12 @@ fn curve<A: Real>(p: &MapParams, [a, b, _]: [A; 3]) -> A {
         Function::Exp => a.exp(),
         Function::Ln => a.ln(),
         Function::Sqrt => a.sqrt(),
-        _ => {
-            let (value, slope) = p.activation.value_and_slope(a);
-            if p.function == Function::Activate {
-                value
-            } else {
-                slope * b
-            }
+        Function::Activate => {
+            let mut value = [a];
+            p.activation.apply_curve(&mut value);
+            value[0]
         }
+        _ => p.activation.weighted_slope(a, b),
     }
 }
 
@@ -129,7 +117,7 @@ fn apply<A: Real, const RUN: usize>(p: &MapParams, operands: &mut [[A; 3]; RUN])
         };
     }
     let choose = |condition: bool, a: A, b: A| if condition { a } else { b };
-    let is_relu = p.activation == Activation::Relu;
+    let (is_relu, is_identity) = (p.activation == Activation::Relu, p.activation == Activation::Identity);
     match p.function {
         Function::Add => each!(|a, b, _| a + b),
         Function::Subtract => each!(|a, b, _| a - b),
@@ -137,13 +125,15 @@ fn apply<A: Real, const RUN: usize>(p: &MapParams, operands: &mut [[A; 3]; RUN])
         Function::Minimum => each!(|a, b, _| choose(a.is_nan() | (a <= b), a, b)),
         Function::Maximum => each!(|a, b, _| choose(a.is_nan() | (a >= b), a, b)),
         Function::MultiplyAdd => each!(|a, b, c| a.fma(b, c)),
-        Function::Shrink => each!(|a, b, _| choose(magnitude(a) <= b, A::ZERO, a)),
+        Function::Shrink => each!(|a, b, _| choose(a.abs() <= b, A::ZERO, a)),
         Function::Select => each!(|a, b, c| choose(c != A::ZERO, a, b)),
         Function::Less => each!(|a, b, _| choose(a < b, A::ONE, A::ZERO)),
         Function::LessOrEqual => each!(|a, b, _| choose(a <= b, A::ONE, A::ZERO)),
         Function::Equal => each!(|a, b, _| choose(a == b, A::ONE, A::ZERO)),
         Function::NotEqual => each!(|a, b, _| choose(a != b, A::ONE, A::ZERO)),
-        Function::Abs => each!(|a, _, _| magnitude(a)),
+        Function::Abs => each!(|a, _, _| a.abs()),
+        Function::Activate if is_identity => {}
+        Function::Slope if is_identity => each!(|_, b, _| b),
         Function::Activate if is_relu => each!(|a, _, _| choose(a < A::ZERO, A::ZERO, a)),
         Function::Slope if is_relu => each!(|a, b, _| choose(a > A::ZERO, b, choose(a.is_nan(), a, A::ZERO))),
         _ => one_by_one(

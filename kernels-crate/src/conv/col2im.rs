@@ -1,7 +1,8 @@
 //! The adjoint of im2col. Each thread gathers the terms of one input cell, so there are no atomics.
 
 use super::slide::Slide;
-use crate::element::{Float, Kind, Number};
+use crate::compensated::CompensatedSums;
+use crate::element::{Float, Kind};
 use crate::hw;
 use crate::index::{span, Layout};
 use crate::kernel::Kernel;
@@ -53,15 +54,15 @@ impl<T: Float> Kernel for Col2im<T> {
         let [plane, target, z, y, x] = p.cells.offsets(cell);
         let (z, y, x) = (p.terms(0, z), p.terms(1, y), p.terms(2, x));
         let first = Global::<T>::new(p.matrix).offset(plane + z.0 + y.0 + x.0);
-        let mut sum = T::Sum::ZERO;
+        let mut sum = CompensatedSums::ZERO;
         for i in 0..z.2 {
             for j in 0..y.2 {
                 let row = first.offset(span(i, z.1) + span(j, y.1));
                 for k in 0..x.2 {
-                    sum = sum + row.offset(span(k, x.1)).load().widen();
+                    sum.add([row.offset(span(k, x.1)).load().widen()]);
                 }
             }
         }
-        Global::new(p.image).offset(target).store(T::narrow(sum));
+        Global::new(p.image).offset(target).store(T::narrow(sum.totals()[0]));
     }
 }

@@ -1,6 +1,7 @@
 //! Pooling, and its gradients. A thread takes `RUN` neighbouring channels of one output, and gathers its terms.
 
 use super::slide::Slide;
+use crate::compensated::CompensatedSums;
 use crate::element::{Float, Kind, Number, Real};
 use crate::hw;
 use crate::index::{span, Layout};
@@ -62,8 +63,20 @@ pub struct PoolParams {
     pub outputs: Layout<7>,
 }
 
-/// What a pass over a window finds, for each channel of a run.
-struct Findings<A, const RUN: usize> {
+/// The cells of a row that a thread loads at once.
+const IN_FLIGHT: usize = 4;
+
+/// Neighbouring cells in a row of a window, with zeros past its end.
+struct Batch<T, const RUN: usize> {
+    cells: [[T; RUN]; IN_FLIGHT],
+    /// The cells from the first of these to the end of the row.
+    left_in_row: u64,
+    /// The row-major number of the first.
+    first_number: u64,
+}
+
+/// A window's largest value for each channel of a run, and the number of the cell that holds it.
+struct Maxima<A, const RUN: usize> {
     values: [A; RUN],
     winners: [u64; RUN],
 }
@@ -98,54 +111,97 @@ impl PoolParams {
         divisor
     }
 
-    /// The maxima or the sums of a window. Where the maxima lie is found only `WITH_WINNERS`.
+    /// Gives `visit` the cells under a window, in row-major order.
     #[inline(always)]
-    unsafe fn search<T: Float, const RUN: usize, const WITH_WINNERS: bool>(
+    unsafe fn for_each_batch<T: Float, const RUN: usize>(
         &self,
         plane: i64,
         position: [i64; 3],
-    ) -> Findings<T::Sum, RUN> {
+        mut visit: impl FnMut(&Batch<T, RUN>),
+    ) {
         let under = |axis: usize| self.slides[axis].cells_under(position[axis] as u64);
         let apart = |axis: usize| self.slides[axis].dilation.get();
         let (depth, height, width) = (under(0), under(1), under(2));
-        let is_max = WITH_WINNERS || self.pooling == Pooling::Max;
-        let mut found = Findings::<T::Sum, RUN> {
-            values: [if is_max { Number::LOWEST } else { Number::ZERO }; RUN],
-            winners: [self.cell_number([depth.0, height.0, width.0]); RUN],
-        };
         for i in 0..depth.1 {
             for j in 0..height.1 {
                 let row = [depth.0 + (i * apart(0)) as i64, height.0 + (j * apart(1)) as i64, width.0];
                 let first = Global::<T>::new(self.input.address).offset(plane).offset(self.input.offset(row));
                 let mut start = 0;
                 while start < width.1 {
-                    let mut cells = [[T::zeroed(); RUN]; IN_FLIGHT];
-                    for k in 0..IN_FLIGHT as u64 {
-                        let from =
-                            first.offset(span((start + k).wrapping_mul(apart(2)), self.input.strides[2]));
-                        from.load_run_if(start + k < width.1, &mut cells[k as usize]);
+                    let mut batch = Batch {
+                        cells: [[T::zeroed(); RUN]; IN_FLIGHT],
+                        left_in_row: width.1 - start,
+                        first_number: self.cell_number(row).wrapping_add(start.wrapping_mul(apart(2))),
+                    };
+                    for k in 0..IN_FLIGHT {
+                        let along = (start + k as u64).wrapping_mul(apart(2));
+                        let from = first.offset(span(along, self.input.strides[2]));
+                        from.load_run_if((k as u64) < batch.left_in_row, &mut batch.cells[k]);
                     }
-                    for k in 0..IN_FLIGHT as u64 {
-                        let number = self.cell_number(row).wrapping_add((start + k).wrapping_mul(apart(2)));
-                        for c in 0..RUN {
-                            let (best, value) = (found.values[c], cells[k as usize][c].widen());
-                            let wins =
-                                (start + k < width.1) & !best.is_nan() & ((value > best) | value.is_nan());
-                            let larger = if wins { value } else { best };
-                            found.values[c] = if is_max { larger } else { best + value };
-                            found.winners[c] = if wins { number } else { found.winners[c] };
-                        }
-                    }
+                    visit(&batch);
                     start += IN_FLIGHT as u64;
                 }
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn maxima<T: Float, const RUN: usize>(
+        &self,
+        plane: i64,
+        position: [i64; 3],
+    ) -> Maxima<T::Sum, RUN> {
+        let first_cell = |axis: usize| self.slides[axis].cells_under(position[axis] as u64).0;
+        let mut found = Maxima::<T::Sum, RUN> {
+            values: [Number::LOWEST; RUN],
+            winners: [self.cell_number([first_cell(0), first_cell(1), first_cell(2)]); RUN],
+        };
+        self.for_each_batch::<T, RUN>(
+            plane,
+            position,
+            #[inline(always)]
+            |batch| {
+                for k in 0..IN_FLIGHT as u64 {
+                    let number =
+                        batch.first_number.wrapping_add(k.wrapping_mul(self.slides[2].dilation.get()));
+                    for c in 0..RUN {
+                        let (best, value) = (found.values[c], batch.cells[k as usize][c].widen());
+                        let wins =
+                            (k < batch.left_in_row) & !best.is_nan() & ((value > best) | value.is_nan());
+                        found.values[c] = if wins { value } else { best };
+                        found.winners[c] = if wins { number } else { found.winners[c] };
+                    }
+                }
+            },
+        );
         found
     }
-}
 
-/// The cells of a row that a thread loads at once.
-const IN_FLIGHT: usize = 4;
+    #[inline(always)]
+    unsafe fn means<T: Float, const RUN: usize>(&self, plane: i64, position: [i64; 3]) -> [T::Sum; RUN] {
+        let mut sums = CompensatedSums::ZERO;
+        self.for_each_batch::<T, RUN>(
+            plane,
+            position,
+            #[inline(always)]
+            |batch| {
+                let mut terms = [T::Sum::ZERO; RUN];
+                for c in 0..RUN {
+                    terms[c] = batch.cells[0][c].widen();
+                    for k in 1..IN_FLIGHT {
+                        terms[c] = terms[c] + batch.cells[k][c].widen();
+                    }
+                }
+                sums.add(terms);
+            },
+        );
+        let (mut means, divisor) = (sums.totals(), self.divisor(position));
+        for c in 0..RUN {
+            means[c] = means[c] / divisor;
+        }
+        means
+    }
+}
 
 pub struct Pool<T, const RUN: usize>(PhantomData<T>);
 
@@ -163,15 +219,12 @@ impl<T: Float, const RUN: usize> Kernel for Pool<T, RUN> {
         };
         if p.winners.address != 0 {
             let to = Global::new(p.winners.address).offset(winners + p.winners.offset([z, y, x]));
-            return to.store_run(&p.search::<T, RUN, true>(input, [z, y, x]).winners);
+            return to.store_run(&p.maxima::<T, RUN>(input, [z, y, x]).winners);
         }
-        let mut values = p.search::<T, RUN, false>(input, [z, y, x]).values;
-        if p.pooling != Pooling::Max {
-            let divisor = p.divisor([z, y, x]);
-            for c in 0..RUN {
-                values[c] = values[c] / divisor;
-            }
-        }
+        let values = match p.pooling {
+            Pooling::Max => p.maxima::<T, RUN>(input, [z, y, x]).values,
+            Pooling::Mean | Pooling::PaddedMean => p.means::<T, RUN>(input, [z, y, x]),
+        };
         store::<T, RUN>(&p.pooled, pooled, [z, y, x], values);
     }
 }
@@ -195,7 +248,7 @@ impl<T: Float, const RUN: usize> Unpool<T, RUN> {
         }
         let mut largest = [0u64; RUN];
         if p.winners.address == 0 {
-            largest = p.search::<T, RUN, true>(input, position).winners;
+            largest = p.maxima::<T, RUN>(input, position).winners;
         } else {
             Global::new(p.winners.address)
                 .offset(winners + p.winners.offset(position))
@@ -224,19 +277,16 @@ impl<T: Float, const RUN: usize> Kernel for Unpool<T, RUN> {
         let position = |axis: usize, term: u64| {
             (terms[axis].position - term * p.slides[axis].position_period.get()) as i64
         };
-        let mut sums = [T::Sum::ZERO; RUN];
+        let mut sums = CompensatedSums::ZERO;
         for i in 0..terms[0].count {
             for j in 0..terms[1].count {
                 for k in 0..terms[2].count {
                     let window = [position(0, i), position(1, j), position(2, k)];
-                    let shares = Self::share(p, [input, pooled, winners], window, p.cell_number([z, y, x]));
-                    for c in 0..RUN {
-                        sums[c] = sums[c] + shares[c];
-                    }
+                    sums.add(Self::share(p, [input, pooled, winners], window, p.cell_number([z, y, x])));
                 }
             }
         }
-        store::<T, RUN>(&p.gradient, gradient, [z, y, x], sums);
+        store::<T, RUN>(&p.gradient, gradient, [z, y, x], sums.totals());
     }
 }
 

@@ -1,6 +1,7 @@
 //! The second launch of a split product: adds the partial sums in a fixed order, then runs the epilogue.
 
 use super::epilogue::{add_quads, Epilogue, Quad};
+use crate::compensated::CompensatedSums;
 use crate::element::{Bits, Float, Kind, Number};
 use crate::hw;
 use crate::index::{remaining, Divisor64};
@@ -50,7 +51,7 @@ impl<T: Float, const OVERLAPS: bool> Kernel for Finish<T, OVERLAPS> {
         let index = ((hw::block_index() as u64) << p.across_bits) + (thread & (across - 1)) as u64;
         let (line, quad) = p.row_quads.divide(index);
         let (column, len) = (4 * quad, remaining(4 * quad, p.columns, 4));
-        let mut sums = [T::Sum::ZERO; 4];
+        let mut sums = CompensatedSums::ZERO;
         let mut first = member.rank;
         if OVERLAPS {
             hw::follow_previous_launch();
@@ -74,12 +75,13 @@ impl<T: Float, const OVERLAPS: bool> Kernel for Finish<T, OVERLAPS> {
                     }
                 }
             }
-            for i in 0..IN_FLIGHT as usize {
-                sums = add_quads(sums, terms[i]);
+            for i in 1..terms.len() {
+                terms[0] = add_quads(terms[0], terms[i]);
             }
+            sums.add(terms[0]);
             first += IN_FLIGHT * member.size;
         }
-        sums = member.merge(sums, THREADS, add_quads);
+        let sums = member.merge(sums.totals(), THREADS, add_quads);
 
         if member.rank == 0 && index < p.quads {
             let (matrix, row) = p.rows.divide(line);

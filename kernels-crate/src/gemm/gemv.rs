@@ -4,6 +4,7 @@
 use super::epilogue::{add_quads, Quad};
 use super::schedule::Job;
 use super::{GemmParams, GemmTraits, Pipeline};
+use crate::compensated::CompensatedSums;
 use crate::element::{Bits, Float, Number, Real};
 use crate::hw;
 use crate::index::{remaining, span};
@@ -46,7 +47,7 @@ impl<T: Float, const TEAM: u32> Kernel for Dots<T, TEAM> {
         let row = |i: u64| p.b.element::<T>(job.batch, (quad.column + i).min(p.schedule.n - 1), job.k_start);
         let rows = [row(0), row(1), row(2), row(3)];
         let k_len = if quad.len > 0 { job.k_len } else { 0 };
-        let mut sums = [T::Sum::ZERO; 4];
+        let mut sums = CompensatedSums::ZERO;
         let mut k = 0;
 
         let width = T::PER_VECTOR;
@@ -60,12 +61,14 @@ impl<T: Float, const TEAM: u32> Kernel for Dots<T, TEAM> {
                     rows[i].offset(at).load_run(&mut bs[half][i][..width]);
                 }
             }
+            let mut batch = [T::Sum::ZERO; 4];
             for j in 0..2 * width {
                 for i in 0..4 {
-                    sums[i] =
-                        bs[j / width][i][j % width].widen().fma(xs[j / width][j % width].widen(), sums[i]);
+                    batch[i] =
+                        bs[j / width][i][j % width].widen().fma(xs[j / width][j % width].widen(), batch[i]);
                 }
             }
+            sums.add(batch);
             k += Self::STRETCH;
         }
         while k < k_len {
@@ -77,15 +80,17 @@ impl<T: Float, const TEAM: u32> Kernel for Dots<T, TEAM> {
                     bs[j][i] = rows[i].offset(span(at as u64, p.b.column_stride)).load_if(at < k_len);
                 }
             }
+            let mut batch = [T::Sum::ZERO; 4];
             for j in 0..4 {
                 for i in 0..4 {
-                    sums[i] = bs[j][i].widen().fma(xs[j].widen(), sums[i]);
+                    batch[i] = bs[j][i].widen().fma(xs[j].widen(), batch[i]);
                 }
             }
+            sums.add(batch);
             k += 4 * TEAM;
         }
 
-        sums = merge_lanes(sums, TEAM, add_quads);
+        let sums = merge_lanes(sums.totals(), TEAM, add_quads);
         if lane == 0 && quad.len > 0 {
             p.epilogue.store::<T>(&quad, sums);
         }
@@ -104,7 +109,7 @@ impl<T: Float, const ACROSS: u32> Axpy<T, ACROSS> {
     #[inline(always)]
     unsafe fn accumulate(
         p: &GemmParams,
-        sums: &mut [T::Sum; 4],
+        sums: &mut CompensatedSums<T::Sum, 4>,
         (x, b): (Global<T>, Global<T>),
         (k, k_len): (u32, u32),
         load: impl Fn(Global<T>, bool) -> [T; 4],
@@ -115,11 +120,13 @@ impl<T: Float, const ACROSS: u32> Axpy<T, ACROSS> {
             let factor = x.offset(span(at as u64, p.a.column_stride)).load_if(at < k_len);
             terms[j] = (factor, load(b.offset(span(at as u64, p.b.column_stride)), at < k_len));
         }
+        let mut batch = [T::Sum::ZERO; 4];
         for j in 0..Self::IN_FLIGHT {
             for i in 0..4 {
-                sums[i] = terms[j].1[i].widen().fma(terms[j].0.widen(), sums[i]);
+                batch[i] = terms[j].1[i].widen().fma(terms[j].0.widen(), batch[i]);
             }
         }
+        sums.add(batch);
     }
 }
 
@@ -136,7 +143,7 @@ impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
         let (quad, rank) = (outputs(p, &job, hw::thread_index() % ACROSS), hw::thread_index() / ACROSS);
         let operands =
             (p.a.element(job.batch, 0, job.k_start), p.b.element(job.batch, quad.column, job.k_start));
-        let mut sums = [T::Sum::ZERO; 4];
+        let mut sums = CompensatedSums::ZERO;
         let mut k = 0;
         while p.b.vectors && !p.b.row_major && quad.len == 4 && k + Self::STRETCH <= job.k_len {
             Self::accumulate(
@@ -169,7 +176,8 @@ impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
             k += Self::STRETCH;
         }
 
-        sums = Member { rank, size: Self::DOWN, spacing: ACROSS }.merge(sums, THREADS, add_quads);
+        let sums =
+            Member { rank, size: Self::DOWN, spacing: ACROSS }.merge(sums.totals(), THREADS, add_quads);
         if rank == 0 && quad.len > 0 {
             p.epilogue.store::<T>(&quad, sums);
         }

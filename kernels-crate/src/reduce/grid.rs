@@ -67,6 +67,7 @@ impl<O: Operator> Long<O> {
     unsafe fn walk(
         p: &ReduceParams,
         mut state: O::State,
+        lost: &mut O::State,
         (line, first_index): (Global<O::Input>, u64),
         (mut start, end): (u64, u64),
         lane: u32,
@@ -87,7 +88,7 @@ impl<O: Operator> Long<O> {
             for i in 0..BATCH {
                 batch.values[i] = loaded[i].widen();
             }
-            state = O::merge(state, O::summarise(&batch, |i| index_at(position(i)), &p.finish));
+            state = O::extend(state, O::summarise(&batch, |i| index_at(position(i)), &p.finish), lost);
             start += stretch as u64;
         }
         start += lane as u64;
@@ -95,8 +96,8 @@ impl<O: Operator> Long<O> {
             let count = p.teams.along.divide(remaining(start, end, stretch) + along - 1).0;
             let from = line.offset(span(start, p.line.stride));
             let batch = strided_batch::<_, BATCH>(from, span(along as u64, p.line.stride), count);
-            state =
-                O::merge(state, O::summarise(&batch, |i| index_at(start + (i * along) as u64), &p.finish));
+            let summary = O::summarise(&batch, |i| index_at(start + (i * along) as u64), &p.finish);
+            state = O::extend(state, summary, lost);
             start += stretch as u64;
         }
         state
@@ -118,7 +119,7 @@ impl<O: Operator> Kernel for Long<O> {
         let employed = output < p.kept.len && member.rank < member.size;
         let [source, target] = p.kept.offsets(output);
 
-        let mut state = O::EMPTY;
+        let (mut state, mut lost) = (O::EMPTY, O::EMPTY);
         if employed {
             let (line_group, piece) = p.splits.pieces.divide(split);
             let (line_rank, lane) = p.teams.along.divide(member.rank);
@@ -130,7 +131,7 @@ impl<O: Operator> Kernel for Long<O> {
             while line < end_line {
                 let [offset, index] = p.lines.offsets(line);
                 let from = Global::new(p.input).offset(source + offset);
-                state = Self::walk(p, state, (from, index as u64), (start, end), lane);
+                state = Self::walk(p, state, &mut lost, (from, index as u64), (start, end), lane);
                 line += p.teams.lines as u64;
             }
         }

@@ -37,6 +37,13 @@ pub trait Operator {
     ) -> Self::State;
     fn merge(a: Self::State, b: Self::State) -> Self::State;
     fn finish(state: Self::State, options: &Finish) -> Self::Output;
+
+    /// [`Self::merge`] as one step of a long chain. An operator that adds keeps its rounding errors in `lost`, which
+    /// starts as [`Self::EMPTY`].
+    #[inline(always)]
+    fn extend(state: Self::State, next: Self::State, _lost: &mut Self::State) -> Self::State {
+        Self::merge(state, next)
+    }
 }
 
 pub struct Sum<T>(PhantomData<T>);
@@ -60,6 +67,11 @@ impl<T: Element> Operator for Sum<T> {
     #[inline(always)]
     fn merge(a: T::Acc, b: T::Acc) -> T::Acc {
         a.plus(b)
+    }
+
+    #[inline(always)]
+    fn extend(sum: T::Acc, next: T::Acc, lost: &mut T::Acc) -> T::Acc {
+        sum.plus_compensated(next, lost)
     }
 
     #[inline(always)]
@@ -208,9 +220,29 @@ impl<T: Element> Operator for ArgMax<T> {
 #[repr(C)]
 pub struct Moments<A> {
     count: A,
+    /// The mean is the sum of these two. Rounded to one number, it could be out by as much as the values differ.
     mean: A,
-    /// The sum of squared deviations from `mean`.
+    mean_low: A,
+    /// The sum of squared deviations from the mean.
     spread: A,
+}
+
+impl<A: Real> Moments<A> {
+    /// Chan's update, given the `count` of both. The result's `spread` is only what `other` adds to this one's.
+    #[inline(always)]
+    fn joined(self, other: Self, count: A) -> Self {
+        let share = if other.count > A::ZERO { other.count / count } else { A::ZERO };
+        let (high_gap, low_gap) = (other.mean - self.mean, other.mean_low - self.mean_low);
+        let mean = high_gap.fma(share, self.mean);
+        let rounded_away = high_gap.fma(share, self.mean - mean);
+        let gap = high_gap + low_gap;
+        Self {
+            count,
+            mean,
+            mean_low: low_gap.fma(share, self.mean_low) + rounded_away,
+            spread: gap.fma(gap * (self.count * share), other.spread),
+        }
+    }
 }
 
 /// Two passes over each batch, then Chan's pairwise update, so a large mean cancels nothing.
@@ -221,7 +253,8 @@ impl<T: Float> Operator for Variance<T> {
     type Input = T;
     type Output = T;
     type State = Moments<T::Sum>;
-    const EMPTY: Self::State = Moments { count: T::Sum::ZERO, mean: T::Sum::ZERO, spread: T::Sum::ZERO };
+    const EMPTY: Self::State =
+        Moments { count: T::Sum::ZERO, mean: T::Sum::ZERO, mean_low: T::Sum::ZERO, spread: T::Sum::ZERO };
 
     #[inline(always)]
     fn summarise<const N: usize>(
@@ -230,24 +263,31 @@ impl<T: Float> Operator for Variance<T> {
         _: &Finish,
     ) -> Self::State {
         let (zero, first, count) = (T::Sum::ZERO, batch.values[0], T::Sum::from_count(batch.count));
-        let mut drift = zero;
+        // Close values subtract exactly, so they are measured from the first rather than from a rounded mean.
+        let (mut offsets, mut drift) = ([zero; N], zero);
         for i in 1..N {
-            drift = drift + if batch.has(i) { batch.values[i] - first } else { zero };
+            offsets[i] = if batch.has(i) { batch.values[i] - first } else { zero };
+            drift = drift + offsets[i];
         }
-        let (mean, mut spread) = (first + drift / count, zero);
+        let (mean_offset, mut spread) = (drift / count, zero);
         for i in 0..N {
-            let deviation = if batch.has(i) { batch.values[i] - mean } else { zero };
+            let deviation = if batch.has(i) { offsets[i] - mean_offset } else { zero };
             spread = deviation.fma(deviation, spread);
         }
-        Moments { count, mean, spread }
+        let mean = first + mean_offset;
+        Moments { count, mean, mean_low: mean_offset - (mean - first), spread }
     }
 
     #[inline(always)]
     fn merge(a: Self::State, b: Self::State) -> Self::State {
-        let (count, gap) = (a.count + b.count, b.mean - a.mean);
-        let share = if b.count > T::Sum::ZERO { b.count / count } else { T::Sum::ZERO };
-        let spread = gap.fma(gap * (a.count * share), a.spread + b.spread);
-        Moments { count, mean: gap.fma(share, a.mean), spread }
+        let both = a.joined(b, a.count + b.count);
+        Moments { spread: a.spread + both.spread, ..both }
+    }
+
+    #[inline(always)]
+    fn extend(a: Self::State, b: Self::State, lost: &mut Self::State) -> Self::State {
+        let both = a.joined(b, a.count.plus_compensated(b.count, &mut lost.count));
+        Moments { spread: a.spread.plus_compensated(both.spread, &mut lost.spread), ..both }
     }
 
     #[inline(always)]
@@ -295,6 +335,15 @@ impl<T: Float> Operator for Norm<T> {
     #[inline(always)]
     fn merge(a: Self::State, b: Self::State) -> Self::State {
         Squares { small: a.small + b.small, medium: a.medium + b.medium, large: a.large + b.large }
+    }
+
+    #[inline(always)]
+    fn extend(a: Self::State, b: Self::State, lost: &mut Self::State) -> Self::State {
+        Squares {
+            small: a.small.plus_compensated(b.small, &mut lost.small),
+            medium: a.medium.plus_compensated(b.medium, &mut lost.medium),
+            large: a.large.plus_compensated(b.large, &mut lost.large),
+        }
     }
 
     #[inline(always)]

@@ -288,6 +288,16 @@ impl<S: DataMut, T: Float, D: Dimension> DeviceArrayBase<S, T, D> {
             .in_order([1, 2, 0])
             .run_into(self.operand())
     }
+
+    /// Copies from `source` where the `mask` is not 0.
+    pub(crate) fn assign_where(
+        &mut self,
+        mask: &DeviceArrayBase<impl Data, u8, D>,
+        source: impl Argument<T>,
+    ) -> Result<()> {
+        let terms = [source.term(), self.as_term(), mask.as_term()];
+        Request::new::<T>("select", Function::Select, &terms).run_into(self.operand())
+    }
 }
 
 impl<S: Data, D: Dimension> DeviceArrayBase<S, u8, D> {

@@ -1,6 +1,6 @@
 //! Asynchronous copies, `ldmatrix` and `mma.sync`.
 
-use super::math::f16_to_f32;
+use super::tensor_core::{dot_product, Factors};
 use super::{load_global_mutable, load_shared, store_shared, thread_index};
 use crate::element::{Bits, Real};
 use crate::hw::{Operand, Words};
@@ -65,52 +65,34 @@ pub unsafe fn load_matrices(address: u32, transpose: bool) -> Words {
     })
 }
 
-/// The values in a word of a half or TF32 operand. TF32 has one, and ignores its low bits.
-#[inline(always)]
-pub(super) fn decode(operand: Operand, word: u32) -> [f64; 2] {
-    let pair = match operand {
-        Operand::F16 => [f16_to_f32(word as u16), f16_to_f32((word >> 16) as u16)],
-        Operand::Bf16 => [f32::from_bits(word << 16), f32::from_bits(word & 0xffff_0000)],
-        _ => [f32::from_bits(word & !0x1fff), 0.0],
-    };
-    [pair[0].into(), pair[1].into()]
-}
-
-/// Tensor cores add an instruction's products and the old sum at once, and round toward zero.
-#[inline(always)]
-pub(super) fn accumulate(sum: f32, products: f64) -> f32 {
-    let exact = f64::from(sum) + products;
-    let nearest = exact as f32;
-    let rounded_away = nearest.is_finite() && f64::from(nearest).abs() > exact.abs();
-    f32::from_bits(nearest.to_bits() - u32::from(rounded_away))
-}
-
 #[track_caller]
 #[inline(never)]
 pub unsafe fn mma<A: Real>(operand: Operand, sums: &mut [A], a: Words, b: [u32; 2]) {
     let (group, pair) = (thread_index() as usize % 32 / 4, thread_index() as usize % 4);
-    // Each lane decodes its own operands once, into the bits of `f64`s: its share of two rows of `a` and one of `b`.
-    let decoded = |first: u32, second: u32| match operand {
-        Operand::F64 => [f64::unpack(&[first, second, 0, 0], 0), 0.0, 0.0, 0.0],
-        _ => {
-            let ([w, x], [y, z]) = (decode(operand, first), decode(operand, second));
-            [w, x, y, z]
-        }
+    // Each lane has a share of two rows of `a`, and of one of `b`.
+    let shares = match operand {
+        Operand::F64 => [a[0], a[1], a[2], a[3], b[0], b[1]],
+        _ => [a[0], a[2], a[1], a[3], b[0], b[1]],
     };
-    let a = if operand == Operand::F64 { a } else { [a[0], a[2], a[1], a[3]] };
-    let mine: [u32; 24] =
-        core::mem::transmute([decoded(a[0], a[1]), decoded(a[2], a[3]), decoded(b[0], b[1])]);
-    warp_exchange(&mine, |lanes| {
-        let shares = |lane: usize| core::mem::transmute::<[u32; 24], [[f64; 4]; 3]>(lanes[lane]);
-        for i in 0..4 {
-            let terms = (0..4).map(|t| (shares(4 * group + t)[i / 2], shares(4 * (2 * pair + i % 2) + t)[2]));
-            if operand == Operand::F64 {
+    warp_exchange(&shares, |lanes| {
+        // Four neighbouring lanes hold a row between them.
+        let words = |row: usize, share: usize| -> [u32; 8] {
+            core::array::from_fn(|i| lanes[4 * row + i / 2][2 * share + i % 2])
+        };
+        let (rows, columns) = ([0, 1].map(|half| words(group, half)), [0, 1].map(|i| words(2 * pair + i, 2)));
+        if operand == Operand::F64 {
+            let value = |words: &[u32; 8], k: usize| f64::unpack(&[words[2 * k], words[2 * k + 1], 0, 0], 0);
+            for i in 0..4 {
                 let sum = &mut *sums.as_mut_ptr().cast::<f64>().add(i);
-                *sum = terms.fold(*sum, |sum, (a, b)| a[0].mul_add(b[0], sum));
-            } else {
-                let sum = &mut *sums.as_mut_ptr().cast::<f32>().add(i);
-                *sum = accumulate(*sum, terms.map(|(a, b)| (0..4).map(|j| a[j] * b[j]).sum::<f64>()).sum());
+                *sum = (0..4)
+                    .fold(*sum, |sum, k| value(&rows[i / 2], k).mul_add(value(&columns[i % 2], k), sum));
             }
+            return;
+        }
+        let [rows, columns] = [rows, columns].map(|both| both.map(|words| Factors::decode(operand, words)));
+        for i in 0..4 {
+            let sum = &mut *sums.as_mut_ptr().cast::<f32>().add(i);
+            *sum = dot_product(&rows[i / 2], &columns[i % 2], *sum);
         }
     });
 }

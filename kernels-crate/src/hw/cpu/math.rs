@@ -4,7 +4,7 @@ use crate::element::Real;
 use crate::hw::Blocks;
 use half::{bf16, f16};
 
-pub use libm::{erf, erff, exp, expf, log, logf, sqrt, sqrtf, tanh, tanhf};
+pub use libm::{exp, expf, fabs, fabsf, log, logf, sqrt, sqrtf, tanh, tanhf};
 
 #[inline(always)]
 pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {

@@ -4,6 +4,7 @@ mod ampere;
 mod hopper;
 pub mod math;
 mod memory;
+mod tensor_core;
 mod thread;
 mod tma;
 mod wgmma;

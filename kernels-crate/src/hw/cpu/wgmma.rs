@@ -1,6 +1,6 @@
 //! The warpgroup's asynchronous matrix product.
 
-use super::ampere::{accumulate as add_products, decode};
+use super::tensor_core::{dot_product, Factors};
 use super::{load_shared, sync_warp, thread_index};
 use crate::hw::{swizzle, Descriptor, Operand, Words};
 use core::ops::Range;
@@ -35,11 +35,8 @@ unsafe fn watch(operand: Descriptor) -> impl FnOnce() {
     }
 }
 
-/// One instruction's worth of a row: the values in each of its words.
-type Row = [[f64; 2]; 8];
-
 /// Decodes the descriptor as the hardware does.
-unsafe fn row(operand: Operand, Descriptor(bits): Descriptor, across: bool, row: u32) -> Row {
+unsafe fn row(operand: Operand, Descriptor(bits): Descriptor, across: bool, row: u32) -> Factors {
     let field = |shift: u32| (bits >> shift & 0x3fff) as u32 * 16;
     let (start, chunk_bytes, group_bytes, line_bytes) = (field(0), field(16), field(32), 256 >> (bits >> 62));
     let line = |number: u32| start + number / 8 * group_bytes + number % 8 * line_bytes;
@@ -53,7 +50,7 @@ unsafe fn row(operand: Operand, Descriptor(bits): Descriptor, across: bool, row:
         let halves = [load(line(row), 16), load(line(row) + 16, 16)];
         core::array::from_fn(|i| halves[i / 4][i % 4])
     };
-    words.map(|word| decode(operand, word))
+    Factors::decode(operand, words)
 }
 
 #[inline(always)]
@@ -79,7 +76,7 @@ pub unsafe fn wgmma_from_registers(
     let first = thread_index() as usize % 32 / 4 * 4;
     let rows = warp_exchange(&a, |lanes| {
         [0, 1].map(|half| {
-            core::array::from_fn(|k| decode(Operand::Tf32, lanes[first + k % 4][k / 4 * 2 + half]))
+            Factors::decode(Operand::Tf32, core::array::from_fn(|k| lanes[first + k % 4][k / 4 * 2 + half]))
         })
     });
     start(Operand::Tf32, part, move || rows, (b, false), accumulate);
@@ -111,7 +108,7 @@ unsafe fn from_shared(
 unsafe fn start(
     operand: Operand,
     part: Range<usize>,
-    rows: impl FnOnce() -> [Row; 2] + 'static,
+    rows: impl FnOnce() -> [Factors; 2] + 'static,
     (b, across): (Descriptor, bool),
     accumulate: bool,
 ) {
@@ -125,10 +122,8 @@ unsafe fn start(
         for (i, j) in (0..sums.len() / 4).flat_map(|i| [(i, 0), (i, 1)]) {
             let column = row(operand, b, across, (8 * i + j) as u32 + lane % 4 * 2);
             for half in 0..2 {
-                let products =
-                    (0..8).map(|w| rows[half][w][0] * column[w][0] + rows[half][w][1] * column[w][1]).sum();
                 let sum = &mut sums[4 * i + 2 * half + j];
-                *sum = add_products(if accumulate { *sum } else { 0.0 }, products);
+                *sum = dot_product(&rows[half], &column, if accumulate { *sum } else { 0.0 });
             }
         }
     });

@@ -16,8 +16,8 @@ macro_rules! libdevice {
 }
 
 libdevice! {
-    fmaf(a, b, c) -> f32; sqrtf(x) -> f32; expf(x) -> f32; logf(x) -> f32; erff(x) -> f32; tanhf(x) -> f32;
-    fma(a, b, c) -> f64; sqrt(x) -> f64; exp(x) -> f64; log(x) -> f64; erf(x) -> f64; tanh(x) -> f64;
+    fmaf(a, b, c) -> f32; sqrtf(x) -> f32; expf(x) -> f32; logf(x) -> f32; fabsf(x) -> f32; tanhf(x) -> f32;
+    fma(a, b, c) -> f64; sqrt(x) -> f64; exp(x) -> f64; log(x) -> f64; fabs(x) -> f64; tanh(x) -> f64;
 }
 
 /// The value of a template that only computes.

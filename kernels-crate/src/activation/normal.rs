@@ -1,0 +1,93 @@
+//! The lower tail of the normal distribution, `Phi(-a)` for `a >= 0`, as GELU needs it.
+//!
+//! `(1 + erf) / 2` cancels there. Instead `Phi(-a) = exp(-a^2 / 2) * P / (a + 4)`, where `P` changes only from 2 to 0.4
+//! and is a polynomial in `a / (a + 4) - 1/2`. `xtask/fit_gelu.py` prints its coefficients.
+
+use super::scaled::Scaled;
+use super::{at_most, polynomial};
+use crate::element::Real;
+
+const PIVOT: f64 = 4.0;
+/// `1 / sqrt(2 pi)`.
+const PEAK_DENSITY: f64 = 0.3989422804014327;
+
+const SINGLE: [f64; 10] = [
+    -0.062967375,
+    0.049869273,
+    0.20087215,
+    -0.22550873,
+    -0.24087082,
+    0.9665035,
+    -1.492184,
+    1.5485467,
+    -1.2157933,
+    0.75528514,
+];
+const DOUBLE: [f64; 24] = [
+    -0.006092159292096028,
+    -0.010578451844575835,
+    0.004022918489829991,
+    0.02057265307855677,
+    0.006962962910313357,
+    -0.022389304369309613,
+    -0.020311561656398577,
+    0.01781298165356484,
+    0.03347428269084186,
+    -0.010316948448568645,
+    -0.04849805986214791,
+    0.0029354652652425345,
+    0.0719763170365511,
+    -0.0019540566832879957,
+    -0.11832060680676301,
+    0.03413614397686931,
+    0.20874476257135374,
+    -0.22270031151319009,
+    -0.24128604693525732,
+    0.966345198254985,
+    -1.492174863677258,
+    1.5485496029688581,
+    -1.2157932839437842,
+    0.7552851304157515,
+];
+
+pub struct NormalTail<A> {
+    a: A,
+    /// `exp(-a^2 / 2)`.
+    bell: Scaled<A>,
+    /// `1 / (a + PIVOT)` and `a / (a + PIVOT)`.
+    reciprocal: A,
+    ratio: A,
+    polynomial: A,
+}
+
+impl<A: Real> NormalTail<A> {
+    #[inline(always)]
+    pub fn new(a: A) -> Self {
+        // Half the square of this is `Scaled::LARGEST_DECAY`.
+        let a = at_most(A::from_f64(if A::BYTES == 4 { 20.0 } else { 54.25 }), a);
+        let (half, pivot) = (A::from_f64(0.5), A::from_f64(PIVOT));
+        // `exp` turns the absolute error of its argument into a relative one, so the square must be exact.
+        let half_square = (half * a).rounded_product(a);
+        let bell = Scaled::decay(half_square, Some((half * a).fma(a, -half_square)));
+
+        // One Newton step takes out the roundings of the sum and of its reciprocal.
+        let reciprocal = A::ONE / (a + pivot);
+        let rough = a * reciprocal;
+        let ratio = rough.fma(-pivot, rough.fma(-a, a)).fma(reciprocal, rough);
+        let polynomial = polynomial(if A::BYTES == 4 { &SINGLE } else { &DOUBLE }, ratio - half);
+        Self { a, bell, reciprocal, ratio, polynomial }
+    }
+
+    /// `a * Phi(-a)`, which is `-GELU(-a)`.
+    #[inline(always)]
+    pub fn gelu(&self) -> Scaled<A> {
+        self.bell.times(self.ratio * self.polynomial)
+    }
+
+    /// GELU's slope at `-a`: `Phi(-a) - a * exp(-a^2 / 2) / sqrt(2 pi)`.
+    #[inline(always)]
+    pub fn gelu_slope(&self) -> Scaled<A> {
+        let density = A::from_f64(PEAK_DENSITY);
+        self.bell.times(self.a.fma(-density, self.reciprocal * self.polynomial))
+    }
+}
