@@ -188,6 +188,23 @@ fn solver_and_errors() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn the_solvers_verdicts() -> Result<()> {
+    use warpfold::{Failure, Fit};
+    let device = devices::plain();
+    let (a, b) = (device.upload(&array![[1.0f32], [1.0]])?, device.upload(&array![1.0, 2.0])?);
+    assert_eq!(Solver::new().run(&a, &b)?.fit, Fit::LeastSquares);
+    assert_eq!(
+        Solver::new().run_into(&a.t(), &b.slice(s![..1]), &mut device.zeros(2)?)?.fit,
+        Some(Fit::Exact)
+    );
+    let too_small = Solver::new().run(&a.mul(1e30)?, &b.mul(1e-30)?);
+    assert!(
+        matches!(too_small, Err(Error::NotConverged { failure: Failure::Underflow, cause, .. }) if !cause.is_empty())
+    );
+    Ok(())
+}
+
 /// The items of warpfold's sealed traits must not collide with those of another crate's.
 #[test]
 fn a_bound_brings_no_hidden_names() -> Result<()> {

@@ -1,17 +1,22 @@
 //! Iterative solvers for `A x = b`.
 
+mod control;
+mod cycle;
 mod iterate;
 mod norm;
 mod outcome;
-mod state;
+mod residual;
+mod scaling;
+mod steps;
 mod sweep;
+mod system;
 
 use crate::error::Call;
 use crate::{Data, DataMut, DeviceArrayBase, Real, Result};
 use iterate::iterate;
 use ndarray::{Ix1, Ix2};
 
-pub use outcome::{Failure, Progress, Solution};
+pub use outcome::{Failure, Fit, Progress, Solution};
 
 /// How a [`Solver`] moves toward the solution. Both start from `x = 0`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -27,15 +32,18 @@ pub enum Method {
 
 /// Solves `A x = b` on the device, or minimises `|A x - b|` if nothing solves it.
 ///
-/// It stops at `|A x - b| <= tolerance |b|`, or at `|A^T (A x - b)| <= tolerance |A| |A x - b|`.
+/// It stops at `|A x - b| <= tolerance |b|`, or else once further steps no longer lower that residual. [`Solution::fit`]
+/// says which. Of several solutions it finds the one of least norm, taking singular values for zero only if they are
+/// under about four epsilons of the largest.
 ///
 /// ```
-/// # use warpfold::{Device, Solver, ndarray::array};
+/// # use warpfold::{Device, Fit, Solver, ndarray::array};
 /// let device = Device::auto()?;
 /// // The line that best fits three points.
 /// let a = device.upload(&array![[1.0f64, 0.0], [1.0, 1.0], [1.0, 2.0]])?;
-/// let fit = Solver::new().tolerance(1e-10).run(&a, &device.upload(&array![1.0, 2.0, 4.0])?)?;
-/// assert!((fit.x.to_host()? - array![5.0 / 6.0, 1.5]).abs().sum() < 1e-9);
+/// let line = Solver::new().tolerance(1e-10).run(&a, &device.upload(&array![1.0, 2.0, 4.0])?)?;
+/// assert!((line.x.to_host()? - array![5.0 / 6.0, 1.5]).abs().sum() < 1e-9);
+/// assert_eq!(line.fit, Fit::LeastSquares);
 /// # Ok::<(), warpfold::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
@@ -73,23 +81,25 @@ impl Solver {
         Self { method, ..self }
     }
 
-    /// The relative tolerance. Rounding keeps the residual above about the type's epsilon times the condition number.
+    /// The relative tolerance. Rounding `x` can keep the residual as high as the type's epsilon times the condition
+    /// number, and a tolerance that is out of reach gives [`Failure::Stalled`].
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
     }
 
-    /// The most steps. Running out of them is an error.
+    /// The most steps. Running out of them is an error, unless `x` passes a [stopping test](Fit) by then. To tell whether
+    /// it is a least-squares solution, as many steps again, and at least 100, may be tried and thrown away.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }
     }
 
-    /// The steps between checks. They run as graphs, and only a check waits for the device.
+    /// The steps between checks, which report progress. The device stops by itself, so `x` does not depend on this.
     pub fn check_every(self, steps: usize) -> Self {
         Self { check_every: steps, ..self }
     }
 
     /// For [`Method::Descent`]: `f` zeroes each component of the residual whose magnitude is at most `epsilon`, 0 by
-    /// default. It also stops once `y` is all zero, or `|A^T y| <= tolerance |A| |y|`.
+    /// default. It also stops once `y` is all zero, and takes `y` for the residual in the test for least squares.
     pub fn dead_zone(self, epsilon: f64) -> Self {
         Self { dead_zone: epsilon, ..self }
     }
@@ -159,9 +169,9 @@ impl Solver {
         let call = Call { name: "solve", shapes: &[a.shape(), b.shape()] };
         call.check_output(x.shape(), &a.shape()[1..])?;
         call.check_device(a.device(), x.device())?;
-        let Solution { x: found, iterations, residual } = self.run_with_progress(a, b, report)?;
+        let Solution { x: found, iterations, residual, fit } = self.run_with_progress(a, b, report)?;
         x.assign(&found)?;
-        Ok(Progress { iterations, residual })
+        Ok(Progress { iterations, residual, fit: Some(fit) })
     }
 
     fn validate(&self, call: Call<'_>, rows: usize, len: usize) -> Result<()> {

@@ -1,15 +1,21 @@
-//! The 2-norm of a matrix.
+//! The size of the operands.
 
 use crate::{DeviceView, Real, Reduce, Result};
-use ndarray::{Array1, Ix2};
+use ndarray::{Array1, Dimension, Ix2};
 
 /// From almost any start, this many rounds come within a few percent.
 const ROUNDS: usize = 16;
 
-/// An estimate from below, by power iteration. It is NaN or infinite if an element is.
+/// The largest magnitude, or NaN if an element is. Unlike a norm, it cannot overflow.
+pub fn largest<T: Real, D: Dimension>(array: &DeviceView<'_, T, D>) -> Result<f64> {
+    // A NaN makes both extremes NaN.
+    Ok(if array.is_empty() { 0.0 } else { array.max()?.into().max(-array.min()?.into()) })
+}
+
+/// An estimate of the 2-norm from below, by power iteration.
 pub fn estimate<T: Real>(a: &DeviceView<'_, T, Ix2>) -> Result<f64> {
     let frobenius: f64 = a.norm_l2()?.into();
-    if frobenius == 0.0 || !frobenius.is_finite() {
+    if frobenius == 0.0 {
         return Ok(frobenius);
     }
     // Fixed, so that results repeat, and irregular, so that no structured matrix is likely to annihilate it.

@@ -15,7 +15,6 @@ pub mod pack;
 pub mod schedule;
 pub mod skinny;
 pub mod staged;
-pub mod sweep;
 pub mod unstaged;
 
 use crate::element::{Bits, Element, Kind};

@@ -1,4 +1,4 @@
-//! `y = f(A x + b)`, `A^T y` and `A^T r` in one pass over a row-major `A`, which halves a solver's traffic.
+//! `y = A x + b`, `A^T f(y)` and `A^T r` in one pass over a row-major `A`, which halves a solver's traffic.
 //!
 //! A block takes every so many rows. It reads each twice, the second time from its cache, and keeps its share of the two
 //! transposed products in registers. A reduction then adds up the blocks' shares.
@@ -35,7 +35,7 @@ pub struct SweepParams {
     /// `f` zeroes what is no larger than this.
     pub dead_zone: f64,
     pub y: u64,
-    /// For each block, its share of `-A^T y` and then of `-A^T r`.
+    /// For each block, its share of `-A^T f(y)` and then of `-A^T r`.
     pub shares: u64,
 }
 
@@ -111,10 +111,10 @@ impl<T: Float<Sum = T> + Real, const RUN: usize> Kernel for Sweep<T, RUN> {
             let element = |vector: u64| Global::<T>::new(vector).offset(row.into()).load_if(vector != 0);
             let (b, r) = (element(p.b), element(p.r));
             let y = Self::total(sum, turn).fma(scale, b);
-            let y = if (y <= dead_zone) & (-y <= dead_zone) { T::ZERO } else { y };
             if hw::thread_index() == 0 {
                 Global::new(p.y).offset(row as i64).store(y);
             }
+            let y = if y.abs() <= dead_zone { T::ZERO } else { y };
             Self::in_batches(
                 p,
                 #[inline(always)]
@@ -135,8 +135,8 @@ impl<T: Float<Sum = T> + Real, const RUN: usize> Kernel for Sweep<T, RUN> {
                 values[j] = -scale * values[j];
             }
             if vector < p.row_vectors {
-                let line = (2 * hw::block_index() + which as u32) * p.row_vectors;
-                Global::new(p.shares).offset((line + vector) as i64 * RUN as i64).store_run(&values);
+                let line = (2 * hw::block_index() + which as u32) as i64 * p.row_vectors as i64;
+                Global::new(p.shares).offset((line + vector as i64) * RUN as i64).store_run(&values);
             }
         }
     }

@@ -1,0 +1,5 @@
+//! What the iterative solvers need beyond products, reductions and element-wise functions.
+
+pub mod control;
+pub mod residual;
+pub mod sweep;
