@@ -1,5 +1,8 @@
 //! Compresses the committed PTX for embedding, and lets `cust` link with no CUDA installed.
 
+#[path = "build/linking.rs"]
+mod linking;
+
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
@@ -15,10 +18,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     println!("cargo::rustc-cfg=cuda");
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("Cargo did not set OUT_DIR")?);
-
-    // cust asks the linker for `-lcuda`. An empty archive answers, and `forwarders.rs` defines the symbols.
-    fs::write(out.join("libcuda.a"), "!<arch>\n")?;
-    println!("cargo::rustc-link-search=native={}", out.display());
+    linking::answer_lcuda(&out)?;
 
     let mut files =
         fs::read_dir("ptx")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;

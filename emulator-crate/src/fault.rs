@@ -8,7 +8,7 @@ use std::panic::Location;
 pub struct Fault {
     /// The kernel's name.
     pub kernel: String,
-    /// The block and the thread within it, unless the launch was refused.
+    /// The block and the thread within it, unless the launch never began.
     pub place: Option<(u32, u32)>,
     /// What went wrong.
     pub cause: Cause,
@@ -30,6 +30,11 @@ pub enum Cause {
     Deadlock(&'static Location<'static>),
     /// The kernel panicked, or broke a rule of an instruction.
     Trap(String),
+    /// The host has no room for the threads' stacks. No thread has run.
+    OutOfMemory {
+        /// The addresses that one cluster needs, in bytes.
+        bytes: usize,
+    },
 }
 
 impl fmt::Display for Fault {
@@ -47,6 +52,7 @@ impl fmt::Display for Fault {
             }
             Cause::Deadlock(site) => write!(f, ": deadlock: nothing will end its wait at {site}"),
             Cause::Trap(why) => write!(f, ": trap: {why}"),
+            Cause::OutOfMemory { bytes } => write!(f, ": out of memory: its threads need {bytes} bytes"),
         }
     }
 }

@@ -30,6 +30,16 @@ impl Footprint {
         Self { region, vectors: OnceLock::new() }
     }
 
+    /// The memory that the bits of `region` take, once they are needed.
+    pub fn bytes(region: Region) -> usize {
+        Self::vectors(region).saturating_mul(size_of::<AtomicU16>())
+    }
+
+    /// A region that is not aligned has part of a vector at each end.
+    fn vectors(region: Region) -> usize {
+        usize::try_from(region.bytes / 16 + 2).unwrap_or(usize::MAX)
+    }
+
     /// The 16-byte vector that an aligned access lies in, and its bytes there, if it is in this region.
     #[inline]
     fn locate(&self, address: u64, bytes: usize) -> Option<(usize, u16)> {
@@ -41,7 +51,7 @@ impl Footprint {
     #[inline]
     pub fn add(&self, address: u64, bytes: usize) {
         let Some((vector, mask)) = self.locate(address, bytes) else { return };
-        let blank = || (0..self.region.bytes / 16 + 2).map(|_| AtomicU16::new(0)).collect();
+        let blank = || (0..Self::vectors(self.region)).map(|_| AtomicU16::new(0)).collect();
         let bits = &self.vectors.get_or_init(blank)[vector];
         if bits.load(Relaxed) & mask != mask {
             bits.fetch_or(mask, Relaxed);

@@ -1,19 +1,6 @@
-//! A launch's shape, CUDA's limits on it, and the spreading of its clusters over the cores.
+//! A launch's shape, and CUDA's limits on it.
 
-use crate::footprint::Footprint;
-use crate::{Cause, Fault, Scratch, scheduler};
-use rayon::prelude::*;
-use std::sync::{Arc, LazyLock};
-
-/// Each coroutine's stack takes two memory mappings, and Linux allows a process 65,530.
-const MOST_WORKERS: usize = 32;
-
-/// Our own pool, so that a launch neither waits behind the caller's rayon jobs nor runs them.
-static WORKERS: LazyLock<Result<rayon::ThreadPool, String>> = LazyLock::new(|| {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(MOST_WORKERS));
-    pool.thread_name(|i| format!("warpfold-emulator-{i}")).build().map_err(|error| error.to_string())
-});
+use crate::{Cause, Fault, Scratch, Workers};
 
 /// A range of memory that a kernel may touch.
 #[derive(Clone, Copy, Debug)]
@@ -82,26 +69,31 @@ impl<'a> Launch<'a> {
 
     /// Runs `kernel` once for every thread, and returns the fault of the lowest block that has one.
     pub fn run(&self, kernel: &(dyn Fn() + Sync)) -> Result<(), Fault> {
-        let refuse = |why| Fault { kernel: self.name.into(), place: None, cause: Cause::Refused(why) };
-        self.check().map_err(refuse)?;
-        let workers = WORKERS.as_ref().map_err(|why| refuse(why.clone()))?;
-        let writable = self.regions.iter().filter(|region| region.writable);
-        let footprints: Arc<[Footprint]> = writable.copied().map(Footprint::new).collect();
-        let run_cluster = |index| scheduler::run(self, index, &footprints, kernel).err();
-        let run_grid = || {
-            let clusters = (0..self.blocks / self.cluster).into_par_iter();
-            workers.install(|| clusters.find_map_first(run_cluster))
-        };
-        // A rayon worker would take up other jobs as it waited, and they may want a lock that it holds.
-        let fault = if rayon::current_thread_index().is_some() {
-            std::thread::scope(|scope| scope.spawn(run_grid).join()).expect("panics become faults")
-        } else {
-            run_grid()
-        };
-        fault.map_or(Ok(()), Err)
+        Workers::reserve([*self])?.run(self, kernel)
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub(crate) fn clusters(&self) -> u32 {
+        self.blocks / self.cluster
+    }
+
+    pub(crate) fn cluster_threads(&self) -> usize {
+        (self.cluster * self.threads) as usize
+    }
+
+    pub(crate) fn writable_regions(&self) -> impl Iterator<Item = Region> {
+        self.regions.iter().copied().filter(|region| region.writable)
+    }
+
+    /// A fault that comes before any thread runs.
+    pub(crate) fn fault(&self, cause: Cause) -> Fault {
+        Fault { kernel: self.name.into(), place: None, cause }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        self.check_limits().map_err(|why| self.fault(Cause::Refused(why)))
+    }
+
+    fn check_limits(&self) -> Result<(), String> {
         let within = |what: &str, value: u32, least: u32, most: u32| {
             let legal = (least..=most).contains(&value);
             if legal { Ok(()) } else { Err(format!("{value} {what}, outside {least} to {most}")) }

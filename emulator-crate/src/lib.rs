@@ -25,16 +25,20 @@ mod cluster;
 mod fault;
 pub mod fences;
 mod footprint;
+#[doc(hidden)]
+pub mod fork;
 mod launch;
 pub mod memory;
 mod races;
 mod scheduler;
 pub mod sync;
 pub mod thread;
+mod workers;
 
 pub use fault::{Cause, Fault};
 pub use footprint::Scratch;
 pub use launch::{Launch, Order, Region};
+pub use workers::Workers;
 
 /// The threads in a warp.
 pub const WARP: usize = 32;

@@ -6,52 +6,43 @@ use crate::{Cause, Fault, Launch, Order, WARP};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-/// Enough for an unoptimised kernel. Pages that are not touched cost nothing.
-const STACK_BYTES: usize = 512 << 10;
-
-thread_local! {
-    static SPARE_STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
-}
-
-struct Task {
-    coroutine: Coroutine<(), Pause, ()>,
+struct Task<'a> {
+    coroutine: Coroutine<(), Pause, (), &'a mut DefaultStack>,
     block: u32,
     index: u32,
     waiting: Option<(*const Cell<u32>, u32, Site)>,
 }
 
-/// Runs cluster `index` of a launch to its end.
+/// Runs cluster `index` of a launch to its end. There is a stack for each of its threads.
 pub(crate) fn run(
     launch: &Launch<'_>,
     index: u32,
     footprints: &Arc<[Footprint]>,
+    stacks: &mut [DefaultStack],
     kernel: &(dyn Fn() + Sync),
 ) -> Result<(), Fault> {
-    let fault = |place, cause| Fault { kernel: launch.name.into(), place, cause };
     let cluster = Cluster::new(launch, index, footprints);
-    let mut tasks = Vec::with_capacity((launch.cluster * launch.threads) as usize);
-    for rank in 0..launch.cluster {
-        for index in 0..launch.threads {
-            // SAFETY: `tasks` is declared after `cluster`, and is gone before this function returns.
-            let task = unsafe { Task::new(&cluster, rank, index, kernel) };
-            tasks.push(task.map_err(|error| fault(None, Cause::Refused(format!("no stack: {error}"))))?);
-        }
+    let mut tasks = Vec::with_capacity(launch.cluster_threads());
+    for (thread, stack) in (0..).zip(&mut stacks[..launch.cluster_threads()]) {
+        let (rank, index) = (thread / launch.threads, thread % launch.threads);
+        // SAFETY: `tasks` is declared after `cluster`, and is gone before this function returns.
+        tasks.push(unsafe { Task::new(&cluster, rank, index, stack, kernel) });
     }
     if launch.order == Order::Reverse {
         tasks.reverse();
     }
-    let outcome = take_turns(&mut tasks, &cluster.rounds);
-    tasks.into_iter().for_each(Task::retire);
-    outcome.map_err(|(place, cause)| fault(Some(place), cause))
+    // After a fault, dropping the tasks unwinds those that have not ended.
+    take_turns(&mut tasks, &cluster.rounds)
+        .map_err(|(place, cause)| Fault { place: Some(place), ..launch.fault(cause) })
 }
 
 /// Each warp runs as far as it can before the next starts. That is the schedule most likely to show
 /// a missing barrier.
-fn take_turns(tasks: &mut [Task], rounds: &Cell<u32>) -> Result<(), ((u32, u32), Cause)> {
+fn take_turns(tasks: &mut [Task<'_>], rounds: &Cell<u32>) -> Result<(), ((u32, u32), Cause)> {
     loop {
         let mut moved = false;
         rounds.set(rounds.get().wrapping_add(1));
@@ -70,12 +61,16 @@ fn take_turns(tasks: &mut [Task], rounds: &Cell<u32>) -> Result<(), ((u32, u32),
     }
 }
 
-impl Task {
+impl<'a> Task<'a> {
     /// # Safety
     /// The task must not outlive `cluster` or `kernel`.
-    unsafe fn new(cluster: &Cluster, rank: u32, index: u32, kernel: &dyn Fn()) -> std::io::Result<Self> {
-        let stack =
-            SPARE_STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)?;
+    unsafe fn new(
+        cluster: &Cluster,
+        rank: u32,
+        index: u32,
+        stack: &'a mut DefaultStack,
+        kernel: &dyn Fn(),
+    ) -> Self {
         let body = move |yielder: &_, ()| {
             let (block, queues) = (&cluster.blocks[rank as usize], Default::default());
             let is_early = Cell::new(cluster.overlaps);
@@ -86,7 +81,7 @@ impl Task {
         };
         // SAFETY: the caller keeps what `body` borrows alive.
         let coroutine = unsafe { Coroutine::with_stack_unchecked(stack, body) };
-        Ok(Self { coroutine, block: cluster.first_block + rank, index, waiting: None })
+        Self { coroutine, block: cluster.first_block + rank, index, waiting: None }
     }
 
     fn is_ready(&self) -> bool {
@@ -106,12 +101,6 @@ impl Task {
             CoroutineResult::Return(()) => None,
         };
         Ok(())
-    }
-
-    fn retire(mut self) {
-        // Only after a fault is there anything to unwind.
-        self.coroutine.force_unwind();
-        SPARE_STACKS.with_borrow_mut(|stacks| stacks.push(self.coroutine.into_stack()));
     }
 }
 

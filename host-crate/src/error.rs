@@ -69,13 +69,15 @@ pub enum Error {
         description: String,
     },
     /// A [`Solver`](crate::Solver) gave up.
-    #[error("{operation}: {failure}; after {iterations} steps the relative residual is {residual:.3e}")]
+    #[error("{operation}: {cause}; after {iterations} steps the relative residual is {residual:.3e}")]
     #[non_exhaustive]
     NotConverged {
         /// The operation, with its operands' shapes.
         operation: String,
         /// Why it gave up.
         failure: crate::Failure,
+        /// The same in words, with any detail.
+        cause: String,
         /// The steps that led to `last`.
         iterations: usize,
         /// `|A x - b| / |b|` at `last`.

@@ -3,30 +3,74 @@
 use super::backend::{ALIGNMENT, Backend, Replay, Work};
 use super::host;
 use super::info::Limits;
-use crate::plan::Facts;
-use crate::{Error, Result};
+use crate::plan::{self, Facts};
+use crate::{Error, Memory, Result};
 use std::alloc::{self, Layout};
 use std::ffi::c_void;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use warpfold_emulator::{Launch, Order, Scratch};
+use warpfold_emulator::fork::{Guard, Lock};
+use warpfold_emulator::{Cause, Fault, Launch, Order, Scratch, Workers};
 
 pub struct Cpu {
     name: String,
     shared_limit: u32,
     order: Order,
     /// Held over every access to the device's memory, which gives the order that a stream would.
-    turn: Mutex<()>,
+    turn: Lock<()>,
 }
 
 impl Cpu {
     pub fn new(facts: &Facts, order: Order) -> Self {
         let name = format!("CPU (emulating {})", super::Architecture::of(facts.architecture));
-        Self { name, shared_limit: facts.shared_per_block, order, turn: Mutex::default() }
+        Self { name, shared_limit: facts.shared_per_block, order, turn: Lock::default() }
     }
 
-    fn take_turn(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    fn take_turn(&self) -> Result<Guard<'_, ()>> {
+        self.turn.lock().ok_or_else(super::forked_while_busy)
+    }
+
+    /// A launch as the emulator takes it, with no memory yet.
+    fn shape(&self, launch: &plan::Launch) -> Launch<'static> {
+        let point = launch.point;
+        Launch {
+            cluster: point.cluster,
+            shared_bytes: point.shared_bytes,
+            shared_limit: self.shared_limit,
+            order: self.order,
+            overlaps: point.overlaps,
+            ..Launch::new(point.name, launch.blocks, point.threads)
+        }
+    }
+
+    /// Reserves all that the launches need before the first runs, so that a lack of memory leaves every output untouched.
+    ///
+    /// # Safety
+    /// As for [`Backend::run`], for each work.
+    unsafe fn run_all<'a>(&self, works: impl Iterator<Item = &'a Work> + Clone) -> Result<()> {
+        let _turn = self.take_turn()?;
+        let launches = |work: &'a Work| {
+            work.launches.iter().map(|launch| Launch { regions: &work.regions, ..self.shape(launch) })
+        };
+        let mut workers = Workers::reserve(works.clone().flat_map(launches)).map_err(error_for)?;
+        for work in works {
+            // Only tests reverse the threads. For a user, a load whose value is never used is no reason to fail.
+            let scratch =
+                work.regions.last().copied().filter(|_| self.order == Order::Reverse).map(Scratch::new);
+            for (launch, emulated) in work.launches.iter().zip(launches(work)) {
+                // SAFETY: the parameters have the entry point's type, and the emulator checks every access.
+                let thread = || unsafe { (launch.point.emulate)(launch.params()) };
+                workers.run(&Launch { scratch: scratch.as_ref(), ..emulated }, &thread).map_err(error_for)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn error_for(fault: Fault) -> Error {
+    match fault.cause {
+        Cause::OutOfMemory { bytes } => Error::out_of_memory(Memory::Host, bytes, None),
+        _ => Error::Kernel(fault.to_string()),
     }
 }
 
@@ -63,7 +107,7 @@ impl Backend for Cpu {
     }
 
     unsafe fn upload(&self, from: &[u8], to: u64) -> Result<()> {
-        let _turn = self.take_turn();
+        let _turn = self.take_turn()?;
         // SAFETY: the caller vouches for `to`. No launch runs during our turn, and the host never holds a reference into
         // device memory.
         unsafe { (to as *mut u8).copy_from_nonoverlapping(from.as_ptr(), from.len()) };
@@ -71,33 +115,15 @@ impl Backend for Cpu {
     }
 
     unsafe fn download(&self, from: u64, to: &mut [u8]) -> Result<()> {
-        let _turn = self.take_turn();
+        let _turn = self.take_turn()?;
         // SAFETY: as in `upload`, for `from`.
         unsafe { to.as_mut_ptr().copy_from_nonoverlapping(from as *const u8, to.len()) };
         Ok(())
     }
 
     unsafe fn run(&self, work: &Work) -> Result<()> {
-        let _turn = self.take_turn();
-        // Only tests reverse the threads. For a user, a load whose value is never used is no reason to fail.
-        let scratch = work.regions.last().copied().filter(|_| self.order == Order::Reverse).map(Scratch::new);
-        for launch in &work.launches {
-            let point = launch.point;
-            let emulated = Launch {
-                cluster: point.cluster,
-                shared_bytes: point.shared_bytes,
-                shared_limit: self.shared_limit,
-                regions: &work.regions,
-                scratch: scratch.as_ref(),
-                order: self.order,
-                overlaps: point.overlaps,
-                ..Launch::new(point.name, launch.blocks, point.threads)
-            };
-            // SAFETY: the parameters have the entry point's type, and the emulator checks every access.
-            let thread = || unsafe { (point.emulate)(launch.params()) };
-            emulated.run(&thread).map_err(|fault| Error::Kernel(fault.to_string()))?;
-        }
-        Ok(())
+        // SAFETY: the caller vouches for the work.
+        unsafe { self.run_all([work].into_iter()) }
     }
 
     fn compile(self: Arc<Self>, works: Vec<Arc<Work>>) -> Result<Box<dyn Replay>> {
@@ -105,8 +131,7 @@ impl Backend for Cpu {
     }
 
     fn synchronize(&self) -> Result<()> {
-        drop(self.take_turn());
-        Ok(())
+        self.take_turn().map(drop)
     }
 
     fn time(&self, work: Box<dyn FnOnce() -> Result<()> + '_>) -> Result<Duration> {
@@ -124,6 +149,6 @@ struct Script {
 impl Replay for Script {
     unsafe fn replay(&self) -> Result<()> {
         // SAFETY: the caller vouches for the recorded work's memory, as `run` demands.
-        self.works.iter().try_for_each(|work| unsafe { self.cpu.run(work) })
+        unsafe { self.cpu.run_all(self.works.iter().map(Arc::as_ref)) }
     }
 }

@@ -1,5 +1,6 @@
 //! `stranger`: follows the README from a new crate outside the checkout, in each way that a user might.
 
+mod neighbours;
 mod readme;
 mod sources;
 mod toolkit;
@@ -31,6 +32,8 @@ pub fn check(stub: Option<&Path>) -> Result<()> {
         target: kept.join("target"),
     };
     toolkit::install(&user.toolkit, stub)?;
+    let stand_in = outside.path().join("stand-in");
+    toolkit::install(&stand_in, None)?;
     let sources = [Source::git(&kept)?, Source::archives(&kept, outside.path())?];
 
     let mut first_answer = None;
@@ -45,6 +48,10 @@ pub fn check(stub: Option<&Path>) -> Result<()> {
                 answer == *expected,
                 "the example printed {answer:?}, and before it printed {expected:?}"
             );
+        }
+        if setup == Setup::NoCuda {
+            // Now, while all that they share with the example is freshly built.
+            neighbours::check(&user, &sources[1], &stand_in)?;
         }
     }
     // The archives were last. Their doctests include files, which must be inside them. Running the doctests would
@@ -74,10 +81,13 @@ impl User {
         // The checkout's own configuration gave this program the variable that the README has to supply.
         cargo.current_dir(&self.folder).env_remove("CUDA_LIBRARY_PATH").env("CARGO_TARGET_DIR", &self.target);
         cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0");
+        // With bitcode in every crate, a build with LTO has only the program to compile again.
+        cargo.env("RUSTFLAGS", "-Cembed-bitcode=yes").env_remove("CARGO_ENCODED_RUSTFLAGS");
         cargo
     }
 
-    fn build(&self, source: &Source, setup: Setup) -> Result<()> {
+    /// A crate with the README's example and set-up, and with `more` in its manifest.
+    fn make_crate(&self, source: &Source, setup: Setup, more: &str) -> Result<()> {
         if self.folder.exists() {
             fs::remove_dir_all(&self.folder)?;
         }
@@ -86,21 +96,25 @@ impl User {
         let (Source { dependency, patches, .. }, defaults) = (source, setup != Setup::NoDefaultFeatures);
         let manifest = format!(
             "[package]\nname = \"stranger\"\nedition = \"2024\"\n\n\
-             [dependencies]\nwarpfold = {{ {dependency}, default-features = {defaults} }}\n\n{patches}"
+             [dependencies]\nwarpfold = {{ {dependency}, default-features = {defaults} }}\n\n{patches}{more}"
         );
         fs::write(self.folder.join("Cargo.toml"), manifest)?;
         // So that the outcome does not depend on what other crates have released since.
         fs::copy(root().join("Cargo.lock"), self.folder.join("Cargo.lock"))?;
 
+        if setup == Setup::NoCuda {
+            fs::create_dir_all(self.folder.join(&self.readme.empty_folder))?;
+            fs::create_dir_all(self.folder.join(".cargo"))?;
+            fs::write(self.folder.join(".cargo/config.toml"), &self.readme.configuration)?;
+        }
+        Ok(())
+    }
+
+    fn build(&self, source: &Source, setup: Setup) -> Result<()> {
+        self.make_crate(source, setup, "")?;
         let mut cargo = self.cargo();
-        match setup {
-            Setup::NoCuda => {
-                fs::create_dir_all(self.folder.join(&self.readme.empty_folder))?;
-                fs::create_dir_all(self.folder.join(".cargo"))?;
-                fs::write(self.folder.join(".cargo/config.toml"), &self.readme.configuration)?;
-            }
-            Setup::Toolkit => _ = cargo.env("CUDA_LIBRARY_PATH", &self.toolkit),
-            Setup::NoDefaultFeatures => {}
+        if setup == Setup::Toolkit {
+            cargo.env("CUDA_LIBRARY_PATH", &self.toolkit);
         }
         run(cargo.args(["build", "--quiet"]))
     }

@@ -1,19 +1,23 @@
 //! The context that every driver call of ours is made in.
 
 use super::failure::Checked;
+use super::own_calls::OwnCalls;
 use crate::Result;
 use cust::sys;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 /// A GPU's primary context, which other CUDA libraries in the process share.
-pub struct Context(cust::context::Context);
+pub struct Context(ManuallyDrop<cust::context::Context>);
 
-/// While this lives, the context is current on this thread. Then the caller's is again.
+/// While this lives, the context is current on this thread, and the thread's calls of the driver are ours. Then the
+/// caller's context is current again.
 pub struct Current<'a> {
     pushed: bool,
-    on_this_thread: PhantomData<*const &'a Context>,
+    _own: OwnCalls,
+    context: PhantomData<&'a Context>,
 }
 
 fn current() -> Result<sys::CUcontext> {
@@ -24,27 +28,39 @@ fn current() -> Result<sys::CUcontext> {
 }
 
 impl Context {
+    /// The caller holds an [`OwnCalls`].
     pub fn retain(device: cust::device::Device) -> Result<Arc<Self>> {
         let callers = current()?;
         let context = cust::context::Context::new(device).to("create a context")?;
         // SAFETY: puts back what cust replaced. Null takes ours off again.
         unsafe { sys::cuCtxSetCurrent(callers) }.to("restore the current context")?;
-        Ok(Arc::new(Self(context)))
+        Ok(Arc::new(Self(ManuallyDrop::new(context))))
     }
 
     pub fn enter(&self) -> Result<Current<'_>> {
+        let _own = OwnCalls::begin();
         let pushed = current()? != self.0.as_raw();
         if pushed {
             // SAFETY: the context outlives the guard that pops it.
             unsafe { sys::cuCtxPushCurrent_v2(self.0.as_raw()) }.to("enter its context")?;
         }
-        Ok(Current { pushed, on_this_thread: PhantomData })
+        Ok(Current { pushed, _own, context: PhantomData })
     }
 
     /// Destroys something of this context. A drop has nobody to tell of a failure.
     pub fn clean_up<R>(&self, destroy: impl FnOnce() -> R) {
+        // `destroy` runs even if the context cannot be entered.
+        let _own = OwnCalls::begin();
         let _current = self.enter();
         destroy();
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        let _own = OwnCalls::begin();
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.0) }
     }
 }
 

@@ -1,13 +1,15 @@
 //! Finds GPUs, and reads what the planner needs to know of each.
 
-use super::driver::LIBRARY;
-use super::failure::{Checked, NO_DEVICE, STUB_LIBRARY};
+use super::driver::{self, Unloaded};
+use super::failure::{Checked, LOAD_FAILED, NO_DEVICE, STUB_LIBRARY, forked};
+use super::own_calls::OwnCalls;
 use crate::device::info::Limits;
 use crate::plan::Facts;
 use crate::{Error, Result};
 use cust::device::Device;
 use cust::sys::{self, CUdevice_attribute as Attribute};
 use cust::{CudaApiVersion, CudaFlags};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use warpfold_kernels::kernel::Architecture;
 
 /// The CUDA version of our PTX, which came with driver 550.
@@ -16,9 +18,29 @@ const OLDEST_CAPABILITY: (u32, u32) = (5, 2);
 
 /// Starts the driver, and counts its GPUs: at least one.
 fn count() -> Result<usize> {
-    if let Err(why) = &*LIBRARY {
-        return Err(Error::NoGpu(format!("install the NVIDIA driver, version 550 or newer ({why})")));
+    /// A forked child may not ask the driver, but it can know this much.
+    static FOUND_NONE: AtomicBool = AtomicBool::new(false);
+    driver::claim();
+    if driver::is_inherited() {
+        let none = || Error::NoGpu("the process that this one was forked from found none".into());
+        return Err(if FOUND_NONE.load(SeqCst) { none() } else { forked() });
     }
+    let count = ask_driver();
+    FOUND_NONE.store(matches!(count, Err(Error::NoGpu(_))), SeqCst);
+    count
+}
+
+fn ask_driver() -> Result<usize> {
+    driver::library().map_err(|unloaded| match unloaded {
+        Unloaded::Absent { reason } => {
+            Error::NoGpu(format!("install the NVIDIA driver, version 550 or newer ({reason})"))
+        }
+        Unloaded::Broken { reason } => Error::Driver {
+            action: "load".into(),
+            code: LOAD_FAILED,
+            description: format!("{reason}; reinstall the driver, or set WARPFOLD_DEVICE=cpu"),
+        },
+    })?;
     let no_device =
         || Error::NoGpu("the NVIDIA driver finds none; check nvidia-smi and CUDA_VISIBLE_DEVICES".into());
     cust::init(CudaFlags::empty()).to("start").map_err(|error| match error {
@@ -56,6 +78,7 @@ fn capability(device: Device) -> Result<(u32, u32)> {
 
 /// The GPUs that are new enough for our kernels.
 pub fn supported_ordinals() -> Result<Vec<usize>> {
+    let _own = OwnCalls::begin();
     let count = match count() {
         Err(Error::NoGpu(_)) => 0,
         other => other?,
@@ -84,7 +107,7 @@ pub fn limits(device: Device) -> Result<Limits> {
     })
 }
 
-/// A GPU, its name and its facts.
+/// A GPU, its name and its facts. The caller holds an [`OwnCalls`].
 pub fn find(ordinal: usize) -> Result<(Device, String, Facts)> {
     let count = count()?;
     if ordinal >= count {

@@ -1,11 +1,60 @@
 //! The driver library, loaded on first use.
+//!
+//! Nothing here takes a lock, which a fork could leave held. A failure to load is not remembered, since its cause may pass.
 
+use super::failure::{LOAD_FAILED, NO_DEVICE, NOT_FOUND};
 use libloading::Library;
-use std::sync::LazyLock;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
+use warpfold_emulator::fork;
 
-// SAFETY: loading runs the library's initialisers. The driver's may run at any time, on any thread.
-pub static LIBRARY: LazyLock<Result<Library, libloading::Error>> =
-    LazyLock::new(|| unsafe { Library::new("libcuda.so.1") });
+const NAME: &str = "libcuda.so.1";
+const NEVER: u32 = u32::MAX;
+
+/// The [`fork::generation`] of the process in which we first turned to the driver.
+static FIRST_USER: AtomicU32 = AtomicU32::new(NEVER);
+
+/// Comes before our first call of the driver.
+pub fn claim() {
+    _ = FIRST_USER.compare_exchange(NEVER, fork::generation(), SeqCst, SeqCst);
+}
+
+/// Whether this process was forked from one that had turned to the driver. The driver's threads are then gone and its
+/// locks may be held, so we must not call it.
+pub fn is_inherited() -> bool {
+    let first_user = FIRST_USER.load(SeqCst);
+    first_user != NEVER && first_user != fork::generation()
+}
+
+/// Why there is no library, in the loader's words.
+pub enum Unloaded {
+    Absent { reason: String },
+    Broken { reason: String },
+}
+
+impl From<libloading::Error> for Unloaded {
+    /// glibc names a file that it found by its whole path, unless the file is of the wrong class. The driver works with
+    /// no other C library.
+    fn from(error: libloading::Error) -> Self {
+        let reason = error.to_string();
+        let was_found = !reason.starts_with(NAME) || reason.contains("ELFCLASS");
+        if was_found && cfg!(target_env = "gnu") { Self::Broken { reason } } else { Self::Absent { reason } }
+    }
+}
+
+pub fn library() -> Result<&'static Library, Unloaded> {
+    static LOADED: AtomicPtr<Library> = AtomicPtr::new(null_mut());
+    // SAFETY: it is null, or was leaked below.
+    if let Some(library) = unsafe { LOADED.load(Acquire).as_ref() } {
+        return Ok(library);
+    }
+    // SAFETY: loading runs the library's initialisers. The driver's may run at any time, on any thread. Threads that race
+    // here get handles of the same library.
+    let library: &Library = Box::leak(Box::new(unsafe { Library::new(NAME) }?));
+    LOADED.store(std::ptr::from_ref(library).cast_mut(), Release);
+    Ok(library)
+}
 
 /// Looks up a driver function.
 ///
@@ -13,5 +62,33 @@ pub static LIBRARY: LazyLock<Result<Library, libloading::Error>> =
 /// `F` is that function's type.
 pub unsafe fn function<F: Copy>(name: &str) -> Option<F> {
     // SAFETY: the caller vouches for the type. The pointer stays valid, since the library is never unloaded.
-    Some(*unsafe { LIBRARY.as_ref().ok()?.get(name.as_bytes()) }.ok()?)
+    Some(*unsafe { library().ok()?.get(name.as_bytes()) }.ok()?)
+}
+
+/// A driver function whose address is kept once it has been found.
+pub struct Function {
+    name: &'static str,
+    address: AtomicPtr<()>,
+}
+
+impl Function {
+    pub const fn named(name: &'static str) -> Self {
+        Self { name, address: AtomicPtr::new(null_mut()) }
+    }
+
+    /// The error is the driver's code that best says why there is no such function.
+    pub fn address(&self) -> Result<*mut (), u32> {
+        let known = self.address.load(Acquire);
+        if !known.is_null() {
+            return Ok(known);
+        }
+        library().map_err(|unloaded| match unloaded {
+            Unloaded::Absent { .. } => NO_DEVICE,
+            Unloaded::Broken { .. } => LOAD_FAILED,
+        })?;
+        // SAFETY: any symbol's address is a pointer.
+        let address = unsafe { function::<*mut ()>(self.name) }.ok_or(NOT_FOUND)?;
+        self.address.store(address, Release);
+        Ok(address)
+    }
 }

@@ -1,6 +1,6 @@
 //! The driver's error codes, and our errors for them.
 
-use super::driver::{LIBRARY, function};
+use super::driver::{function, is_inherited};
 use crate::{Error, Result};
 use cust::error::CudaResult;
 use cust::sys::CUresult;
@@ -9,9 +9,11 @@ use std::ffi::{CStr, c_char};
 use std::fmt::Display;
 
 pub const OUT_OF_MEMORY: u32 = 2;
+pub const NOT_INITIALIZED: u32 = 3;
 pub const STUB_LIBRARY: u32 = 34;
 pub const NO_DEVICE: u32 = 100;
-const NOT_FOUND: u32 = 500;
+pub const LOAD_FAILED: u32 = 303;
+pub const NOT_FOUND: u32 = 500;
 pub const NOT_PERMITTED: u32 = 800;
 pub const NOT_SUPPORTED: u32 = 801;
 const UNKNOWN: u32 = 999;
@@ -21,10 +23,10 @@ thread_local! {
     static LAST_FAILURE: Cell<u32> = const { Cell::new(0) };
 }
 
-/// Notes a driver call's code (`None` if the function is missing), and gives one that cust can hold.
+/// Notes the code of a driver call of ours (`None` if the function is missing), and gives one that cust can hold.
 /// Its `CUresult` is a closed enum from CUDA 11.4, so a newer code would be undefined behaviour.
 pub fn note(code: Option<u32>) -> CUresult {
-    let code = code.unwrap_or(if LIBRARY.is_ok() { NOT_FOUND } else { NO_DEVICE });
+    let code = code.unwrap_or(NOT_FOUND);
     if code != 0 {
         LAST_FAILURE.set(code);
     }
@@ -51,7 +53,18 @@ impl<T> Checked<T> for CudaResult<T> {
     }
 }
 
+pub fn forked() -> Error {
+    Error::Unsupported(
+        "the GPU cannot be used after a fork, since the parent process had started the NVIDIA driver; \
+         fork before opening a GPU, or use the CPU device"
+            .into(),
+    )
+}
+
 fn last_failure(action: &dyn Display) -> Error {
+    if is_inherited() {
+        return forked();
+    }
     let code = LAST_FAILURE.get();
     let description = match advice(code) {
         Some(advice) => format!("{}; {advice}", describe(code)),
@@ -71,6 +84,7 @@ fn advice(code: u32) -> Option<String> {
                 room.unwrap_or_default() + "drop some arrays, or stop another program that uses the GPU",
             );
         }
+        NOT_INITIALIZED => "if this process is a fork of one that used CUDA, fork before that use",
         36 | 222 | NOT_FOUND => "update the driver to version 550 or newer",
         46 => "another process may have the GPU to itself, so check its compute mode in nvidia-smi",
         221 => "the driver's libnvidia-ptxjitcompiler is missing, so reinstall the driver",

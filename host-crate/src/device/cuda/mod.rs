@@ -12,6 +12,7 @@ mod graph;
 mod hopper;
 mod memory;
 mod modules;
+mod own_calls;
 mod staging;
 mod stream;
 mod tensor_map;
@@ -26,6 +27,7 @@ use context::Context;
 use failure::OUT_OF_MEMORY;
 use memory::Pool;
 use modules::Modules;
+use own_calls::OwnCalls;
 use staging::Staging;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -45,6 +47,7 @@ pub struct Gpu {
 impl Gpu {
     /// With no `stream` to borrow, it makes its own.
     pub fn open(ordinal: usize, stream: Option<*mut c_void>) -> Result<(Self, Facts)> {
+        let _own = OwnCalls::begin();
         let (device, name, facts) = discovery::find(ordinal)?;
         let context = Context::retain(device)?;
         let _current = context.enter()?;
@@ -98,6 +101,10 @@ impl Backend for Gpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<u64> {
+        // The pool's list has a lock, which a fork may have left held.
+        if driver::is_inherited() {
+            return Err(failure::forked());
+        }
         if let Some(address) = self.pool.reuse(bytes) {
             return Ok(address);
         }
@@ -106,7 +113,8 @@ impl Backend for Gpu {
     }
 
     unsafe fn free(&self, address: u64, bytes: usize) {
-        if let Some(address) = self.pool.keep(address, bytes)
+        if !driver::is_inherited()
+            && let Some(address) = self.pool.keep(address, bytes)
             && let Ok(_current) = self.context.enter()
         {
             // SAFETY: the caller has given this block up, or its owner did before the pool kept it.

@@ -3,34 +3,25 @@
 use libloading::Library;
 use std::ffi::{CString, c_char};
 use std::process::Command;
-use std::{env, fs, thread};
+use std::{env, fs};
+use warpfold_tests::process::restarted;
 
-const IN_CHILD: &str = "WARPFOLD_TEST_CHILD";
-const FINISHED: &str = "the child ran to its end";
-
-/// Starts the current test again with `driver` as the driver's file, and there runs `test`.
-pub fn with_library(driver: impl FnOnce() -> Vec<u8>, test: impl FnOnce()) {
-    if env::var_os(IN_CHILD).is_some() {
-        test();
-        return println!("{FINISHED}");
-    }
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("libcuda.so.1"), driver()).unwrap();
-    let mut child = Command::new(env::current_exe().unwrap());
-    child.args(["--exact", thread::current().name().expect("the test's name"), "--nocapture"]);
-    child.env(IN_CHILD, "1").env("LD_LIBRARY_PATH", folder.path()).env_remove("WARPFOLD_DEVICE");
-    let output = child.output().unwrap();
-    let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && report.contains(FINISHED), "{}\n{report}", output.status);
+/// The fake's file.
+pub fn library_bytes() -> Vec<u8> {
+    let path = env::current_exe().unwrap().with_file_name("libwarpfold_fake_driver.so");
+    fs::read(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
 }
 
 /// The fake starts as the oldest driver that we support, with one Hopper of 1 GiB. `test` must leave nothing in it.
 pub fn with_fake(test: impl FnOnce(&Fake)) {
-    let built = || {
-        let path = env::current_exe().unwrap().with_file_name("libwarpfold_fake_driver.so");
-        fs::read(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+    let start = || {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("libcuda.so.1"), library_bytes()).unwrap();
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.env("LD_LIBRARY_PATH", folder.path());
+        (child, folder)
     };
-    with_library(built, || {
+    restarted(start, || {
         // SAFETY: the fake has no initialisers but Rust's own.
         let fake = Fake(unsafe { Library::new("libcuda.so.1") }.unwrap());
         let card = [("capability", 90), ("shared", 227 << 10), ("memory", 1 << 30), ("pools", 1)];

@@ -4,6 +4,8 @@
 
 mod calls;
 mod fake;
+mod loading;
 mod memory;
 mod opening;
+mod process;
 mod vast;

@@ -1,21 +1,15 @@
 //! What stands in the way of opening a GPU, and when the CPU is used instead.
 
-use crate::fake::{with_fake, with_library};
+use crate::fake::with_fake;
 use warpfold::{Device, DeviceOptions, Error};
 use warpfold_tests::check::assert_refused;
 
 #[track_caller]
-fn assert_falls_back(advice: &[&str]) {
+pub fn assert_falls_back(advice: &[&str]) {
     assert!(matches!(Device::cuda(0), Err(Error::NoGpu(_))));
     assert_refused(Device::cuda(0), advice);
     assert!(!Device::auto().unwrap().is_gpu());
     assert_eq!(Device::list().unwrap().len(), 1);
-}
-
-/// An empty file fails to load as a missing one does, and also hides a real driver.
-#[test]
-fn no_driver_means_the_cpu() {
-    with_library(Vec::new, || assert_falls_back(&["install the NVIDIA driver", "550", "libcuda.so.1"]));
 }
 
 #[test]

@@ -1,0 +1,4 @@
+#[unsafe(no_mangle)]
+extern "C" fn has_gpu() -> bool {
+    warpfold::Device::cuda(0).is_ok()
+}
