@@ -4,17 +4,17 @@
 //! weights, it fetches `timm/resnet18.a1_in1k` and the classes' names from the Hugging Face hub. `DUMP` is a file for
 //! the network's input and logits, which `compare.py` checks against PyTorch.
 
+mod hub;
 mod network;
+mod picture;
 
 use anyhow::{Context, Result, bail};
-use image::ImageReader;
-use image::imageops::FilterType;
 use network::{Network, Weights};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
-use warpfold::ndarray::{Array4, ArrayD};
+use std::{env, fs};
+use warpfold::ndarray::ArrayD;
 use warpfold::{Device, Reduce};
 
 const MODEL: &str = "timm/resnet18.a1_in1k";
@@ -27,12 +27,12 @@ fn main() -> Result<()> {
         bail!("usage: resnet18 IMAGE [WEIGHTS [DUMP]]");
     };
     let pixels =
-        read_image(&image).with_context(|| format!("cannot read {} as a PNG or JPEG", image.display()))?;
+        picture::read(&image).with_context(|| format!("cannot read {} as a PNG or JPEG", image.display()))?;
     let (weights, names) = match weights {
         Some(path) => (path, Value::Null),
         None => (
-            fetch(MODEL, "model.safetensors")?,
-            serde_json::from_slice(&fs::read(fetch(MODEL_WITH_NAMES, "config.json")?)?)?,
+            hub::fetch(MODEL, "model.safetensors")?,
+            serde_json::from_slice(&fs::read(hub::fetch(MODEL_WITH_NAMES, "config.json")?)?)?,
         ),
     };
     let weights = read_weights(&weights)
@@ -58,25 +58,6 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Downloads a file from the hub, or from `$HF_ENDPOINT`, unless it is in `~/.cache/warpfold/models` already.
-fn fetch(model: &str, file: &str) -> Result<PathBuf> {
-    let folder = env::home_dir().unwrap_or_default().join(".cache/warpfold/models").join(model);
-    let url = format!(
-        "{}/{model}/resolve/main/{file}",
-        env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into())
-    );
-    let (path, partial) = (folder.join(file), folder.join(format!("{file}.{}", std::process::id())));
-    let download = || {
-        fs::create_dir_all(&folder)?;
-        io::copy(&mut ureq::get(&url).call()?.into_reader(), &mut fs::File::create(&partial)?)?;
-        anyhow::Ok(fs::rename(&partial, &path)?)
-    };
-    if !path.exists() {
-        download().with_context(|| format!("cannot fetch {url}; name a file of weights instead"))?;
-    }
-    Ok(path)
-}
-
 /// The file's `f32` tensors.
 fn read_weights(path: &Path) -> Result<Weights> {
     let bytes = fs::read(path)?;
@@ -86,15 +67,4 @@ fn read_weights(path: &Path) -> Result<Weights> {
         Ok((name, ArrayD::from_shape_vec(tensor.shape(), values.collect())?))
     });
     floats.collect()
-}
-
-/// The middle of the image, at the size and in the units that the model was trained on.
-fn read_image(path: &Path) -> Result<Array4<f32>> {
-    const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
-    const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
-    let image = ImageReader::open(path)?.with_guessed_format()?.decode()?;
-    let image = image.resize_to_fill(236, 236, FilterType::CatmullRom).crop_imm(6, 6, 224, 224).to_rgb32f();
-    Ok(Array4::from_shape_fn((1, 3, 224, 224), |(_, c, y, x)| {
-        (image[(x as u32, y as u32)][c] - MEAN[c]) / DEVIATION[c]
-    }))
 }
