@@ -26,7 +26,8 @@ pub trait Float: Number {}
 pub trait Real: Float + Into<f64> + Convert {}
 
 pub(crate) trait Convert {
-    const MIN_POSITIVE: Self;
+    const EPSILON: f64;
+    const MAX_EXP: i32;
     fn from_f64(value: f64) -> Self;
 }
 
@@ -34,7 +35,8 @@ macro_rules! reals {
     ($($ty:ident)*) => {$(
         impl Real for $ty {}
         impl Convert for $ty {
-            const MIN_POSITIVE: Self = $ty::MIN_POSITIVE;
+            const EPSILON: f64 = $ty::EPSILON as f64;
+            const MAX_EXP: i32 = $ty::MAX_EXP;
 
             fn from_f64(value: f64) -> Self {
                 value as $ty

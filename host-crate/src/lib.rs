@@ -40,7 +40,7 @@ pub use ops::matmul::{DotDim, Matmul, ProductDim};
 pub use ops::reduce::{Reduce, reduction};
 pub use ops::sliding::{Padding, PerAxis};
 pub use ops::window::Window;
-pub use solver::{Failure, Method, Progress, Solution, Solver};
+pub use solver::{Failure, Fit, Method, Progress, Solution, Solver};
 pub use {half, ndarray};
 
 #[cfg(doctest)]

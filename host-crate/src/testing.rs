@@ -1,7 +1,8 @@
 //! Hooks for warpfold's own tests and benchmarks. They are not part of the stable interface.
 
+use crate::plan::Facts;
 use crate::plan::gemm::{KernelEntry, kernels};
-use crate::{Device, DeviceOptions};
+use crate::{Architecture, Device, DeviceOptions};
 use warpfold_kernels::catalog::{GROUPED, GROUPED_SM80, TILED};
 
 pub use crate::plan::Preference;
@@ -31,21 +32,80 @@ pub fn convolution_kernels() -> Vec<&'static str> {
 
 /// The kernels that `device` has queued or recorded since the last call, in order. The first call starts the log.
 pub fn take_launches(device: &Device) -> Vec<&'static str> {
-    device.queue().launch_log.replace(Vec::new()).unwrap_or_default()
+    device.queue().expect("a usable device").launch_log.replace(Vec::new()).unwrap_or_default()
 }
 
 /// The cycles that the cost model expected of the last product or convolution.
 pub fn last_estimate(device: &Device) -> f64 {
-    device.queue().last_estimate
+    device.queue().expect("a usable device").last_estimate
 }
 
 /// Makes the planner choose as told wherever that is legal.
 pub fn prefer(device: &Device, preference: Preference) {
-    device.queue().preference = preference;
+    device.queue().expect("a usable device").preference = preference;
 }
 
 /// Makes the CPU device run the threads of each block last to first, and make the emulator's slower checks.
 pub fn reverse_threads(mut options: DeviceOptions, reverse: bool) -> DeviceOptions {
     options.reverse_threads = reverse;
     options
+}
+
+/// A card to plan for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Card {
+    /// The SXM model.
+    H100,
+    /// The model of 80 GB.
+    A100,
+    /// Little shared memory, and slow `f64`.
+    Rtx4090,
+    /// The oldest that is supported.
+    Gtx980,
+    /// What the CPU device poses as.
+    Emulated(Architecture),
+}
+
+impl Card {
+    fn facts(self) -> Facts {
+        let like = |architecture: Architecture| Facts::emulated(architecture.kernels());
+        match self {
+            Self::H100 => Facts {
+                multiprocessors: 132,
+                l2_bytes: 50 << 20,
+                bytes_per_cycle: 1693.0,
+                ..like(Architecture::Sm90)
+            },
+            Self::A100 => Facts {
+                multiprocessors: 108,
+                shared_per_block: 163 << 10,
+                shared_per_multiprocessor: 164 << 10,
+                l2_bytes: 40 << 20,
+                bytes_per_cycle: 1446.0,
+                ..like(Architecture::Sm80)
+            },
+            Self::Rtx4090 => Facts {
+                capability: (8, 9),
+                multiprocessors: 128,
+                threads_per_multiprocessor: 1536,
+                l2_bytes: 72 << 20,
+                f64_slowdown: 64,
+                bytes_per_cycle: 400.0,
+                ..like(Architecture::Sm80)
+            },
+            Self::Gtx980 => Facts {
+                multiprocessors: 16,
+                f64_slowdown: 32,
+                bytes_per_cycle: 184.0,
+                ..like(Architecture::Sm52)
+            },
+            Self::Emulated(architecture) => like(architecture),
+        }
+    }
+}
+
+/// A device that plans each call as it would be on `card`, but allocates nothing and runs nothing. Its arrays may have
+/// any size, and read as zeros.
+pub fn planning_device(card: Card) -> Device {
+    Device::idle(card.facts())
 }

@@ -12,7 +12,9 @@ use crate::conv::direct::tiled::{Tiled, TiledParams, TiledTraits};
 use crate::conv::im2col::{Im2col, Im2colParams};
 use crate::conv::implicit::{Implicit, ImplicitParams};
 use crate::conv::pool::{Pool, PoolParams, PoolTraits, Unpool};
-use crate::copy::{Cast, CopyParams, Duplicate, Fill, FillParams, Transpose, TransposeParams};
+use crate::copy::{
+    Cast, CopyParams, Duplicate, Fill, FillParams, Scatter, ScatterParams, Transpose, TransposeParams,
+};
 use crate::element::{Bf16, Kind, Wide, F16};
 use crate::gemm::finish::{Finish, FinishParams};
 use crate::gemm::fma::Fma;
@@ -23,7 +25,6 @@ use crate::gemm::ladder::{EachOutput, SharedTiles};
 use crate::gemm::mma::Mma;
 use crate::gemm::pack::{Pack, PackParams, Split};
 use crate::gemm::skinny::Skinny;
-use crate::gemm::sweep::{Sweep, SweepParams};
 use crate::gemm::unstaged::Unstaged;
 use crate::gemm::{GemmParams, GemmTraits};
 use crate::kernel::{Architecture, Entry, EntryPoint};
@@ -31,6 +32,9 @@ use crate::map::{Map, MapParams};
 use crate::reduce::grid::{Combine, Long, Short};
 use crate::reduce::operators::{ArgMax, Max, Norm, Product, Sum, Variance};
 use crate::reduce::{ReduceParams, ReduceTraits};
+use crate::solver::control::{Control, ControlParams};
+use crate::solver::residual::{Residual, ResidualParams};
+use crate::solver::sweep::{Sweep, SweepParams};
 
 macro_rules! catalog {
     ($(
@@ -68,6 +72,9 @@ catalog! {
         copy_4 (256, 4) = Duplicate<u32>;
         copy_8 (256, 4) = Duplicate<u64>;
         copy_16 (256, 4) = Duplicate<Wide>;
+    }
+    SCATTER: ScatterParams, (), "copy", Sm52 {
+        scatter (256, 4) = Scatter;
     }
     FILL: FillParams, usize, "copy", Sm52 {
         fill_1 (256, 4) = Fill<u8>;
@@ -182,9 +189,17 @@ catalog! {
         finish_f16_sm90 (256, 2) = Finish<F16, true>;
         finish_bf16_sm90 (256, 2) = Finish<Bf16, true>;
     }
-    SWEEP: SweepParams, Kind, "gemv", Sm52 {
+    SWEEP: SweepParams, Kind, "solver", Sm52 {
         sweep_f32 (512, 1) = Sweep<f32, 4>;
         sweep_f64 (512, 1) = Sweep<f64, 2>;
+    }
+    RESIDUAL: ResidualParams, Kind, "solver", Sm52 {
+        residual_f32 (256, 4) = Residual<f32>;
+        residual_f64 (256, 3) = Residual<f64>;
+    }
+    CONTROL: ControlParams, Kind, "solver", Sm52 {
+        control_f32 (1, 1) = Control<f32>;
+        control_f64 (1, 1) = Control<f64>;
     }
     GEMV: GemmParams, GemmTraits, "gemv", Sm52 {
         dots_f32_4 (256, 2) = Dots<f32, 4>;

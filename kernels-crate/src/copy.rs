@@ -73,6 +73,54 @@ impl<T: Bits> Kernel for Duplicate<T> {
     }
 }
 
+/// The most axes that [`Scatter`] spreads its threads over. The largest operand, of 2^40 elements, has no more.
+pub const SCATTER_AXES: usize = 40;
+pub const SCATTER_THREADS: u32 = THREADS;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ScatterParams {
+    pub from: u64,
+    pub to: u64,
+    pub element_bytes: u32,
+    /// For each thread, the offsets in bytes of its first element in `from` and in `to`.
+    pub threads: Layout<2, { SCATTER_AXES - 1 }>,
+    /// For each of a thread's elements, its offsets from the first.
+    pub turns: Layout<2>,
+}
+
+/// Copies along more axes than [`Duplicate`] walks. A thread takes several elements, to spread the cost of a division
+/// for each axis. One kernel serves every size of element, since that code is most of it.
+pub struct Scatter;
+
+impl Kernel for Scatter {
+    type Params = ScatterParams;
+    type Traits = ();
+    const TRAITS: () = ();
+    const THREADS: u32 = THREADS;
+
+    #[inline(always)]
+    unsafe fn run(p: &ScatterParams) {
+        let thread = hw::block_index() as u64 * THREADS as u64 + hw::thread_index() as u64;
+        if thread >= p.threads.len {
+            return;
+        }
+        let (first, mut turn) = (p.threads.offsets(thread), 0);
+        while turn < p.turns.len as u32 {
+            let [source, target] = p.turns.offsets(turn as u64);
+            let from = p.from.wrapping_add((first[0] + source) as u64);
+            let to = p.to.wrapping_add((first[1] + target) as u64);
+            match p.element_bytes {
+                1 => Global::<u8>::new(to).store(Global::new(from).load()),
+                2 => Global::<u16>::new(to).store(Global::new(from).load()),
+                4 => Global::<u32>::new(to).store(Global::new(from).load()),
+                _ => Global::<u64>::new(to).store(Global::new(from).load()),
+            }
+            turn = hw::opaque(turn + 1);
+        }
+    }
+}
+
 /// Converts from `T` to any kind, as Rust's `as` does.
 pub struct Cast<T>(PhantomData<T>);
 

@@ -84,32 +84,32 @@ impl<const N: usize> Radix<N> {
     }
 }
 
-/// The most axes in a [`Layout`].
+/// The most axes in a [`Layout`] of the usual size.
 pub const MAX_AXES: usize = 6;
 
 /// A box of elements, numbered with its first axis fastest, and `N` linear functions of position in
-/// it: typically the offsets in `N` arrays.
+/// it: typically the offsets in `N` arrays. It has room for `INNER` axes and one more.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Layout<const N: usize> {
+pub struct Layout<const N: usize, const INNER: usize = { MAX_AXES - 1 }> {
     /// The elements in the box.
     pub len: u64,
     inner_axes: u32,
-    extents: [Divisor64; MAX_AXES - 1],
-    strides: [[i64; N]; MAX_AXES - 1],
+    extents: [Divisor64; INNER],
+    strides: [[i64; N]; INNER],
     /// The last axis needs no division, so it is kept apart.
     last_strides: [i64; N],
 }
 
-impl<const N: usize> Layout<N> {
-    /// For the host: at most [`MAX_AXES`] pairs of an extent (not 0) and its strides, fastest first.
+impl<const N: usize, const INNER: usize> Layout<N, INNER> {
+    /// For the host: at most `INNER + 1` pairs of an extent (not 0) and its strides, fastest first.
     pub fn new(axes: &[(u64, [i64; N])]) -> Self {
         let (last, inner) = axes.split_last().map_or(([0; N], axes), |(last, inner)| (last.1, inner));
         let mut layout = Self {
             len: axes.iter().map(|axis| axis.0).product(),
             inner_axes: inner.len() as u32,
-            extents: [Divisor64::new(1); MAX_AXES - 1],
-            strides: [[0; N]; MAX_AXES - 1],
+            extents: [Divisor64::new(1); INNER],
+            strides: [[0; N]; INNER],
             last_strides: last,
         };
         for (i, &(extent, strides)) in inner.iter().enumerate() {
@@ -122,7 +122,7 @@ impl<const N: usize> Layout<N> {
     #[inline(always)]
     pub fn offsets(&self, mut index: u64) -> [i64; N] {
         let mut offsets = [0; N];
-        for axis in 0..MAX_AXES - 1 {
+        for axis in 0..INNER {
             if axis as u32 >= self.inner_axes {
                 break;
             }

@@ -11,6 +11,7 @@ extern crate std;
 
 pub mod activation;
 pub mod catalog;
+pub mod compensated;
 pub mod conv;
 pub mod copy;
 pub mod element;
@@ -21,3 +22,4 @@ pub mod kernel;
 pub mod map;
 pub mod pointer;
 pub mod reduce;
+pub mod solver;

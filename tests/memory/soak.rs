@@ -83,7 +83,7 @@ fn memory_is_level_after_many_operations_on_many_threads() {
     let (free_after, cpu_bytes, heap_after) = measure();
 
     assert_eq!(cpu_bytes, 0);
-    // An emulator's thread that had no work at first makes its list of stacks later.
+    // An emulator's worker that had no work at first makes its list of stacks later.
     let lists = thread::available_parallelism().unwrap().get() * (16 << 10);
     assert!(heap_after <= heap_before + lists, "the heap grew from {heap_before} to {heap_after} bytes");
     if let Some((before, after)) = free_before.zip(free_after) {

@@ -141,6 +141,7 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
         for check_moves in EVERY_TYPE {
             check_moves(&[1033], &Default::default(), setup);
             check_moves(&[70, 80], &[Placement::default(), Placement::ordered(&[1, 0])], setup);
+            check_moves(&[2; 9], &[Placement::default(), crate::many_axes::reversed(9)], setup);
         }
         let slide = Slide { input: 15, window: 3, stride: 2, dilation: 1, padding: (1, 2) };
         for element in FLOAT_TYPES {

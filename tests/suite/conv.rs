@@ -238,6 +238,25 @@ fn sums_carry_through_two_levels_of_stretches() {
     Layer { algorithm: Algorithm::Im2col, epilogue: Epilogue::full(), ..layer }.check();
 }
 
+/// Strides so long that runs of phases share a launch, as filters and as groups.
+#[test]
+fn a_transposed_layer_with_thousands_of_phases() {
+    let slide = |window, stride, dilation| Slide { input: 90, window, stride, dilation, padding: (3, 1) };
+    let setup = Setup::new(Architecture::Sm90);
+    for (i, slides) in
+        [[slide(40, 40, 1); 2], [slide(47, 38, 1), slide(33, 45, 1)], [slide(35, 37, 2), slide(41, 36, 1)]]
+            .into_iter()
+            .enumerate()
+    {
+        let layer = Layer::new([2, 1 + i % 2, 2, 3], Geometry::explicit(slides.to_vec()), setup);
+        let layer = Layer { pass: Pass::Transposed, epilogue: Epilogue::full(), ..layer };
+        for algorithm in ALGORITHMS {
+            let kernels = crate::catalog::launched(setup, || Layer { algorithm, ..layer.clone() }.check());
+            assert!(kernels.len() < 1000, "{} launches for {layer:?}", kernels.len());
+        }
+    }
+}
+
 /// The windows are larger than a stage of the direct kernel, and have few positions or many.
 #[test]
 fn large_windows() {

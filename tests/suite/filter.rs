@@ -1,15 +1,16 @@
 //! `Filter` against the reference.
 
-use ndarray::Ix2;
+use crate::catalog::launched;
+use ndarray::{Array2, Ix2};
 use proptest::prelude::*;
-use warpfold::{Border, Filter, Float};
+use warpfold::{Architecture, Border, Filter, Float};
 use warpfold_tests::check::Expected;
 use warpfold_tests::devices::Setup;
 use warpfold_tests::placement::Placement;
 use warpfold_tests::scalar::{FLOAT_TYPES, Scalar, normal};
 use warpfold_tests::{config, length, reference, with_float};
 
-const BORDERS: [Border; 6] = [
+pub const BORDERS: [Border; 6] = [
     Border::Constant(0.0),
     Border::Constant(1.5),
     Border::Nearest,
@@ -34,6 +35,34 @@ fn check<T: Scalar + Float>(
     let values = reference::filter(&image.values, &kernel.values, border, flips);
     let magnitudes = reference::filter(&image.values.abs(), &kernel.values.abs(), border, flips);
     Expected::sums(values, magnitudes, kernel.values.len(), T::SUM_ROUNDING).check::<T>(&out.read());
+}
+
+/// A tile of so narrow an image is tall, and the halo beside each of its rows would overflow shared memory.
+#[test]
+fn narrow_images() {
+    let setup = Setup::new(Architecture::Sm52);
+    let [image, kernel] = [(700, 16), (3, 3)].map(|shape| setup.device().full(shape, 1.0f64).unwrap());
+    let filtered = Filter::new().convolve(&image, &kernel).unwrap();
+    assert_eq!(filtered.to_host().unwrap(), Array2::from_elem((700, 16), 9.0));
+    for (element, width) in
+        FLOAT_TYPES.into_iter().flat_map(|element| [2, 12, 20].map(|width| (element, width)))
+    {
+        for border in [Border::Constant(0.0), Border::Wrap] {
+            with_float!(element, check([[768, width], [5, 4]], border, true, &Default::default(), setup));
+        }
+    }
+}
+
+/// The partial sums do not fit, so the kernel goes in rounds, each of which needs the whole image for its border.
+#[test]
+fn a_kernel_that_goes_in_pieces() {
+    let setup = Setup { scratch_limit: 4 << 10, ..Setup::new(Architecture::Sm52) };
+    for (border, element) in BORDERS.into_iter().zip(FLOAT_TYPES.into_iter().cycle()) {
+        let shapes = [[9, 61], [2, 9001]];
+        let kernels =
+            launched(setup, || with_float!(element, check(shapes, border, true, &Default::default(), setup)));
+        assert!(kernels.iter().filter(|kernel| kernel.starts_with("tiled")).count() > 1, "{kernels:?}");
+    }
 }
 
 proptest! {

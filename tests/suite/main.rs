@@ -1,6 +1,7 @@
 //! Every test of the public API, in one program, so that a GPU machine needs only this file.
 
 mod absurd;
+mod activations;
 mod arrays;
 mod cases;
 mod catalog;
@@ -16,14 +17,19 @@ mod huge;
 mod interface;
 mod interop;
 mod kernels;
+mod long_products;
+mod long_sums;
 mod manual;
+mod many_axes;
 mod map;
 mod matmul;
 mod operands;
 mod planner;
+mod planning;
 mod precision;
 mod programs;
 mod reduce;
 mod routes;
 mod solver;
+mod tensor_cores;
 mod window;

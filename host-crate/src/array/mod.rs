@@ -13,7 +13,7 @@ use crate::error::Call;
 use crate::plan::Tensor;
 use crate::{Device, Element, Result};
 use data::{Borrowed, BorrowedMut, MaybeOwned, Owned};
-use ndarray::{Axis, Dimension};
+use ndarray::{Axis, Dimension, Ix1};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -131,6 +131,14 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
     pub(crate) fn checked(&self, Axis(axis): Axis) -> usize {
         assert!(axis < self.ndim(), "axis {axis} is out of range for shape {:?}", self.shape());
         axis
+    }
+}
+
+impl<S: Data> DeviceArrayBase<S, u64, Ix1> {
+    /// The low bytes of the first word, as an array of one `T`. No element type is wider.
+    pub(crate) fn reinterpret_first<T: Element>(self) -> DeviceArrayBase<S, T, Ix1> {
+        assert!(!self.is_empty());
+        DeviceArrayBase::from_parts(self.data, Tensor::row_major(self.tensor.address, T::KIND, &[1]))
     }
 }
 

@@ -126,7 +126,7 @@ impl<S: DataMut, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
             let call = Call { name: "assign_host", shapes: &[host.shape()] };
             return Err(call.invalid(format!("the source cannot be broadcast to {:?}", self.shape())));
         }
-        if same_dense_layout(&self.tensor, &layout) && !self.device().is_recording() {
+        if same_dense_layout(&self.tensor, &layout) && !self.device().is_recording()? {
             return self.write_dense(host.view());
         }
         self.assign(&self.device().upload(host)?)

@@ -24,7 +24,7 @@ impl Architecture {
         }
     }
 
-    pub(super) fn kernels(self) -> kernel::Architecture {
+    pub(crate) fn kernels(self) -> kernel::Architecture {
         match self {
             Self::Sm52 => kernel::Architecture::Sm52,
             Self::Sm80 => kernel::Architecture::Sm80,

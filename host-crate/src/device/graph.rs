@@ -57,21 +57,21 @@ impl Device {
         /// Ends the recording, also when `work` fails or panics.
         struct Session<'a>(&'a Device);
         impl Session<'_> {
-            fn end(&self) -> Recording {
-                self.0.queue().recordings.remove(&thread::current().id()).unwrap_or_default()
+            fn end(&self) -> Result<Recording> {
+                Ok(self.0.queue()?.recordings.remove(&thread::current().id()).unwrap_or_default())
             }
         }
         impl Drop for Session<'_> {
             fn drop(&mut self) {
-                self.end();
+                _ = self.end();
             }
         }
 
         self.refuse_if_recording("record another graph")?;
-        self.queue().recordings.insert(thread::current().id(), Recording::default());
+        self.queue()?.recordings.insert(thread::current().id(), Recording::default());
         let session = Session(self);
         let result = work()?;
-        let Recording { works, memory } = session.end();
+        let Recording { works, memory } = session.end()?;
         let replay = Arc::clone(&self.0.backend).compile(works)?;
         Ok((Graph { device: self.clone(), replay, _memory: memory.into_values().collect() }, result))
     }
@@ -85,7 +85,7 @@ impl Graph {
     pub fn replay(&self) -> Result<()> {
         self.device.refuse_if_recording("replay another graph")?;
         // The graph may use the shared scratch, so it must not land between another operation's launches.
-        let _queue = self.device.queue();
+        let _queue = self.device.queue()?;
         // SAFETY: the work was planned for this device, and `_memory` holds all that it touches. The lock keeps other
         // threads out.
         unsafe { self.replay.replay() }

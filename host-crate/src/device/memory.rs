@@ -54,11 +54,11 @@ impl Device {
     /// Memory that the caller must fill before anyone can read it.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
         let memory = Allocation::new(&self.0.backend, bytes).or_else(|error| {
-            let scratch = self.queue().scratch.take();
+            let scratch = self.queue()?.scratch.take();
             drop(scratch.ok_or(error)?);
             Allocation::new(&self.0.backend, bytes)
         })?;
-        let mut queue = self.queue();
+        let mut queue = self.queue()?;
         // A recorded operation fills its output only when the graph runs, and the array can be read before.
         if bytes > 0 && queue.recording().is_some() {
             let all = Tensor::row_major(memory.address(), Kind::U8, &[bytes]);

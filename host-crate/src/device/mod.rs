@@ -8,6 +8,7 @@ mod cpu;
 mod cuda;
 mod graph;
 pub(crate) mod host;
+mod idle;
 mod info;
 mod memory;
 mod options;
@@ -26,21 +27,28 @@ use backend::Backend;
 use queue::Queue;
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
+use warpfold_emulator::fork::{Guard, Lock};
 
 /// Where arrays live and operations run.
 ///
 /// A device has one queue: operations run in the order in which they were called, from whichever thread.
 /// Clones are the same device. Two calls of [`Device::cuda`] make two devices, even on one GPU, and their
 /// arrays do not mix.
+///
+/// After a `fork`, the child can open the CPU device, and can go on using one that no other thread was using at that
+/// moment. Calls on any other device give [`Error::Unsupported`], as does opening a GPU if the parent had opened one.
 #[derive(Clone)]
 pub struct Device(Arc<Shared>);
 
 struct Shared {
     backend: Arc<dyn Backend>,
     facts: Facts,
-    queue: Mutex<Queue>,
+    queue: Lock<Queue>,
+    /// Changed only with the queue locked. It lies outside, so that reading it cannot fail.
+    scratch_limit: AtomicUsize,
 }
 
 impl Device {
@@ -65,8 +73,10 @@ impl Device {
     /// # Errors
     /// - [`Error::NoGpu`] if there is no driver, only the toolkit's stub, or no such GPU, or if this build lacks the
     ///   `cuda` feature.
-    /// - [`Error::Unsupported`] if the driver is older than version 550, or the GPU is older than sm_52.
-    /// - [`Error::Driver`] if the driver fails to start or to open the GPU.
+    /// - [`Error::Unsupported`] if the driver is older than version 550, or the GPU is older than sm_52. Also if this
+    ///   process is a fork of one that had opened a GPU.
+    /// - [`Error::Driver`] if the driver's library is there but cannot be loaded, or the driver fails to start or to
+    ///   open the GPU.
     ///
     /// ```
     /// use warpfold::{Device, Error};
@@ -97,7 +107,8 @@ impl Device {
     /// Every GPU that warpfold can use, in the driver's order, and then the CPU.
     ///
     /// # Errors
-    /// If the driver is too old, or fails to start or to open one of those GPUs. Having no driver is not an error.
+    /// If the driver is too old, or fails to load, to start or to open one of those GPUs. Having no driver is not an
+    /// error.
     ///
     /// ```
     /// let devices = warpfold::Device::list()?;
@@ -170,7 +181,7 @@ impl Device {
 
     /// The most temporary memory that one operation may use, in bytes.
     pub fn scratch_limit(&self) -> usize {
-        self.queue().scratch_limit
+        self.0.scratch_limit.load(Relaxed)
     }
 
     /// Sets the scratch limit, 256 MiB by default. An operation splits its work to fit, so a lower limit costs
@@ -191,8 +202,8 @@ impl Device {
             let cause = format!("{bytes} bytes is under the least limit, {}", queue::LEAST_SCRATCH);
             return Err(Error::Invalid { operation: "set_scratch_limit".into(), cause });
         }
-        let mut queue = self.queue();
-        queue.scratch_limit = bytes;
+        let mut queue = self.queue()?;
+        self.0.scratch_limit.store(bytes, Relaxed);
         queue.scratch.take_if(|scratch| scratch.bytes() > bytes);
         Ok(())
     }
@@ -211,22 +222,31 @@ impl Device {
     /// # Ok::<(), warpfold::Error>(())
     /// ```
     pub fn trim(&self) -> Result<()> {
-        self.queue().trim();
+        self.queue()?.trim();
         self.0.backend.trim()
     }
 
     fn new(backend: impl Backend + 'static, facts: Facts) -> Self {
-        Self(Arc::new(Shared { backend: Arc::new(backend), facts, queue: Mutex::default() }))
+        let scratch_limit = AtomicUsize::new(256 << 20);
+        Self(Arc::new(Shared { backend: Arc::new(backend), facts, queue: Lock::default(), scratch_limit }))
     }
 
     pub(crate) fn facts(&self) -> &Facts {
         &self.0.facts
     }
 
-    pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
+    pub(crate) fn queue(&self) -> Result<Guard<'_, Queue>> {
         // A panic leaves the queue whole: plans are made aside, and only then submitted.
-        self.0.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.queue.lock().ok_or_else(forked_while_busy)
     }
+}
+
+fn forked_while_busy() -> Error {
+    Error::Unsupported(
+        "this process was forked while another thread was using the device, so its arrays may be half written; \
+         open a new device"
+            .into(),
+    )
 }
 
 impl PartialEq for Device {

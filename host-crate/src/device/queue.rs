@@ -16,6 +16,8 @@ use std::thread::{self, ThreadId};
 use warpfold_emulator::Region;
 
 pub const LEAST_SCRATCH: usize = 4 << 10;
+/// More than any device could spare. Work that is refused with this much is not refused for want of scratch.
+const AMPLE_SCRATCH: usize = 64 << 30;
 /// No device holds more. A broadcast view can have more, and nothing could stop a kernel that set out to read them.
 const MOST_ELEMENTS: usize = 1 << 40;
 /// About a day.
@@ -23,29 +25,14 @@ const MOST_CYCLES: f64 = 1.5e14;
 
 /// Locked while an operation is queued, so that its launches stay together. That is what lets all
 /// operations share one scratch buffer.
+#[derive(Default)]
 pub struct Queue {
     pub(super) scratch: Option<Arc<Allocation>>,
-    pub(super) scratch_limit: usize,
     pub(super) recordings: HashMap<ThreadId, Recording>,
     pub launch_log: Option<Vec<&'static str>>,
     pub last_estimate: f64,
     pub preference: Preference,
     plans: PlanCache,
-}
-
-impl Default for Queue {
-    fn default() -> Self {
-        let (recordings, preference, plans) = Default::default();
-        Self {
-            scratch: None,
-            scratch_limit: 256 << 20,
-            recordings,
-            launch_log: None,
-            last_estimate: 0.0,
-            preference,
-            plans,
-        }
-    }
 }
 
 impl Queue {
@@ -100,9 +87,9 @@ impl Device {
             return Ok(());
         }
         check_sizes(call, inputs)?;
-        let mut queue = self.queue();
+        let mut queue = self.queue()?;
         let key = options.map(|options| {
-            Key::of(&(call.name, options, queue.preference, queue.scratch_limit, inputs, output))
+            Key::of(&(call.name, options, queue.preference, self.scratch_limit(), inputs, output))
         });
         let Ready { work, scratch, estimate } =
             match key.as_ref().and_then(|key| queue.plans.get(key, queue.room())) {
@@ -142,10 +129,30 @@ impl Device {
     ) -> Result<Explanation> {
         self.check_owns(call, inputs.iter())?;
         check_sizes(call, inputs)?;
-        let queue = self.queue();
-        let mut plan = Plan::new(self.0.facts, queue.preference, ALIGNMENT as u64, queue.scratch_limit);
-        build(&mut plan).map_err(|refusal| call.invalid(refusal.to_string()))?;
-        Ok(Explanation::new(plan))
+        self.build_plan(&*self.queue()?, call, ALIGNMENT as u64, f64::INFINITY, build).map(Explanation::new)
+    }
+
+    /// A plan whose scratch starts at `address`, or an error that gives advice only if it is known to work.
+    fn build_plan(
+        &self,
+        queue: &Queue,
+        call: Call<'_>,
+        address: u64,
+        most_cycles: f64,
+        build: &dyn Fn(&mut Plan) -> Planned,
+    ) -> Result<Plan> {
+        let within = |scratch_limit: usize| {
+            let mut plan = Plan::new(self.0.facts, queue.preference, address, scratch_limit);
+            build(&mut plan).map(|()| plan)
+        };
+        let cause = match within(self.scratch_limit()) {
+            Ok(plan) if plan.estimate.cycles <= most_cycles => return Ok(plan),
+            Ok(_) => "the work is too large: it would take the device over a day".into(),
+            Err(refusal) => refusal.to_string(),
+        };
+        let would_help = self.scratch_limit() < AMPLE_SCRATCH
+            && within(AMPLE_SCRATCH).is_ok_and(|plan| plan.estimate.cycles <= most_cycles);
+        Err(call.invalid(if would_help { cause + "; a higher scratch limit would help" } else { cause }))
     }
 
     fn check_owns<'a>(
@@ -170,11 +177,7 @@ impl Device {
         }
         loop {
             let (address, room) = queue.room();
-            let mut plan = Plan::new(self.0.facts, queue.preference, address, queue.scratch_limit);
-            build(&mut plan).map_err(|refusal| call.invalid(refusal.to_string()))?;
-            if plan.estimate.cycles > MOST_CYCLES {
-                return Err(call.invalid("the work is too large: it would take the device over a day"));
-            }
+            let plan = self.build_plan(queue, call, address, MOST_CYCLES, build)?;
             let needed = plan.scratch_bytes();
             if needed <= room {
                 regions.push(Region { address, bytes: needed as u64, writable: true });
@@ -187,11 +190,11 @@ impl Device {
         }
     }
 
-    pub(crate) fn is_recording(&self) -> bool {
-        self.queue().recording().is_some()
+    pub(crate) fn is_recording(&self) -> Result<bool> {
+        Ok(self.queue()?.recording().is_some())
     }
 
     pub(crate) fn refuse_if_recording(&self, action: &'static str) -> Result<()> {
-        if self.is_recording() { Err(Error::Recording(action)) } else { Ok(()) }
+        if self.is_recording()? { Err(Error::Recording(action)) } else { Ok(()) }
     }
 }

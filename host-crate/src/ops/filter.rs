@@ -2,15 +2,14 @@
 
 use crate::array::Operand;
 use crate::error::Call;
-use crate::plan::Tensor;
-use crate::plan::conv::Convolution;
-use crate::plan::conv::direct::tiled;
 use crate::plan::conv::outputs::Outputs;
+use crate::plan::conv::{Convolution, direct};
 use crate::plan::window::Slide;
+use crate::plan::{Tensor, chains};
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Precision, Result};
 use ndarray::Ix2;
 
-pub use tiled::Border;
+pub use crate::plan::conv::Border;
 
 /// Filters a 2-D array with a 2-D kernel, as SciPy's `ndimage.convolve` and `ndimage.correlate` do.
 ///
@@ -145,11 +144,12 @@ impl Filter {
                 Slide { taps, positions: input.shape[axis], padding: centre as isize, ..Slide::NONE };
         }
         let outputs = Outputs::bare(as_layer(out.tensor));
-        let conv = Convolution { input, filters, outputs, slides, precision: Precision::Full };
+        let conv =
+            Convolution { input, filters, outputs, slides, border: self.border, precision: Precision::Full };
         let constant = if let Border::Constant(value) = self.border { value.to_bits() } else { 0 };
         let options = Some((std::mem::discriminant(&self.border), constant));
         out.storage.device.execute_remembered(call, options, &[image, kernel], out, &|plan| {
-            tiled::convolve(plan, &conv, self.border)
+            chains::keep_short(plan, |plan| direct::filter(plan, &conv))
         })
     }
 }

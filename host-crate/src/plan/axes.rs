@@ -71,28 +71,31 @@ pub fn size<const N: usize>(axes: &[Axis<N>]) -> u64 {
     axes.iter().fold(1, |size, axis| size.saturating_mul(axis.len))
 }
 
-/// For a kernel, which can walk [`MAX_AXES`](warpfold_kernels::index::MAX_AXES).
-pub fn layout<const N: usize>(axes: &[Axis<N>]) -> Layout<N> {
+/// For a kernel, which can usually walk [`MAX_AXES`](warpfold_kernels::index::MAX_AXES).
+pub fn layout<const N: usize, const INNER: usize>(axes: &[Axis<N>]) -> Layout<N, INNER> {
     Layout::new(&axes.iter().map(|axis| (axis.len, axis.strides)).collect::<PerAxis<_>>())
 }
 
-/// The `most` longest axes, in their order, and the offsets of every position along the others. The host
-/// loops over those.
-pub fn peel<const N: usize>(mut axes: Axes<N>, most: usize) -> (Axes<N>, impl Iterator<Item = [i64; N]>) {
+/// The `most` longest axes, in their order, and the others, which the host can loop over.
+pub fn peel<const N: usize>(mut axes: Axes<N>, most: usize) -> (Axes<N>, Axes<N>) {
     let mut others = Axes::new();
     while axes.len() > most {
         let shortest =
             (0..axes.len()).rev().min_by_key(|&i| axes[i].len).expect("there are over `most` axes");
         others.push(axes.remove(shortest));
     }
-    let positions = (0..size(&others)).map(move |mut index| {
-        others.iter().fold([0; N], |offsets, axis| {
+    (axes, others)
+}
+
+/// The offsets of every position along some axes.
+pub fn positions<const N: usize>(axes: &[Axis<N>]) -> impl Iterator<Item = [i64; N]> {
+    (0..size(axes)).map(move |mut index| {
+        axes.iter().fold([0; N], |offsets, axis| {
             let digit = index % axis.len;
             index /= axis.len;
             add(offsets, axis.at(digit))
         })
-    });
-    (axes, positions)
+    })
 }
 
 /// The corner of each `piece` of a `whole` box along the `moving` axes, the first of them fastest.

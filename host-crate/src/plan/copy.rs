@@ -1,15 +1,22 @@
 //! Plans copies, casts and fills.
 
 use super::axes::{self, Axes, Axis};
-use super::{Plan, Planned, Tensor, entry, grid};
-use warpfold_kernels::catalog::{CAST, COPY, FILL, TRANSPOSE};
+use super::many_axes::{self, Access, Operand};
+use super::{Plan, Planned, Refusal, Tensor, entry, grid};
+use warpfold_kernels::catalog::{CAST, COPY, FILL, SCATTER, TRANSPOSE};
 use warpfold_kernels::copy::{
-    BLOCK_ELEMENTS, CopyParams, FillParams, TRANSPOSE_TILE, TransposeAxis, TransposeParams,
+    BLOCK_ELEMENTS, CopyParams, FillParams, SCATTER_AXES, SCATTER_THREADS, ScatterParams, TRANSPOSE_TILE,
+    TransposeAxis, TransposeParams,
 };
+use warpfold_kernels::hw::WARP;
 use warpfold_kernels::index::{Divisor32, MAX_AXES};
 
 const FROM: usize = 0;
 const TO: usize = 1;
+/// The usual kernels move vectors and tiles, so up to this many launches of them are chosen over one that scatters.
+const FEW_LAUNCHES: u64 = 4;
+/// The most elements that one thread scatters.
+const MOST_TURNS: u64 = 32;
 
 /// `to = from`, for tensors of one shape. It casts if their kinds differ.
 pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
@@ -17,27 +24,42 @@ pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
     let mut all: Axes<2> =
         pairs.map(|((len, source), (_, target))| Axis::new(len, [source, target])).collect();
     let origin = axes::make_ascending(&mut all, TO);
-    let (walked, positions) = axes::peel(axes::simplify(all, TO), MAX_AXES);
-    for position in positions {
-        let [source, target] = axes::add(origin, position);
-        let addresses = [from.address_at(source), to.address_at(target)];
-        let mut walked = walked.clone();
-        let params = |walked: &[_]| CopyParams {
-            from: addresses[FROM],
-            to: addresses[TO],
-            to_kind: to.kind,
-            layout: axes::layout(walked),
-        };
-        if from.kind != to.kind {
-            plan.launch(entry(CAST, from.kind), blocks(&walked), params(&walked))?;
-        } else if let Some(read) = transposed_axis(&walked) {
-            transpose(plan, addresses, to.kind.bytes(), walked, read)?;
-        } else {
-            let unit = widen(&mut walked, addresses, to.kind.bytes());
-            plan.launch(entry(COPY, unit), blocks(&walked), params(&walked))?;
-        }
+    let all = axes::simplify(all, TO);
+    let addresses = |offsets: [i64; 2]| {
+        [from.address_at(origin[FROM] + offsets[FROM]), to.address_at(origin[TO] + offsets[TO])]
+    };
+    let params = |addresses: [u64; 2], walked: &[_]| CopyParams {
+        from: addresses[FROM],
+        to: addresses[TO],
+        to_kind: to.kind,
+        layout: axes::layout(walked),
+    };
+    if from.kind != to.kind {
+        let [source, target] = addresses([0; 2]);
+        let operands = [
+            Operand::element(source, from.kind, Access::Read),
+            Operand::element(target, to.kind, Access::Write),
+        ];
+        return many_axes::walk(plan, all, MAX_AXES, operands.map(Some), |plan, walked, items| {
+            plan.launch(
+                entry(CAST, from.kind),
+                blocks(&walked),
+                params(many_axes::addresses(&items), &walked),
+            )
+        });
     }
-    Ok(())
+    let (walked, looped) = axes::peel(all.clone(), MAX_AXES);
+    if axes::size(&looped) > FEW_LAUNCHES {
+        return scatter(plan, addresses([0; 2]), to.kind.bytes(), all);
+    }
+    axes::positions(&looped).map(addresses).try_for_each(|addresses| {
+        let mut walked = walked.clone();
+        if let Some(read) = transposed_axis(&walked) {
+            return transpose(plan, addresses, to.kind.bytes(), walked, read);
+        }
+        let unit = widen(&mut walked, addresses, to.kind.bytes());
+        plan.launch(entry(COPY, unit), blocks(&walked), params(addresses, &walked))
+    })
 }
 
 /// Sets every element of `to` to the one whose bytes are `value`.
@@ -47,17 +69,39 @@ pub fn fill(plan: &mut Plan, to: &Tensor, value: &[u8]) -> Planned {
     });
     let mut all: Axes<1> = to.axes().map(|(len, stride)| Axis::new(len, [stride])).collect();
     let [origin] = axes::make_ascending(&mut all, 0);
-    let (walked, positions) = axes::peel(axes::simplify(all, 0), MAX_AXES);
-    for [position] in positions {
-        let (address, mut walked) = (to.address_at(origin + position), walked.clone());
-        let kernel = entry(FILL, widen(&mut walked, [address], value.len()));
-        plan.launch(
-            kernel,
-            blocks(&walked),
-            FillParams { to: address, pattern, layout: axes::layout(&walked) },
-        )?;
+    let mut walked = axes::simplify(all, 0);
+    if walked.len() > MAX_AXES {
+        // A copy takes any number of axes, and can repeat one element along them all.
+        return plan.scope(|plan| {
+            let element = plan.temporary(to.kind, &[], [])?;
+            fill(plan, &element, value)?;
+            copy(plan, &element.broadcast(&to.shape).expect("one element broadcasts to any shape"), to)
+        });
     }
-    Ok(())
+    let address = to.address_at(origin);
+    let kernel = entry(FILL, widen(&mut walked, [address], value.len()));
+    plan.launch(kernel, blocks(&walked), FillParams { to: address, pattern, layout: axes::layout(&walked) })
+}
+
+/// Copies along any number of axes, which are in the target's order.
+fn scatter(plan: &mut Plan, [from, to]: [u64; 2], bytes: usize, mut spread: Axes<2>) -> Planned {
+    spread.iter_mut().for_each(|axis| axis.strides = axis.at(bytes as u64));
+    // A warp keeps the target's fastest axes, so that its stores are coalesced. A thread takes the fastest of the others
+    // in the source, so that it uses more of each sector that it loads.
+    let kept = (0..spread.len()).find(|&i| axes::size(&spread[..i]) >= WARP.into()).unwrap_or(spread.len());
+    let mut turns = Axes::new();
+    while let Some(fastest) = (kept..spread.len())
+        .filter(|&i| axes::size(&turns) * spread[i].len <= MOST_TURNS)
+        .min_by_key(|&i| spread[i].strides[FROM].unsigned_abs())
+    {
+        turns.push(spread.remove(fastest));
+    }
+    if spread.len() > SCATTER_AXES {
+        return Err(Refusal::TooLarge);
+    }
+    let (threads, turns) = (axes::layout(&spread), axes::layout(&turns));
+    let params = ScatterParams { from, to, element_bytes: bytes as u32, threads, turns };
+    plan.launch(entry(SCATTER, ()), threads.len.div_ceil(SCATTER_THREADS.into()), params)
 }
 
 fn blocks<const N: usize>(axes: &[Axis<N>]) -> u64 {

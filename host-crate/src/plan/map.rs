@@ -1,7 +1,7 @@
 //! Plans element-wise functions.
 
 use super::axes::{self, Axes, Axis};
-use super::tensor::offset_address;
+use super::many_axes::{self, Access, Operand};
 use super::{Plan, Planned, Tensor, entry};
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::catalog::MAP;
@@ -35,38 +35,40 @@ pub fn map(
     let mut all: Axes<4> =
         out.shape.iter().enumerate().map(|(axis, &len)| Axis::new(len, strides(axis))).collect();
     let origin = axes::make_ascending(&mut all, OUT);
-    let (walked, positions) = axes::peel(axes::simplify(all, OUT), MAX_AXES);
-
-    let launch = |plan: &mut Plan, offsets: [i64; 4], axes: &[Axis<4>], run: usize| {
-        let address =
-            |i: usize| tensors[i].map_or(0, |tensor| offset_address(tensor.address, tensor.kind, offsets[i]));
-        let sources = std::array::from_fn(|i| Source {
-            address: address(i),
-            scalar: if let Some(Input::Scalar(words)) = inputs.get(i) { *words } else { [0; 4] },
-            repeats: axes.first().is_some_and(|axis| axis.strides[i] == 0),
-        });
-        let params = MapParams { function, activation, sources, out: address(OUT), runs: axes::layout(axes) };
-        plan.launch(entry(MAP, (kind, run)), params.runs.len.div_ceil(THREADS.into()), params)
-    };
-    let run = 16 / kind.bytes() as u64;
-    for offsets in positions.map(|position| axes::add(origin, position)) {
+    let operands = std::array::from_fn(|i| {
+        let access = if i == OUT { Access::Write } else { Access::Read };
+        tensors[i].map(|tensor| Operand::element(tensor.address_at(origin[i]), tensor.kind, access))
+    });
+    many_axes::walk(plan, axes::simplify(all, OUT), MAX_AXES, operands, |plan, walked, firsts| {
+        let launch = |plan: &mut Plan, offsets: [i64; 4], axes: &[Axis<4>], run: usize| {
+            let address = |i: usize| firsts[i].as_ref().map_or(0, |first| first.address_at(offsets[i]));
+            let sources = std::array::from_fn(|i| Source {
+                address: address(i),
+                scalar: if let Some(Input::Scalar(words)) = inputs.get(i) { *words } else { [0; 4] },
+                repeats: axes.first().is_some_and(|axis| axis.strides[i] == 0),
+            });
+            let params =
+                MapParams { function, activation, sources, out: address(OUT), runs: axes::layout(axes) };
+            plan.launch(entry(MAP, (kind, run)), params.runs.len.div_ceil(THREADS.into()), params)
+        };
+        let run = 16 / kind.bytes() as u64;
         let (line, others) = walked.split_first().unwrap_or((&Axis::UNIT, &[]));
-        let is_aligned = |(i, tensor): (usize, &Option<&Tensor>)| match (tensor, line.strides[i]) {
-            (Some(tensor), 1) => {
-                tensor.address_at(offsets[i]).is_multiple_of(run * tensor.kind.bytes() as u64)
+        let is_aligned = |(i, first): (usize, &Option<Tensor>)| match (first, line.strides[i]) {
+            (Some(first), 1) => {
+                first.address.is_multiple_of(run * first.kind.bytes() as u64)
                     && others.iter().all(|axis| axis.strides[i] % run as i64 == 0)
             }
             (_, stride) => stride == 0,
         };
         // Whole vectors go first, and what is left of each line goes element by element.
-        let vectors = if tensors.iter().enumerate().all(is_aligned) { line.len / run } else { 0 };
+        let vectors = if firsts.iter().enumerate().all(is_aligned) { line.len / run } else { 0 };
         let parts = [
             (0, Axis { len: vectors, strides: line.at(run) }, run),
             (vectors * run, Axis { len: line.len - vectors * run, ..*line }, 1),
         ];
         for (start, part, run) in parts.into_iter().filter(|part| part.1.len > 0) {
-            launch(plan, axes::add(offsets, line.at(start)), &[&[part], others].concat(), run as usize)?;
+            launch(plan, line.at(start), &[&[part], others].concat(), run as usize)?;
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }

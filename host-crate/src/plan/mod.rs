@@ -4,10 +4,12 @@
 //! Its inputs have been validated, and outputs are not empty.
 
 pub mod axes;
+pub mod chains;
 pub mod conv;
 mod copy;
 mod facts;
 pub mod gemm;
+mod many_axes;
 pub mod map;
 pub mod pool;
 pub mod reduce;
@@ -22,15 +24,19 @@ use std::mem::MaybeUninit;
 use warpfold_kernels::element::Kind;
 use warpfold_kernels::kernel::{Entry, EntryPoint};
 
-/// Why a way to do the work was given up.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
+/// Why a way to do the work was given up. Most of these only steer the planner to another way, or to smaller pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("the work is too large to launch")]
+    #[error("the work is too large: it needs more blocks than a grid has")]
     TooLarge,
+    #[error("the windows reach further than the kernel counts")]
+    TooFar,
     #[error("the work does not fit the scratch limit")]
     NoRoom,
-    #[error("the work is too large for {MOST_LAUNCHES} launches; a higher scratch limit may help")]
-    TooLong,
+    #[error("the partial sums of so long a sum do not fit the scratch limit")]
+    LongChain,
+    #[error("the work is too large: it needs over {MOST_LAUNCHES} launches")]
+    TooManyLaunches,
     #[error("the algorithm cannot do this work")]
     Unsuited,
     #[error("another algorithm is faster")]
@@ -38,7 +44,7 @@ pub enum Refusal {
 }
 
 /// A longer plan would take minutes to make and gigabytes to hold.
-const MOST_LAUNCHES: usize = 1 << 18;
+const MOST_LAUNCHES: u64 = 1 << 18;
 
 pub type Planned<T = ()> = Result<T, Refusal>;
 
@@ -94,7 +100,14 @@ pub struct Plan {
     pub estimate: gemm::Estimate,
     /// The estimate in cycles at which to give up, since another plan is known to be faster.
     ceiling: f64,
+    /// The most additions that a [chain](chains) may have, even if that takes rounds. With none, long sums are split as
+    /// far as the scratch allows.
+    chain_bound: Option<u64>,
+    /// The additions in the longest chain of a long sum so far.
+    longest_chain: u64,
     launches: Vec<Launch>,
+    /// Those of the plan that this one goes on from.
+    earlier_launches: u64,
     scratch_address: u64,
     scratch_limit: u64,
     scratch_held: u64,
@@ -112,7 +125,10 @@ impl Plan {
             preference,
             estimate: gemm::Estimate::default(),
             ceiling: f64::INFINITY,
+            chain_bound: None,
+            longest_chain: 0,
             launches: Vec::new(),
+            earlier_launches: 0,
             scratch_address,
             scratch_limit,
             scratch_held: 0,
@@ -123,15 +139,26 @@ impl Plan {
     pub fn launch<P: Copy, T>(&mut self, entry: &'static Entry<P, T>, blocks: u64, params: P) -> Planned {
         const { assert!(align_of::<P>() <= align_of::<ParamBlock>()) };
         let blocks = grid(blocks)?;
-        if self.launches.len() >= MOST_LAUNCHES {
-            return Err(Refusal::TooLong);
-        }
+        self.check_launches(1)?;
         let mut storage =
             vec![ParamBlock(MaybeUninit::uninit()); size_of::<P>().div_ceil(size_of::<ParamBlock>())];
         // SAFETY: the storage is large enough, and aligned.
         unsafe { storage.as_mut_ptr().cast::<P>().write(params) };
         self.launches.push(Launch { point: &entry.point, blocks, params: storage });
         Ok(())
+    }
+
+    fn launch_count(&self) -> u64 {
+        self.earlier_launches + self.launches.len() as u64
+    }
+
+    /// Whether the plan can take so many more.
+    fn has_launches(&self, count: u64) -> bool {
+        count <= MOST_LAUNCHES - self.launch_count()
+    }
+
+    fn check_launches(&self, count: u64) -> Planned {
+        if self.has_launches(count) { Ok(()) } else { Err(Refusal::TooManyLaunches) }
     }
 
     /// The scratch that can still be had.
@@ -173,12 +200,13 @@ impl Plan {
     /// An empty plan that goes on from this one.
     fn fork(&self) -> Self {
         let ceiling = self.ceiling - self.estimate.cycles;
-        Self { estimate: gemm::Estimate::default(), ceiling, launches: Vec::new(), ..*self }
+        let (launches, earlier_launches) = (Vec::new(), self.launch_count());
+        Self { estimate: gemm::Estimate::default(), ceiling, launches, earlier_launches, ..*self }
     }
 
     fn join(&mut self, fork: Self) {
         self.estimate += fork.estimate;
-        self.scratch_peak = fork.scratch_peak;
+        (self.scratch_peak, self.longest_chain) = (fork.scratch_peak, fork.longest_chain);
         self.launches.extend(fork.launches);
     }
 
@@ -216,6 +244,31 @@ impl Plan {
         best.map(|fork| self.join(fork))
     }
 
+    /// Plans each `piece` of a `whole` box along the `moving` axes, given its corner. If the first shows that the rest
+    /// will take too many launches or lose to another plan, it gives up at once.
+    fn each_piece<const N: usize>(
+        &mut self,
+        fixed: [u64; N],
+        moving: &[usize],
+        [whole, piece]: [[u64; N]; 2],
+        mut steps: impl FnMut(&mut Self, [u64; N]) -> Planned,
+    ) -> Planned {
+        // Those at the far edges are smaller than the first, and may cost far less.
+        let full_pieces: u64 = moving.iter().map(|&axis| whole[axis] / piece[axis]).product();
+        let (cycles, launches) = (self.estimate.cycles, self.launch_count());
+        for corner in axes::corners(fixed, moving, whole, piece) {
+            self.scope(|plan| steps(plan, corner))?;
+            if corner == fixed && full_pieces > 1 {
+                self.check_launches((self.launch_count() - launches).saturating_mul(full_pieces - 1))?;
+                // Alignment and padding differ from piece to piece, so only half is counted on.
+                if cycles + 0.5 * full_pieces as f64 * (self.estimate.cycles - cycles) >= self.ceiling {
+                    return Err(Refusal::Slower);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Frees what `steps` reserves for later launches to use.
     pub fn scope(&mut self, steps: impl FnOnce(&mut Self) -> Planned) -> Planned {
         let held = self.scratch_held;
@@ -233,15 +286,16 @@ impl Plan {
     }
 }
 
+/// In a grid.
+const MOST_BLOCKS: u64 = i32::MAX as u64;
+
 /// A count of blocks, if a grid can have that many.
 fn grid(blocks: u64) -> Planned<u32> {
-    i32::try_from(blocks).map(|blocks| blocks as u32).map_err(|_| Refusal::TooLarge)
+    if blocks <= MOST_BLOCKS { Ok(blocks as u32) } else { Err(Refusal::TooLarge) }
 }
 
-/// Refuses a cut into more pieces than a plan has launches, before any piece is planned.
-fn check_pieces<const N: usize>(whole: [u64; N], piece: [u64; N]) -> Planned {
-    let count = (0..N).fold(1u64, |count, axis| count.saturating_mul(whole[axis].div_ceil(piece[axis])));
-    if count <= MOST_LAUNCHES as u64 { Ok(()) } else { Err(Refusal::TooLong) }
+fn count_pieces<const N: usize>(whole: [u64; N], piece: [u64; N]) -> u64 {
+    (0..N).fold(1, |count, axis| count.saturating_mul(whole[axis].div_ceil(piece[axis])))
 }
 
 /// The kernel of a table that has these traits.

@@ -2,7 +2,7 @@
 
 use super::axes::{self, Axis};
 use super::window::Slides;
-use super::{Plan, Planned, Tensor, entry, reduce};
+use super::{Plan, Planned, Tensor, count_pieces, entry, reduce};
 use warpfold_kernels::catalog::POOL;
 use warpfold_kernels::conv::pool::{Planes, PoolParams, PoolTraits, Pooling, THREADS};
 use warpfold_kernels::element::Kind;
@@ -37,14 +37,18 @@ pub fn unpool(
     (input, slopes): (Option<&Tensor>, &Tensor),
     gradient: &Tensor,
 ) -> Planned {
-    // Finding each window's maximum once saves searching it again for every cell, if there is room for a plane.
-    let planes = plan.scratch_left() as usize / (8 * slopes.shape[2..].iter().product::<usize>());
-    let Some(input) = input.filter(|_| planes > 0) else {
-        return launch(plan, pooling, slides, &gradient.shape, [input, Some(slopes), None, Some(gradient)]);
+    let searching = |plan: &mut Plan| {
+        launch(plan, pooling, slides, &gradient.shape, [input, Some(slopes), None, Some(gradient)])
     };
+    // Finding each window's maximum once saves searching it again for every cell, if there is room for enough planes.
+    let planes = plan.scratch_left() as usize / (8 * slopes.shape[2..].iter().product::<usize>());
+    let Some(input) = input.filter(|_| planes > 0) else { return searching(plan) };
     let whole = [0, 1].map(|axis| input.shape[axis] as u64);
     let channels = if planes >= input.shape[CHANNEL] { whole[CHANNEL] } else { 1 << planes.ilog2() };
     let piece = [planes as u64 / channels, channels];
+    if !plan.has_launches(2 * count_pieces(whole, piece)) {
+        return searching(plan);
+    }
     for corner in axes::corners([0; 2], &[1, 0], whole, piece) {
         let [input, slopes, gradient] = [input, slopes, gradient].map(|tensor| {
             let len = |axis: usize| piece[axis].min(whole[axis] - corner[axis]) as usize;

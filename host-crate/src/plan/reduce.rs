@@ -1,6 +1,7 @@
 //! Plans reductions: how threads are teamed up on the outputs, and whether blocks share an output.
 
 use super::axes::{self, Axes, Axis};
+use super::many_axes::{self, Access, Operand};
 use super::{Plan, Planned, Tensor, floor_power_of_two, grid};
 use warpfold_kernels::catalog::REDUCE;
 use warpfold_kernels::element::Kind;
@@ -16,17 +17,25 @@ const SHORT_LINE: u64 = 8;
 
 /// The reduced axes of an input: strides in it, and in an `argmax` index.
 struct Reduced {
-    origin: i64,
+    /// Of the element that the first output starts at.
+    address: u64,
+    kind: Kind,
     line: Axis<2>,
     lines: Axes<2>,
 }
 
+/// What the first output is made from: the input along the axes that have length 1 in `output_shape`.
+fn terms(input: &Tensor, output_shape: &[usize]) -> Tensor {
+    let reduced = input.axes().zip(output_shape).filter(|(_, kept)| **kept == 1);
+    let (shape, strides) = reduced.map(|(axis, _)| axis).unzip();
+    Tensor { shape, strides, ..*input }
+}
+
 impl Reduced {
-    /// The axes to reduce are those that have length 1 in `output_shape`.
-    fn new(operation: Operation, input: &Tensor, output_shape: &[usize]) -> Self {
+    fn new(operation: Operation, terms: &Tensor) -> Self {
         let is_indexed = operation == Operation::ArgMax;
         let (mut all, mut index_step) = (Axes::new(), isize::from(is_indexed));
-        for ((len, stride), _) in input.axes().zip(output_shape).rev().filter(|(_, kept)| **kept == 1) {
+        for (len, stride) in terms.axes().rev() {
             all.push(Axis::new(len, [stride, index_step]));
             index_step *= len as isize;
         }
@@ -34,13 +43,13 @@ impl Reduced {
         let [origin, _] = if is_indexed { [0, 0] } else { axes::make_ascending(&mut all, 0) };
         let mut lines = axes::simplify(all, 0);
         let line = if lines.is_empty() { Axis::UNIT } else { lines.remove(0) };
-        Self { origin, line, lines }
+        Self { address: terms.address_at(origin), kind: terms.kind, line, lines }
     }
 }
 
 /// Whether the kernels can walk the reduced axes as they lie. They can unless over seven are left after merging.
 pub fn can_walk(operation: Operation, input: &Tensor, output_shape: &[usize]) -> bool {
-    Reduced::new(operation, input, output_shape).lines.len() <= MAX_AXES
+    Reduced::new(operation, &terms(input, output_shape)).lines.len() <= MAX_AXES
 }
 
 /// Reduces a non-empty `input` along the axes that have length 1 in `output`.
@@ -51,58 +60,61 @@ pub fn reduce(
     input: &Tensor,
     output: &Tensor,
 ) -> Planned {
-    let reduced = Reduced::new(operation, input, &output.shape);
     let kept = input.strides.iter().zip(output.axes()).map(|(&from, (len, to))| Axis::new(len, [from, to]));
-    let (kept, positions) = axes::peel(axes::simplify(kept, 0), MAX_AXES);
-    let (line, outputs) = (reduced.line, axes::size(&kept));
-    let per_vector = 16 / input.kind.bytes() as i64;
-    let lines_stay_aligned = kept.iter().chain(&reduced.lines).all(|axis| axis.strides[0] % per_vector == 0);
-    let stage = |stage| kernel(operation, input.kind, stage);
+    let operands = [
+        Operand { item: terms(input, &output.shape), access: Access::Read },
+        Operand::element(output.address, output.kind, Access::Write),
+    ];
+    many_axes::walk(plan, axes::simplify(kept, 0), MAX_AXES, operands.map(Some), |plan, kept, items| {
+        let [terms, output] = items.map(|item| item.expect("both operands are there"));
+        launch(plan, operation, finish, &Reduced::new(operation, &terms), &kept, output.address)
+    })
+}
 
-    for [source, target] in positions {
-        let address = input.address_at(reduced.origin + source);
-        let vectors = line.strides[0] == 1 && lines_stay_aligned && address.is_multiple_of(16);
-        let teams = choose_teams(plan, &kept, &reduced, vectors);
-        let splits = choose_splits(plan, outputs, &reduced, &teams, stage(Stage::Long).traits.state_bytes)?;
-        let mut params = ReduceParams {
-            input: address,
-            output: output.address_at(target),
-            partials: 0,
-            kept: axes::layout(&kept),
-            lines: axes::layout(&reduced.lines),
-            line: Line {
-                len: line.len,
-                stride: line.strides[0],
-                index_step: line.strides[1] as u64,
-                vectors,
-            },
-            teams,
-            splits,
-            finish,
-        };
-        if reduced.lines.is_empty() && line.len <= SHORT_LINE {
-            plan.launch(
-                stage(Stage::Short),
-                outputs.div_ceil(u64::from(THREADS) * SHORT_OUTPUTS as u64),
-                params,
-            )?;
-            continue;
-        }
-        let blocks = u64::from(splits.output_blocks.get()) * u64::from(splits.count);
-        if splits.count == 1 {
-            plan.launch(stage(Stage::Long), blocks, params)?;
-            continue;
-        }
-        plan.scope(|plan| {
-            let state_bytes = stage(Stage::Long).traits.state_bytes as u64;
-            params.partials = plan.reserve(outputs * u64::from(splits.count) * state_bytes);
-            plan.launch(stage(Stage::Long), blocks, params)?;
-            let size = u64::from(splits.count).div_ceil(4).next_power_of_two().min(THREADS.into());
-            params.teams = new_teams(size, 1, true);
-            plan.launch(stage(Stage::Combine), outputs.div_ceil(params.teams.count.get().into()), params)
-        })?;
+/// For no more axes than the kernels walk.
+fn launch(
+    plan: &mut Plan,
+    operation: Operation,
+    finish: Finish,
+    reduced: &Reduced,
+    kept: &[Axis<2>],
+    output: u64,
+) -> Planned {
+    let (line, outputs) = (reduced.line, axes::size(kept));
+    let per_vector = 16 / reduced.kind.bytes() as i64;
+    let lines_stay_aligned = kept.iter().chain(&reduced.lines).all(|axis| axis.strides[0] % per_vector == 0);
+    let stage = |stage| kernel(operation, reduced.kind, stage);
+
+    let vectors = line.strides[0] == 1 && lines_stay_aligned && reduced.address.is_multiple_of(16);
+    let teams = choose_teams(plan, kept, reduced, vectors);
+    let splits = choose_splits(plan, outputs, reduced, &teams, stage(Stage::Long).traits.state_bytes)?;
+    let mut params = ReduceParams {
+        input: reduced.address,
+        output,
+        partials: 0,
+        kept: axes::layout(kept),
+        lines: axes::layout(&reduced.lines),
+        line: Line { len: line.len, stride: line.strides[0], index_step: line.strides[1] as u64, vectors },
+        teams,
+        splits,
+        finish,
+    };
+    if reduced.lines.is_empty() && line.len <= SHORT_LINE {
+        let blocks = outputs.div_ceil(u64::from(THREADS) * SHORT_OUTPUTS as u64);
+        return plan.launch(stage(Stage::Short), blocks, params);
     }
-    Ok(())
+    let blocks = u64::from(splits.output_blocks.get()) * u64::from(splits.count);
+    if splits.count == 1 {
+        return plan.launch(stage(Stage::Long), blocks, params);
+    }
+    plan.scope(|plan| {
+        let state_bytes = stage(Stage::Long).traits.state_bytes as u64;
+        params.partials = plan.reserve(outputs * u64::from(splits.count) * state_bytes);
+        plan.launch(stage(Stage::Long), blocks, params)?;
+        let size = u64::from(splits.count).div_ceil(4).next_power_of_two().min(THREADS.into());
+        params.teams = new_teams(size, 1, true);
+        plan.launch(stage(Stage::Combine), outputs.div_ceil(params.teams.count.get().into()), params)
+    })
 }
 
 fn kernel(operation: Operation, kind: Kind, stage: Stage) -> &'static Entry<ReduceParams, ReduceTraits> {

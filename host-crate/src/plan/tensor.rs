@@ -86,6 +86,11 @@ impl Tensor {
         offset_address(self.address, self.kind, elements)
     }
 
+    /// The same shape and strides, from that address on.
+    pub fn moved(&self, elements: i64) -> Self {
+        Self { address: self.address_at(elements), ..self.clone() }
+    }
+
     /// From the lowest byte of any element to the highest.
     pub fn region(&self, writable: bool) -> Region {
         if self.is_empty() {
@@ -109,8 +114,7 @@ impl Tensor {
 
     /// `len` positions of an axis, `step` apart from `start` on.
     pub fn stepped(&self, axis: usize, start: usize, len: usize, step: isize) -> Self {
-        let offset = (start as i64).wrapping_mul(self.strides[axis] as i64);
-        let mut view = Self { address: self.address_at(offset), ..self.clone() };
+        let mut view = self.moved((start as i64).wrapping_mul(self.strides[axis] as i64));
         view.shape[axis] = len;
         // With one position the step may be vast, and does not matter.
         view.strides[axis] *= if len > 1 { step } else { 1 };

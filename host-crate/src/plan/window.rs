@@ -8,7 +8,7 @@ use warpfold_kernels::conv::col2im::{self, Col2imParams};
 use warpfold_kernels::conv::im2col::{BLOCK_LANES, BLOCK_LINES, Im2colParams};
 use warpfold_kernels::conv::slide;
 use warpfold_kernels::conv::window::{FARTHEST_CELL, Point, Walk};
-use warpfold_kernels::index::{Divisor32, Divisor64, MAX_AXES, Radix};
+use warpfold_kernels::index::{Divisor32, Divisor64, Layout, MAX_AXES, Radix};
 
 /// A window's movement along one spatial axis. Every length and product of it is within `i64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -134,7 +134,7 @@ impl<'a> Windows<'a> {
         };
         let elements =
             self.input.narrowed(unfolded::GROUP, 0, 1).region(false).bytes / self.input.kind.bytes() as u64;
-        if (0..3).all(is_near) && elements < 1 << 31 { Ok(()) } else { Err(Refusal::TooLarge) }
+        if (0..3).all(is_near) && elements < 1 << 31 { Ok(()) } else { Err(Refusal::TooFar) }
     }
 
     /// How many elements are contiguous in the input along some of the axes.
@@ -165,7 +165,7 @@ impl<'a> Windows<'a> {
         while cut < all.len().min(MAX_AXES) && lanes_want_more(cut) {
             cut += 1;
         }
-        let (lanes, lines) = (axes::layout(&all[..cut]), axes::layout(&all[cut..]));
+        let (lanes, lines): (Layout<5>, Layout<5>) = (axes::layout(&all[..cut]), axes::layout(&all[cut..]));
         let lane_blocks = lanes.len.div_ceil(BLOCK_LANES.into());
         let params = Im2colParams {
             input: self.input.address,

@@ -88,20 +88,21 @@ macro_rules! with_type {
 impl Builder {
     fn build(&self) -> Run {
         let words: Vec<&str> = self.kernel.split('_').collect();
-        let (element, variant) = (words[1], words.get(2).copied().unwrap_or_default());
+        let [element, variant] = [1, 2].map(|i| words.get(i).copied().unwrap_or_default());
         match words[0] {
             _ if testing::product_kernels().contains(&self.kernel) => with_type!(element, self.product()),
             _ if testing::convolution_kernels().contains(&self.kernel) => with_type!(element, self.layer()),
             "pack" | "finish" => with_type!(element, self.product()),
             "copy" | "fill" => self.move_units(element.parse().unwrap()),
+            "scatter" => self.scatter(),
             "transpose" => with_type!(element, self.transpose(), "1" => u8),
             "cast" => with_type!(element, self.cast(), "i32" => i32, "u8" => u8, "u64" => u64),
             "map" => with_type!(element, self.map(variant == "1")),
             "im2col" | "col2im" | "pool" | "unpool" => {
                 with_type!(element, self.window(words[0], variant != "1"))
             }
-            "sweep" if element == "f64" => self.solve::<f64>(),
-            "sweep" => self.solve::<f32>(),
+            "sweep" | "residual" | "control" if element == "f64" => self.solve::<f64>(),
+            "sweep" | "residual" | "control" => self.solve::<f32>(),
             "variance" | "norm" => with_type!(element, self.statistic(words[0], variant)),
             "sum" | "product" | "max" | "argmax" => {
                 with_type!(element, self.reduction(words[0], variant), "i32" => i32)
@@ -180,6 +181,11 @@ impl Builder {
         let [rows, columns] = self.sized([70, 80], [2100, 2000]);
         let x = self.random::<T>(&[rows, columns], 1);
         self.writing(&[columns, rows], move |out| out.assign(&x.t()))
+    }
+
+    fn scatter(&self) -> Run {
+        let x = self.random::<f32>(&vec![3; self.sized(8, 14)], 1);
+        self.writing(&x.shape().to_vec(), move |out| out.assign(&x.t()))
     }
 
     fn cast<T: Scalar>(&self) -> Run {

@@ -10,8 +10,8 @@ use crate::plan::conv::outputs::Outputs;
 use crate::plan::conv::{self, Convolution, transposed};
 use crate::plan::tensor::PerAxis;
 use crate::plan::window::Slides;
-use crate::plan::{Plan, Planned, Tensor};
-use crate::{DeviceArray, Explanation, Float, Result};
+use crate::plan::{Plan, Planned, Tensor, chains};
+use crate::{Border, DeviceArray, Explanation, Float, Result};
 use ndarray::Dimension;
 use smallvec::SmallVec;
 use warpfold_kernels::activation::Activation;
@@ -172,16 +172,17 @@ impl<'a> Request<'a> {
             filters: grouped(self.operands[1].tensor, second_axis),
             outputs: outputs.map(|tensor| grouped(tensor, out_axis)),
             slides,
+            border: Border::ZEROS,
             precision: self.options.precision,
         })
     }
 
     fn plan(&self, plan: &mut Plan, convolution: &Convolution) -> Planned {
         let algorithm = self.options.algorithm;
-        match self.pass {
+        chains::keep_short(plan, |plan| match self.pass {
             Pass::Forward => conv::convolve(plan, convolution, algorithm),
             Pass::Transposed | Pass::InputGradient(_) => transposed::convolve(plan, convolution, algorithm),
             Pass::WeightGradient(_) => conv::convolve(plan, &convolution.weight_gradient(), algorithm),
-        }
+        })
     }
 }

@@ -5,10 +5,10 @@ use crate::array::Operand;
 use crate::device::ALIGNMENT;
 use crate::error::Call;
 use crate::ops::epilogue::{Addends, refuse_beta};
-use crate::plan::Tensor;
 use crate::plan::axes::Axis;
 use crate::plan::gemm::{self, Product};
 use crate::plan::tensor::PerAxis;
+use crate::plan::{Plan, Planned, Tensor, chains};
 use crate::{DeviceArray, Explanation, Float, Result};
 use ndarray::Dimension;
 
@@ -75,9 +75,9 @@ impl<'a> Request<'a> {
         let product = self.product(out.tensor)?;
         let inputs = self.addends.with(self.operands);
         let options = Some((self.options.scaling, self.options.precision, self.addends));
-        out.storage.device.execute_remembered(self.call(), options, &inputs, out, &|plan| {
-            gemm::product(plan, product.clone())
-        })
+        out.storage
+            .device
+            .execute_remembered(self.call(), options, &inputs, out, &|plan| multiply(plan, &product))
     }
 
     pub fn explain(&self) -> Result<Explanation> {
@@ -85,7 +85,7 @@ impl<'a> Request<'a> {
         self.call().check_size(&shape, tensor.kind.bytes())?;
         let out = Tensor::row_major(ALIGNMENT as u64, tensor.kind, &shape);
         let product = self.product(&out)?;
-        let build = |plan: &mut _| if out.is_empty() { Ok(()) } else { gemm::product(plan, product.clone()) };
+        let build = |plan: &mut _| if out.is_empty() { Ok(()) } else { multiply(plan, &product) };
         storage.device.explain(self.call(), &self.addends.with(self.operands), &build)
     }
 
@@ -129,4 +129,8 @@ impl<'a> Request<'a> {
             batch: (0..batch).map(|axis| output_axis(axis, Some(axis), Some(axis))).collect(),
         })
     }
+}
+
+fn multiply(plan: &mut Plan, product: &Product) -> Planned {
+    chains::keep_short(plan, |plan| gemm::product(plan, product.clone()))
 }

@@ -1,13 +1,13 @@
 //! Plans a convolution as im2col and then a product, in pieces that fit the scratch limit.
 
-use super::pieces::halve;
+use super::pieces::{OUTER, halve};
 use super::{AXES, Convolution, DEPTH, Extents, FILTER, WINDOWS, merged, volume};
-use crate::plan::axes::{self, Axis, corners};
+use crate::plan::axes::{self, Axis};
 use crate::plan::gemm::product::{A, B, OPERANDS, ProductAxis};
 use crate::plan::gemm::{self, Product};
 use crate::plan::window::Windows;
 use crate::plan::window::unfolded::{GROUP, POSITIONS};
-use crate::plan::{Plan, Planned, SCRATCH_ALIGNMENT, Tensor, check_pieces, copy};
+use crate::plan::{Plan, Planned, SCRATCH_ALIGNMENT, Tensor, copy, count_pieces};
 
 /// The convolution as one product with ten axes: `a` is the filters, and `b` the windows.
 struct Unfolded<'a> {
@@ -25,16 +25,13 @@ pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let (unfolded, whole) = (Unfolded::new(conv), conv.lengths());
     // The rest is for the product's own partial sums.
     let piece = unfolded.largest_piece(plan.scratch_left() / 8 * 7);
-    check_pieces(whole, piece)?;
-    let outer: Vec<usize> = WINDOWS.into_iter().chain([FILTER, GROUP]).collect();
-    let stretches = corners([0; AXES], &unfolded.depth, whole, piece).count();
-    for outputs in corners([0; AXES], &outer, whole, piece) {
-        for (stretch, start) in corners(outputs, &unfolded.depth, whole, piece).enumerate() {
+    plan.check_launches(count_pieces(whole, piece))?;
+    plan.each_piece([0; AXES], &OUTER, [whole, piece], |plan, outputs| {
+        plan.each_piece(outputs, &unfolded.depth, [whole, piece], |plan, start| {
             let lens = std::array::from_fn(|i| piece[i].min(whole[i] - start[i]));
-            plan.scope(|plan| unfolded.multiply_piece(plan, &start, &lens, (stretch, stretches)))?;
-        }
-    }
-    Ok(())
+            unfolded.multiply_piece(plan, &start, &lens)
+        })
+    })
 }
 
 impl<'a> Unfolded<'a> {
@@ -103,13 +100,7 @@ impl<'a> Unfolded<'a> {
         tensor
     }
 
-    fn multiply_piece(
-        &self,
-        plan: &mut Plan,
-        start: &Extents,
-        lens: &Extents,
-        (stretch, stretches): (usize, usize),
-    ) -> Planned {
+    fn multiply_piece(&self, plan: &mut Plan, start: &Extents, lens: &Extents) -> Planned {
         let [matrix_bytes, filter_bytes, sums_bytes] = self.scratch(lens);
         // First, so that every stretch finds the sums at the same address.
         let sums = plan.reserve(sums_bytes);
@@ -138,8 +129,10 @@ impl<'a> Unfolded<'a> {
         let k = merged(&axes, &self.depth);
         let mut product =
             Product { addresses, ..self.product(&axes, start, k.expect("both operands are in one order")) };
-        if stretches > 1 {
-            product.gather_in(sums, stretch == 0, stretch == stretches - 1);
+        if sums_bytes > 0 {
+            let is_first = DEPTH.iter().all(|&axis| start[axis] == 0);
+            let is_last = DEPTH.iter().all(|&axis| start[axis] + lens[axis] == self.axes[axis].len);
+            product.gather_in(sums, is_first, is_last);
         }
         gemm::product(plan, product)
     }

@@ -33,6 +33,28 @@ pub enum Algorithm {
     Im2col,
 }
 
+/// What a [`Filter`](crate::Filter) finds beyond the edges of an image `a b c d`, as SciPy's `ndimage` defines it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Border {
+    /// `k k k | a b c d | k k k`, with this `k` rounded to the image's element type.
+    Constant(f64),
+    /// `a a a | a b c d | d d d`.
+    Nearest,
+    /// `c b a | a b c d | d c b`.
+    #[default]
+    Reflect,
+    /// `d c b | a b c d | c b a`.
+    Mirror,
+    /// `b c d | a b c d | a b c`.
+    Wrap,
+}
+
+impl Border {
+    /// The padding of a layer. Only the tiled kernel has any other.
+    pub(crate) const ZEROS: Self = Self::Constant(0.0);
+}
+
 /// After the nine axes of the input's windows: the filters of a group.
 const FILTER: usize = unfolded::AXES;
 const AXES: usize = FILTER + 1;
@@ -64,6 +86,7 @@ pub struct Convolution {
     /// `[image, group, filter, z, y, x]`.
     pub outputs: Outputs,
     pub slides: Slides,
+    pub border: Border,
     pub precision: Precision,
 }
 
@@ -77,7 +100,7 @@ impl Convolution {
             filters: swapped(&self.filters),
             outputs: self.outputs.map(swapped),
             slides: self.slides.map(Slide::swapped),
-            precision: self.precision,
+            ..*self
         }
     }
 

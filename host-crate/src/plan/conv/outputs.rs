@@ -27,6 +27,17 @@ impl Outputs {
         Self { array: view(&self.array), bias, residual, scaling: self.scaling }
     }
 
+    /// Whether the array has the accumulator's type, so that it can hold the sums from one round to the next.
+    pub(super) fn can_carry(&self) -> bool {
+        self.array.kind == self.array.kind.accumulator()
+    }
+
+    /// For one of several rounds that do so. The first brings in the addends.
+    pub(super) fn for_round(&self, is_first: bool, is_last: bool) -> Self {
+        let addends = if is_first { self.clone() } else { Self::bare(self.array.clone()) };
+        Self { scaling: self.scaling.for_round(is_first, is_last), ..addends }
+    }
+
     pub(super) fn tensors(&self) -> [Option<&Tensor>; 3] {
         [Some(&self.array), self.bias.as_ref(), self.residual.as_ref()]
     }
@@ -103,7 +114,7 @@ impl Outputs {
             order.sort_by_key(|&axis| Some(axis) != fastest);
             let is_bare = self.tensors()[1..].iter().all(Option::is_none)
                 && self.scaling == Scaling::default()
-                && self.array.kind == self.array.kind.accumulator();
+                && self.can_carry();
             let sums = if is_bare {
                 self.array.clone()
             } else {

@@ -1,11 +1,13 @@
 //! Cuts a convolution into smaller ones, until each fits the scratch limit and its kernel's counters.
 
 use super::outputs::Outputs;
-use super::{AXES, Convolution, DEPTH, Extents, FILTER, FILTER_AXES, OUTPUT_AXES, WINDOWS, volume};
-use crate::plan::axes::corners;
+use super::{AXES, Border, Convolution, DEPTH, Extents, FILTER, FILTER_AXES, OUTPUT_AXES, WINDOWS, volume};
 use crate::plan::window::Slide;
 use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, POSITIONS, TAPS};
-use crate::plan::{Plan, Planned, Refusal, Tensor, check_pieces};
+use crate::plan::{Plan, Planned, Refusal, Tensor, count_pieces};
+
+/// The axes of the output, in the order in which pieces go along them.
+pub(super) const OUTER: [usize; 6] = [WINDOWS[0], WINDOWS[1], WINDOWS[2], WINDOWS[3], FILTER, GROUP];
 
 pub(super) fn in_pieces(
     plan: &mut Plan,
@@ -14,9 +16,21 @@ pub(super) fn in_pieces(
 ) -> Planned {
     let mut piece = conv.lengths();
     loop {
-        match plan.attempt(|plan| each_piece(plan, conv, piece, &convolve)) {
-            Err(Refusal::NoRoom | Refusal::TooLarge) if halve(&mut piece, [&[FILTER], &DEPTH, &WINDOWS]) => {}
-            outcome => return outcome,
+        let Err(refusal) = plan.attempt(|plan| each_piece(plan, conv, piece, &convolve)) else {
+            return Ok(());
+        };
+        let is_smaller = match refusal {
+            Refusal::NoRoom | Refusal::TooLarge => halve(&mut piece, [&[FILTER], &DEPTH, &WINDOWS]),
+            Refusal::TooFar => halve_farthest(&mut piece, conv),
+            // Rounds over all the outputs keep more of the device busy than pieces of the outputs do.
+            Refusal::LongChain if conv.outputs.can_carry() || sums_fit(plan, conv, &piece) => {
+                halve_slowest(&mut piece, &DEPTH)
+            }
+            Refusal::LongChain => halve(&mut piece, [&[FILTER], &[], &WINDOWS]),
+            Refusal::TooManyLaunches | Refusal::Unsuited | Refusal::Slower => false,
+        };
+        if !is_smaller {
+            return Err(refusal);
         }
     }
 }
@@ -25,8 +39,34 @@ pub(super) fn in_pieces(
 /// slowest axis of a side leaves the faster ones whole, and so still mergeable. False if all have length 1.
 pub(super) fn halve(lens: &mut Extents, sides: [&[usize]; 3]) -> bool {
     let longest = sides.into_iter().max_by_key(|side| volume(lens, side)).unwrap_or_default();
-    let axis = longest.iter().chain(&[GROUP]).rfind(|&&axis| lens[axis] > 1);
+    halve_slowest(lens, &[GROUP]) || halve_slowest(lens, longest)
+}
+
+fn halve_slowest(lens: &mut Extents, side: &[usize]) -> bool {
+    let axis = side.iter().rfind(|&&axis| lens[axis] > 1);
     axis.inspect(|&&axis| lens[axis] = lens[axis].div_ceil(2)).is_some()
+}
+
+/// Halves the axis along which a piece spans the most cells, or the most memory of either operand.
+fn halve_farthest(lens: &mut Extents, conv: &Convolution) -> bool {
+    let pace = |tensor: &Tensor, axis: usize| tensor.strides[axis].unsigned_abs() as u64;
+    let mut paces = [0; AXES];
+    (paces[IMAGE], paces[CHANNEL]) = (pace(&conv.input, IMAGE), pace(&conv.input, CHANNEL));
+    for (i, slide) in conv.slides.iter().enumerate() {
+        let cell = pace(&conv.input, 3 + i).max(1);
+        paces[POSITIONS[i]] = cell.saturating_mul(slide.stride as u64);
+        paces[TAPS[i]] = cell.saturating_mul(slide.dilation as u64);
+    }
+    for (axis, name) in FILTER_AXES.into_iter().enumerate().filter(|&(_, name)| name != GROUP) {
+        paces[name] = paces[name].max(pace(&conv.filters, axis));
+    }
+    let farthest = (0..AXES).max_by_key(|&name| paces[name].saturating_mul(lens[name] - 1));
+    halve_slowest(lens, farthest.as_slice())
+}
+
+/// Whether the sums of a piece leave half of the scratch to the work that makes them.
+fn sums_fit(plan: &Plan, conv: &Convolution, piece: &Extents) -> bool {
+    volume(piece, &OUTER) <= plan.scratch_left() / 2 / conv.input.kind.accumulator().bytes() as u64
 }
 
 fn each_piece(
@@ -39,25 +79,27 @@ fn each_piece(
     if piece == whole {
         return plan.scope(|plan| convolve(plan, conv));
     }
-    check_pieces(whole, piece)?;
-    let outer: Vec<usize> = WINDOWS.into_iter().chain([FILTER, GROUP]).collect();
-    for corner in corners([0; AXES], &outer, whole, piece) {
+    plan.check_launches(count_pieces(whole, piece))?;
+    plan.each_piece([0; AXES], &OUTER, [whole, piece], |plan, corner| {
         let first = conv.part(&corner, &piece);
-        plan.scope(|plan| {
-            if volume(&piece, &DEPTH) == volume(&whole, &DEPTH) {
-                return convolve(plan, &first);
-            }
-            let array = &first.outputs.array;
-            let mut sums =
-                Outputs::bare(first.outputs.reserve_sums(plan, &array.shape, array.memory_order())?);
-            for start in corners(corner, &DEPTH, whole, piece) {
-                plan.scope(|plan| convolve(plan, &conv.part(&start, &piece).with(sums.clone())))?;
-                sums.scaling.beta = 1.0;
-            }
-            first.outputs.finish(plan, Some(&sums.array))
-        })?;
-    }
-    Ok(())
+        if volume(&piece, &DEPTH) == volume(&whole, &DEPTH) {
+            return convolve(plan, &first);
+        }
+        // The depth goes in rounds, each of which adds to the sums that the last one left.
+        let rounds = |plan: &mut Plan, sums: &Outputs| {
+            plan.each_piece(corner, &DEPTH, [whole, piece], |plan, start| {
+                let is_last = DEPTH.iter().all(|&axis| start[axis] + piece[axis] >= whole[axis]);
+                convolve(plan, &conv.part(&start, &piece).with(sums.for_round(start == corner, is_last)))
+            })
+        };
+        if first.outputs.can_carry() && !sums_fit(plan, conv, &piece) {
+            return rounds(plan, &first.outputs);
+        }
+        let array = &first.outputs.array;
+        let sums = Outputs::bare(first.outputs.reserve_sums(plan, &array.shape, array.memory_order())?);
+        rounds(plan, &sums)?;
+        first.outputs.finish(plan, Some(&sums.array))
+    })
 }
 
 impl Convolution {
@@ -75,12 +117,16 @@ impl Convolution {
             let first = slide.cell(corner[POSITIONS[i]] as usize, corner[TAPS[i]] as usize);
             *slide = Slide { taps: len(TAPS[i]), positions: len(POSITIONS[i]), padding: -first, ..*slide }
                 .simplified();
+            // Any other border depends on where the edges are, or on cells far from the windows.
+            if self.border != Border::ZEROS {
+                continue;
+            }
             let cells = slide.cells_used(input.shape[3 + i]);
             // With no cells everything is padding, however far away.
             slide.padding = if cells.is_empty() { 0 } else { slide.padding + cells.start as isize };
             input = input.narrowed(3 + i, cells.start, cells.len());
         }
         let outputs = self.outputs.map(|tensor| cut(tensor, &OUTPUT_AXES));
-        Self { input, filters: cut(&self.filters, &FILTER_AXES), outputs, slides, precision: self.precision }
+        Self { input, filters: cut(&self.filters, &FILTER_AXES), outputs, slides, ..*self }
     }
 }

@@ -9,6 +9,9 @@ use crate::plan::window::Slide;
 use crate::plan::{Plan, Planned, Refusal, Tensor, copy};
 use std::ops::Range;
 
+/// With more phases than this, neighbouring ones share a launch where they can.
+const MANY_PHASES: usize = 1 << 10;
+
 /// `adjoint` has the filters and the slides of the forward convolution. Its input has the shape of that one's
 /// output, and its outputs the shape of that one's input.
 pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) -> Planned {
@@ -17,13 +20,14 @@ pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) ->
     }
     let conv = Convolution { filters: adjoint.filters.swapped(0, 2), ..adjoint.clone() };
     // Every phase reads the whole input, so one copy of it in the other memory order may repay them all.
-    let (input, has_phases) =
-        (&conv.input, conv.slides.iter().any(|slide| slide.periods().1.min(slide.taps) > 1));
+    let phase_count: usize = conv.slides.iter().map(|slide| slide.periods().1.min(slide.taps)).product();
+    let (input, has_phases, folds) = (&conv.input, phase_count > 1, phase_count > MANY_PHASES);
+    let convolve = |plan: &mut Plan, conv: &Convolution| Phases { algorithm, folds }.convolve(plan, conv, 0);
     let is_channels_last = input.strides[2].abs() < input.strides[5].abs();
     let other_order = if is_channels_last { [5, 4, 3, 2, 1, 0] } else { [2, 1, 5, 4, 3, 0] };
     let orders = [None].into_iter().chain(has_phases.then_some(Some(other_order)));
     plan.cheapest(orders, |plan, order| {
-        let Some(order) = order else { return phases(plan, &conv, 0, algorithm) };
+        let Some(order) = order else { return convolve(plan, &conv) };
         // The phases need room of their own.
         if input.bytes() as u64 > plan.scratch_left() / 2 {
             return Err(Refusal::NoRoom);
@@ -32,36 +36,138 @@ pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) ->
             let copied = plan.temporary(input.kind, &input.shape, order)?;
             plan.charge_pass(2 * copied.bytes(), copied.len() / 3)?;
             copy(plan, input, &copied)?;
-            phases(plan, &Convolution { input: copied, ..conv.clone() }, 0, algorithm)
+            convolve(plan, &Convolution { input: copied, ..conv.clone() })
         })
     })
 }
 
-/// The spatial axes before `spatial` are already those of a forward convolution.
-fn phases(plan: &mut Plan, conv: &Convolution, spatial: usize, algorithm: Algorithm) -> Planned {
-    let Some(&slide) = conv.slides.get(spatial) else { return super::convolve(plan, conv, algorithm) };
-    let (axis, stride, (position_period, tap_period)) = (3 + spatial, slide.stride, slide.periods());
-    let (cells, mut starts) = (conv.outputs.array.shape[axis], Vec::new());
-    for tap in 0..slide.taps.min(tap_period) {
-        let cell = slide.cell(0, tap);
-        let start = cell.rem_euclid(stride as isize) as usize;
-        if start >= cells {
-            continue;
+/// How the phases are planned.
+#[derive(Clone, Copy)]
+struct Phases {
+    algorithm: Algorithm,
+    /// Whether a run of phases that are alike may be one convolution, with the phases as its filters or its groups.
+    folds: bool,
+}
+
+impl Phases {
+    /// The spatial axes before `spatial` are already those of a forward convolution.
+    fn convolve(self, plan: &mut Plan, conv: &Convolution, spatial: usize) -> Planned {
+        let Some(&slide) = conv.slides.get(spatial) else {
+            return super::convolve(plan, conv, self.algorithm);
+        };
+        let (axis, Slide { stride, dilation, .. }) = (3 + spatial, slide);
+        let (cells, tap_period) = (conv.outputs.array.shape[axis], slide.periods().1);
+        let (mut tap, end, mut met) = (0, slide.taps.min(tap_period), Vec::new());
+        while tap < end {
+            let start = slide.cell(0, tap).rem_euclid(stride as isize) as usize;
+            let within_stride = (stride - start).div_ceil(dilation);
+            if start >= cells {
+                tap += within_stride;
+                continue;
+            }
+            // The next few phases have as many taps and as many positions as this one.
+            let same_taps = (slide.taps - tap - 1) % tap_period + 1;
+            let same_positions = (cells - start - 1) % stride / dilation + 1;
+            let run = within_stride.min(same_taps).min(same_positions).min(end - tap);
+            let fold = Fold::shorter(conv);
+            if self.folds && run > fold.len(conv) {
+                for index in 0..fold.len(conv) {
+                    let folded = fold.replace(conv, index, run, axis, dilation);
+                    self.convolve(plan, &phase(&folded, spatial, tap), spatial + 1)?;
+                }
+            } else {
+                (tap..tap + run)
+                    .try_for_each(|tap| self.convolve(plan, &phase(conv, spatial, tap), spatial + 1))?;
+            }
+            if dilation == 1 {
+                met.push(start..start + run);
+            } else if end < stride {
+                // There may be a gap after each.
+                plan.check_launches(run as u64)?;
+                met.extend((0..run).map(|i| start + i * dilation).map(|phase| phase..phase + 1));
+            }
+            tap += run;
         }
-        starts.push(start);
-        let (taps, positions) = ((slide.taps - tap).div_ceil(tap_period), (cells - start).div_ceil(stride));
-        let filters = conv.filters.stepped(axis, tap + (taps - 1) * tap_period, taps, -(tap_period as isize));
-        let outputs = conv.outputs.map(|tensor| tensor.stepped(axis, start, positions, stride as isize));
-        let mut phase = Convolution { filters, ..conv.with(outputs) };
-        let padding = ((taps - 1) * position_period) as isize + cell.div_euclid(stride as isize);
-        phase.slides[spatial] = Slide { taps, positions, stride: 1, dilation: position_period, padding };
-        phases(plan, &phase, spatial + 1, algorithm)?;
+        if end == stride {
+            return Ok(());
+        }
+        met.sort_unstable_by_key(|phases| phases.start);
+        let gap_starts = [0].into_iter().chain(met.iter().map(|phases| phases.end));
+        let gaps = gap_starts.zip(met.iter().map(|phases| phases.start).chain([stride.min(cells)]));
+        gaps.filter(|(start, end)| start < end)
+            .try_for_each(|(start, end)| finish_untouched(plan, &conv.outputs, axis, start..end, stride))
     }
-    starts.sort_unstable();
-    let gap_starts = [0].into_iter().chain(starts.iter().map(|start| start + 1));
-    let gaps = gap_starts.zip(starts.iter().copied().chain([stride.min(cells)]));
-    gaps.filter(|(start, end)| start < end)
-        .try_for_each(|(start, end)| finish_untouched(plan, &conv.outputs, axis, start..end, stride))
+}
+
+/// The forward convolution, along one spatial axis, for the phase whose first tap is `tap`.
+fn phase(conv: &Convolution, spatial: usize, tap: usize) -> Convolution {
+    let (axis, slide) = (3 + spatial, conv.slides[spatial]);
+    let (cell, stride, (position_period, tap_period)) =
+        (slide.cell(0, tap), slide.stride as isize, slide.periods());
+    let start = cell.rem_euclid(stride) as usize;
+    let taps = (slide.taps - tap).div_ceil(tap_period);
+    let positions = (conv.outputs.array.shape[axis] - start).div_ceil(slide.stride);
+    let filters = conv.filters.stepped(axis, tap + (taps - 1) * tap_period, taps, -(tap_period as isize));
+    let outputs = conv.outputs.map(|tensor| tensor.stepped(axis, start, positions, stride));
+    let mut phase = Convolution { filters, ..conv.with(outputs) };
+    let padding = ((taps - 1) * position_period) as isize + cell.div_euclid(stride);
+    phase.slides[spatial] = Slide { taps, positions, stride: 1, dilation: position_period, padding };
+    phase
+}
+
+/// An axis that can stand for a run of phases, since the phases all read the same input. The host then loops over what
+/// it stood for before.
+#[derive(Clone, Copy)]
+enum Fold {
+    Filters,
+    Groups,
+}
+
+impl Fold {
+    fn shorter(conv: &Convolution) -> Self {
+        if Self::Filters.len(conv) <= Self::Groups.len(conv) { Self::Filters } else { Self::Groups }
+    }
+
+    fn len(self, conv: &Convolution) -> usize {
+        conv.filters.shape[self.axes().filters]
+    }
+
+    fn axes(self) -> FoldAxes {
+        match self {
+            Self::Filters => FoldAxes { input: None, filters: 0, outputs: 2 },
+            Self::Groups => FoldAxes { input: Some(1), filters: 1, outputs: 1 },
+        }
+    }
+
+    /// Keeps one `index` of this axis, and gives it instead `run` steps of one tap along a `spatial_axis`.
+    fn replace(
+        self,
+        conv: &Convolution,
+        index: usize,
+        run: usize,
+        spatial_axis: usize,
+        dilation: usize,
+    ) -> Convolution {
+        let view = |tensor: &Tensor, axis: usize, cells: usize| {
+            let mut view = tensor.narrowed(axis, index, 1);
+            (view.shape[axis], view.strides[axis]) = (run, tensor.strides[spatial_axis] * cells as isize);
+            view
+        };
+        let axes = self.axes();
+        Convolution {
+            input: axes.input.map_or(conv.input.clone(), |axis| view(&conv.input, axis, 0)),
+            filters: view(&conv.filters, axes.filters, 1),
+            outputs: conv.outputs.map(|tensor| view(tensor, axes.outputs, dilation)),
+            ..*conv
+        }
+    }
+}
+
+/// Where a [`Fold`] is in each tensor of a convolution.
+struct FoldAxes {
+    input: Option<usize>,
+    filters: usize,
+    outputs: usize,
 }
 
 /// Runs the epilogue on a run of phases that no tap meets: in the whole strides of the axis, and then in the rest.

@@ -128,7 +128,7 @@ pub(super) fn estimate(facts: &Facts, option: &Configuration) -> Estimate {
     let latency = if stays_in_l2(facts, all_bytes(pieces.extents)) { L2_LATENCY } else { MEMORY_LATENCY };
     let mut each = overlapped(facts, one_launch(facts, option, splits, latency), all_bytes(pieces.extents));
     if splits > 1 {
-        let partials = (splits * partial_bytes(product.kind, [m, n, inner * outer])) as f64;
+        let partials = (splits * partial_bytes(product.kind, &pieces.extents)) as f64;
         each += LAUNCH + 2.0 * L2_LATENCY + 1.5 * streaming(facts, partials);
         // The second launch stores along n, whichever way the output lies.
         if n > 1 && product.n.strides[OUT].abs() > 1 {
@@ -232,7 +232,7 @@ fn store(facts: &Facts, Configuration { product, kernel, pieces, .. }: &Configur
     };
     let (kind, general) = match splits {
         1 if !is_direct && product.n.strides[OUT].abs() > 1 => (product.out_kind, 0.75),
-        1 if !is_direct || pieces.sums_bytes > 0 => (product.out_kind, 0.25),
+        1 if !is_direct || pieces.extents[K] < product.k.len => (product.out_kind, 0.25),
         1 => (product.out_kind, 0.0),
         _ => (product.kind.accumulator(), 0.0),
     };
@@ -251,8 +251,7 @@ fn store(facts: &Facts, Configuration { product, kernel, pieces, .. }: &Configur
 /// The time of the busiest multiprocessor, if memory keeps up.
 fn one_launch(facts: &Facts, option: &Configuration, splits: u64, latency: f64) -> f64 {
     let Configuration { kernel, pieces, k_per_split, .. } = option;
-    let (turn, store, [m, n, _, inner, outer]) =
-        (turn(facts, option), store(facts, option, splits), pieces.extents);
+    let (turn, store) = (turn(facts, option), store(facts, option, splits));
     let (alone, start) = match kernel.traits.pipeline {
         // A persistent block loads its next job's tiles while it stores.
         Pipeline::Hopper if is_transposing(option) => (turn.max(TRANSPOSING_CHAIN), 0.5 * latency),
@@ -266,7 +265,7 @@ fn one_launch(facts: &Facts, option: &Configuration, splits: u64, latency: f64) 
         if blocks > 0.0 { turns * alone.max(blocks * turn) + blocks * store + start } else { 0.0 }
     };
 
-    let queue = (kernel.tiles(m, n, inner * outer) * splits).div_ceil(facts.multiprocessors.into()) as f64;
+    let queue = (kernel.tiles(&pieces.extents) * splits).div_ceil(facts.multiprocessors.into()) as f64;
     let resident = f64::from(facts.resident_blocks(kernel.point));
     (queue / resident).floor() * wave(resident) + wave(queue % resident)
 }

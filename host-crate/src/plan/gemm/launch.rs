@@ -1,8 +1,9 @@
 //! Launches a product whose operands the kernel can load, with a second launch if k is split.
 
 use super::options::{Configuration, Kernel, KernelEntry, kernels};
-use super::product::{A, B};
-use super::{Product, cost, hopper, pack};
+use super::pieces::Cutter;
+use super::product::{A, B, Extents};
+use super::{Product, cost, hopper};
 use crate::plan::{Plan, Planned, Refusal, entry, floor_power_of_two};
 use warpfold_kernels::catalog::{FINISH, FINISH_SM90};
 use warpfold_kernels::conv::implicit::ImplicitParams;
@@ -20,9 +21,9 @@ pub struct Fallback<'a> {
     pub gate: u64,
 }
 
-/// The size of one split's partial sums, for an m, n and count of matrices.
-pub fn partial_bytes(kind: Kind, [m, n, matrices]: [u64; 3]) -> u64 {
-    (n.next_multiple_of(4) * m * matrices).saturating_mul(kind.accumulator().bytes() as u64)
+/// The size of one split's partial sums.
+pub fn partial_bytes(kind: Kind, &[m, n, _, inner, outer]: &Extents) -> u64 {
+    (n.next_multiple_of(4) * m * inner * outer).saturating_mul(kind.accumulator().bytes() as u64)
 }
 
 pub fn multiply(
@@ -34,7 +35,7 @@ pub fn multiply(
 ) -> Planned {
     let splits = product.k.len.div_ceil(k_per_split);
     plan.scope(|plan| {
-        let each = partial_bytes(product.kind, [product.m.len, product.n.len, product.matrices()]);
+        let each = partial_bytes(product.kind, &product.extents());
         let partials = (splits > 1).then(|| plan.reserve(splits * each));
         let epilogue = partials.map_or(product.epilogue(), |address| partial_epilogue(product, address));
         let gate = fallback.as_ref().map_or(0, |fallback| fallback.gate);
@@ -64,7 +65,7 @@ pub fn multiply(
 fn fastest_fma(plan: &Plan, product: &Product, k_per_split: u64) -> Kernel {
     let cycles = |&kernel: &Kernel| {
         let option =
-            Configuration { product, kernel, pieces: pack::cut(product, &kernel, 0, 1), k_per_split };
+            Configuration { product, kernel, pieces: Cutter::new(product, kernel).whole(), k_per_split };
         cost::estimate(&plan.facts, &option).cycles
     };
     let legal =

@@ -2,15 +2,17 @@
 
 use super::gathered::Feed;
 use super::launch::partial_bytes;
-use super::pack::{self, Pieces};
-use super::product::{A, B};
+use super::pieces::{Cutter, Pieces};
+use super::product::{A, B, Extents, K};
 use super::{Precision, Product, hopper};
-use crate::plan::Plan;
+use crate::plan::chains::Sums;
+use crate::plan::{MOST_BLOCKS, Plan};
 use warpfold_kernels::catalog::{
     FMA, GEMV, HOPPER, HOPPER_F64, IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA, LADDER, MMA, SKINNY,
 };
 use warpfold_kernels::conv::implicit::ImplicitParams;
 use warpfold_kernels::element::Kind;
+use warpfold_kernels::gemm::format::STEP_BYTES;
 use warpfold_kernels::gemm::hopper::HopperParams;
 use warpfold_kernels::gemm::hopper::store::Outlet;
 use warpfold_kernels::gemm::{GemmParams, GemmTraits, Pipeline};
@@ -69,10 +71,38 @@ impl Kernel {
         [self.traits.tile[0] * self.point.cluster, self.traits.tile[1]]
     }
 
-    /// The blocks' tiles in a product with this m, n and count of matrices.
-    pub fn tiles(&self, m: u64, n: u64, matrices: u64) -> u64 {
+    /// The blocks' tiles in a product with these extents.
+    pub fn tiles(&self, &[m, n, _, inner, outer]: &Extents) -> u64 {
         let [rows, columns] = self.job_tile().map(u64::from);
-        m.div_ceil(rows) * n.div_ceil(columns) * matrices * u64::from(self.point.cluster)
+        m.div_ceil(rows) * n.div_ceil(columns) * inner * outer * u64::from(self.point.cluster)
+    }
+
+    /// The k of one turn of its mainloop.
+    fn depth(&self) -> u64 {
+        self.traits.tile[2].into()
+    }
+
+    /// The additions that a turn makes to the [chain](crate::plan::chains) of each accumulator.
+    fn additions_per_turn(&self) -> u64 {
+        let terms_per_addition = match (self.traits.pipeline, self.traits.operand) {
+            // These compensate.
+            (Pipeline::Dots | Pipeline::Axpy, _) => return 0,
+            // Its four warps share out k.
+            (Pipeline::Skinny, _) => 4,
+            // Split f32 adds once for 32 terms, but its FMA fallback has the same splits and adds once for each. This
+            // holds the fallback to four times the bound, and leaves a layer of a thousand channels unsplit.
+            _ if self.traits.planes > 1 => 4,
+            // The tensor cores round after each term of `f64`.
+            (_, None | Some(Operand::F64)) => 1,
+            (_, Some(operand)) => STEP_BYTES / operand.bytes(),
+        };
+        self.depth() / u64::from(terms_per_addition)
+    }
+
+    /// The most k that one job may sum.
+    fn longest_k(&self, plan: &Plan) -> u64 {
+        let turns = plan.chain_bound.and_then(|bound| bound.checked_div(self.additions_per_turn()));
+        turns.map_or(LONGEST_AXIS, |turns| turns * self.depth())
     }
 
     fn computes(&self, plan: &Plan, kind: Kind, precision: Precision) -> bool {
@@ -121,33 +151,55 @@ pub struct Configuration<'a> {
     pub k_per_split: u64,
 }
 
+impl Configuration<'_> {
+    pub fn splits(&self) -> u64 {
+        self.pieces.extents[K].div_ceil(self.k_per_split)
+    }
+
+    /// With k cut into about so many splits.
+    pub fn split(&self, splits: u64) -> Self {
+        let k_per_split = self.pieces.extents[K].div_ceil(splits).next_multiple_of(self.kernel.depth());
+        Self { k_per_split: k_per_split.min(LONGEST_AXIS), ..*self }
+    }
+
+    /// Those of one piece.
+    pub fn sums(&self, plan: &Plan) -> Sums {
+        let Self { product, kernel, pieces, .. } = self;
+        // Partial sums are a matrix, which the cells of an image are not.
+        let room = if product.cells().is_some() { 0 } else { plan.scratch_left() - pieces.scratch_bytes };
+        let jobs = kernel.tiles(&pieces.extents);
+        Sums {
+            steps: pieces.extents[K].div_ceil(kernel.depth()),
+            additions_per_step: kernel.additions_per_turn(),
+            jobs,
+            slots: (plan.facts.multiprocessors * plan.facts.resident_blocks(kernel.point)).into(),
+            most_splits: (room / partial_bytes(product.kind, &pieces.extents)).min(MOST_BLOCKS / jobs).max(1),
+        }
+    }
+}
+
+/// Each kernel that suits a product, with up to seven counts of splits.
 pub fn legal<'a>(plan: &Plan, product: &'a Product) -> Vec<Configuration<'a>> {
-    let mut options = Vec::new();
-    let suited = kernels().filter(|kernel| kernel.suits(plan, product));
-    let cuts = |kernel| pack::cuts(product, &kernel, plan.scratch_left()).map(move |pieces| (kernel, pieces));
-    for (kernel, pieces) in suited.flat_map(cuts) {
-        let [m, n, k, inner, outer] = pieces.extents;
-        let Some(room) = plan.scratch_left().checked_sub(pieces.scratch_bytes) else { continue };
-        let room = if product.cells().is_some() { 0 } else { room };
-        let most_splits = (room / partial_bytes(product.kind, [m, n, inner * outer])).max(1);
-        let tiles = kernel.tiles(m, n, inner * outer);
-        let multiprocessors = u64::from(plan.facts.multiprocessors);
-        let slots = multiprocessors * u64::from(plan.facts.resident_blocks(kernel.point));
-        // Splits that just fill a part of the device, or whole waves.
-        let mut filling =
-            [0, multiprocessors / 2, multiprocessors, 2 * multiprocessors, slots, 2 * slots, 3 * slots];
-        filling.sort_unstable();
-        let mut previous = 0;
-        for jobs in filling {
-            let wanted = plan.preference.splits.map_or(jobs / tiles, u64::from).clamp(1, most_splits);
-            let k_per_split =
-                k.div_ceil(wanted).next_multiple_of(kernel.traits.tile[2].into()).min(LONGEST_AXIS);
-            let splits = k.div_ceil(k_per_split);
-            if splits != previous && splits <= most_splits && tiles.saturating_mul(splits) <= i32::MAX as u64
-            {
-                options.push(Configuration { product, kernel, pieces, k_per_split });
+    let (mut options, room) = (Vec::new(), plan.scratch_left());
+    let multiprocessors = u64::from(plan.facts.multiprocessors);
+    for kernel in kernels().filter(|kernel| kernel.suits(plan, product)) {
+        let cutter = Cutter::new(product, kernel);
+        for pieces in
+            cutter.cuts(room).filter_map(|pieces| cutter.launchable(pieces, room, kernel.longest_k(plan)))
+        {
+            let unsplit = Configuration { product, kernel, pieces, k_per_split: pieces.extents[K] };
+            let sums @ Sums { slots, .. } = unsplit.sums(plan);
+            // Splits that just fill a part of the device, or whole waves.
+            let mut filling =
+                [0, multiprocessors / 2, multiprocessors, 2 * multiprocessors, slots, 2 * slots, 3 * slots];
+            filling.sort_unstable();
+            let mut previous = 0;
+            for splits in filling.into_iter().filter_map(|jobs| sums.splits(plan, jobs / sums.jobs).ok()) {
+                let option = unsplit.split(splits);
+                if std::mem::replace(&mut previous, option.splits()) != option.splits() {
+                    options.push(option);
+                }
             }
-            previous = splits;
         }
     }
     options

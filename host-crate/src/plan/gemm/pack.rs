@@ -1,45 +1,28 @@
-//! Repacks the operands that a tensor-core kernel cannot load as they lie, in pieces that fit the scratch limit.
+//! Repacks the operands that a tensor-core kernel cannot load as they lie.
 
-use super::hopper;
-use super::launch::{self, Fallback};
-use super::options::{Configuration, Kernel};
-use super::product::{A, B, EXTENTS, Extents, K, Product};
+use super::options::Kernel;
+use super::product::{EXTENTS, Extents, K, Product};
 use crate::plan::axes::{self, Axis};
-use crate::plan::{Plan, Planned, SCRATCH_ALIGNMENT, Tensor, check_pieces, copy, entry, fill};
+use crate::plan::{Plan, Planned, Tensor, copy, entry};
 use warpfold_kernels::catalog::PACK;
 use warpfold_kernels::element::Kind;
-use warpfold_kernels::gemm::Pipeline;
 use warpfold_kernels::gemm::pack::{BLOCK_VECTORS, PackParams};
 use warpfold_kernels::hw::Operand;
 use warpfold_kernels::index::Divisor64;
 
-/// How a product is cut up. With nothing to pack, it is one piece.
-#[derive(Clone, Copy)]
-pub struct Pieces {
-    /// Of each piece but those at the far edges.
-    pub extents: Extents,
-    /// For `a` and `b`: the bytes of a packed piece, or 0 if the operand is used in place.
-    pub packed_bytes: [u64; 2],
-    /// For `a` and `b`: whether the kernel will find k along the lines.
-    pub along_k: [bool; 2],
-    /// Of the sums that carry from piece to piece along k, if it is cut.
-    pub sums_bytes: u64,
-    pub scratch_bytes: u64,
-}
-
 /// A piece of an operand in scratch: lines, then planes, then the batch axes that the operand moves along.
-struct Packing {
+pub(super) struct Packing {
     /// The axes along a line and across the lines.
     fast: usize,
     slow: usize,
     element_bytes: u64,
-    plane_stride: u64,
-    strides: Extents,
+    pub plane_stride: u64,
+    pub strides: Extents,
     len: u64,
 }
 
 impl Packing {
-    fn new(product: &Product, kernel: &Kernel, side: usize, along_k: bool, extents: &Extents) -> Self {
+    pub fn new(product: &Product, kernel: &Kernel, side: usize, along_k: bool, extents: &Extents) -> Self {
         let (fast, slow) = if along_k { (K, side) } else { (side, K) };
         let element_bytes = kernel.traits.operand.map_or(1, Operand::bytes).into();
         // Lines that start on a cache line load faster, unless the padding would be much of them.
@@ -53,116 +36,14 @@ impl Packing {
         }
         Self { fast, slow, element_bytes, plane_stride, strides, len }
     }
-}
 
-/// The ways to cut a product that are worth an estimate. `a` is packed again for each piece of `b`, so those may do
-/// better to be the longer.
-pub fn cuts(product: &Product, kernel: &Kernel, room: u64) -> impl Iterator<Item = Pieces> + use<> {
-    let square = cut(product, kernel, room, 1);
-    let is_cut = square.extents[B] < product.n.len;
-    [square].into_iter().chain(is_cut.then(|| cut(product, kernel, room, 4)))
-}
-
-/// The largest pieces whose packed operands fit `room`, with some left for partial sums. They are about `aspect` times
-/// as wide as they are tall.
-pub fn cut(product: &Product, kernel: &Kernel, room: u64, aspect: u64) -> Pieces {
-    let traits = &kernel.traits;
-    // `wgmma` cannot transpose TF32, and takes only `a` from registers.
-    let b_needs_k_along = traits.pipeline == Pipeline::Hopper && traits.operand == Some(Operand::Tf32);
-    let matrices = [A, B].map(|side| product.input(side));
-    let along_k = [matrices[A].row_major, matrices[B].row_major || b_needs_k_along];
-    let packs = [A, B].map(|side| match traits.pipeline {
-        _ if product.gathered.is_some() => false,
-        Pipeline::Mma => !matrices[side].vectors,
-        Pipeline::Hopper => {
-            traits.planes > 1 || along_k[side] != matrices[side].row_major || !hopper::can_load(product, side)
-        }
-        _ => false,
-    });
-    let mut pieces =
-        Pieces { extents: product.extents(), packed_bytes: [0; 2], along_k, sums_bytes: 0, scratch_bytes: 0 };
-    if packs == [false; 2] {
-        return pieces;
+    pub fn bytes(&self) -> u64 {
+        self.len.saturating_mul(self.element_bytes)
     }
-    loop {
-        let extents @ [m, n, k, inner, outer] = pieces.extents;
-        pieces.packed_bytes = [A, B].map(|side| {
-            let packing = Packing::new(product, kernel, side, along_k[side], &extents);
-            packing.len.saturating_mul(if packs[side] { packing.element_bytes } else { 0 })
-        });
-        let carries = k < product.k.len;
-        pieces.sums_bytes =
-            if carries { launch::partial_bytes(product.kind, [m, n, inner * outer]) } else { 0 };
-        // Each of the three may be padded, and a split has its gate.
-        pieces.scratch_bytes = pieces
-            .packed_bytes
-            .into_iter()
-            .fold(pieces.sums_bytes, u64::saturating_add)
-            .saturating_add(4 * SCRATCH_ALIGNMENT);
-        // Cutting a batch costs nothing, and cutting k costs the most. A cut keeps an operand in place aligned.
-        let gain = |axis: usize| match axis {
-            _ if axis > K && extents[axis] > 1 => u64::MAX,
-            _ if axis > K || extents[axis] <= 8 => 0,
-            K => k / 4,
-            A if packs[A] || carries => m.saturating_mul(aspect),
-            B if packs[B] || carries => n,
-            _ => 0,
-        };
-        let axis = (0..EXTENTS).max_by_key(|&axis| gain(axis)).filter(|&axis| gain(axis) > 0);
-        let Some(axis) = axis.filter(|_| pieces.scratch_bytes > room - room / 32) else { return pieces };
-        let unit = if axis > K {
-            1
-        } else if extents[axis] > 512 {
-            256
-        } else {
-            8
-        };
-        pieces.extents[axis] = extents[axis].div_ceil(2).next_multiple_of(unit);
-    }
-}
-
-pub fn multiply_in_pieces(plan: &mut Plan, option: &Configuration) -> Planned {
-    let Configuration { product, kernel, pieces, k_per_split } = option;
-    let is_split = kernel.traits.planes > 1;
-    let [a, b, sums, gate] =
-        [pieces.packed_bytes[A], pieces.packed_bytes[B], pieces.sums_bytes, 4 * u64::from(is_split)]
-            .map(|bytes| plan.reserve(bytes));
-    if is_split {
-        fill(plan, &Tensor::row_major(gate, Kind::I32, &[]), &[0; 4])?;
-    }
-    let whole = product.extents();
-    check_pieces(whole, pieces.extents)?;
-    // Where in each operand the piece now in scratch starts, so that one is not packed twice in a row.
-    let mut held = [None; 2];
-    for corner in axes::corners([0; EXTENTS], &[K, A, B, K + 1, K + 2], whole, pieces.extents) {
-        let mut original = product.part(&corner, &pieces.extents);
-        if pieces.sums_bytes > 0 {
-            original.gather_in(sums, corner[K] == 0, corner[K] + pieces.extents[K] >= whole[K]);
-        }
-        let mut piece = Product { along_k: Some(pieces.along_k), ..original.clone() };
-        for (side, address) in [(A, a), (B, b)].into_iter().filter(|&(side, _)| pieces.packed_bytes[side] > 0)
-        {
-            let packing = Packing::new(product, kernel, side, pieces.along_k[side], &pieces.extents);
-            let start: Extents =
-                std::array::from_fn(|axis| if packing.strides[axis] == 0 { 0 } else { corner[axis] });
-            if held[side].replace(start) != Some(start) {
-                pack(plan, &original, side, &packing, address, is_split.then_some(gate))?;
-            }
-            piece.addresses[side] = address;
-            piece
-                .axes_mut()
-                .zip(packing.strides)
-                .for_each(|(axis, stride)| axis.strides[side] = stride as i64);
-            piece.plane_strides[side] = packing.plane_stride;
-        }
-        let fallback = is_split.then_some(Fallback { product: &original, gate });
-        launch::multiply(plan, &piece, kernel, *k_per_split, fallback)?;
-    }
-    Ok(())
 }
 
 /// Copies one operand of a piece to `address`. With a `gate`, it is split into planes.
-fn pack(
+pub(super) fn pack(
     plan: &mut Plan,
     piece: &Product,
     side: usize,

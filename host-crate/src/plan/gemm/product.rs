@@ -1,6 +1,7 @@
 //! A product as axes that run through all of its operands.
 
 use super::gathered::Gathered;
+use crate::plan::Tensor;
 use crate::plan::axes::{self, Axes, Axis};
 use crate::plan::tensor::offset_address;
 use std::hash::{Hash, Hasher};
@@ -30,7 +31,8 @@ pub const K: usize = 2;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {
-    /// As accurate as FMA on any input. It uses tensor cores where they are faster, splitting `f32` operands.
+    /// Keeps every bit of the operands, and its error is as small as FMA's beside `|A| |B|`. It uses tensor cores where
+    /// they are faster, splitting `f32` operands. Those can lose a small term beside large ones that cancel.
     #[default]
     Full,
     /// `f32` operands may be rounded to TF32's 11 significant bits. Sums stay `f32`.
@@ -45,6 +47,17 @@ pub struct Scaling {
     pub alpha: f64,
     pub beta: f64,
     pub activation: Activation,
+}
+
+impl Scaling {
+    /// For one of several rounds that each add a stretch of k to the output itself.
+    pub fn for_round(self, is_first: bool, is_last: bool) -> Self {
+        Self {
+            alpha: self.alpha,
+            beta: if is_first { self.beta } else { 1.0 },
+            activation: if is_last { self.activation } else { Activation::Identity },
+        }
+    }
 }
 
 impl Hash for Scaling {
@@ -97,6 +110,21 @@ impl Product {
         for (operand, offset) in offsets.into_iter().enumerate() {
             self.addresses[operand] = offset_address(self.addresses[operand], self.kind_of(operand), offset);
         }
+    }
+
+    /// An operand's first matrix, with the axes m, n and k. Its stride is 0 along the one that it lacks.
+    pub fn first_matrix(&self, operand: usize) -> Tensor {
+        let axes = [self.m, self.n, self.k].into_iter();
+        let (shape, strides) = axes.map(|axis| (axis.len as usize, axis.strides[operand] as isize)).unzip();
+        Tensor { address: self.addresses[operand], kind: self.kind_of(operand), shape, strides }
+    }
+
+    /// Puts an operand where a tensor like [`Self::first_matrix`] is.
+    pub fn set_first_matrix(&mut self, operand: usize, matrix: &Tensor) {
+        self.addresses[operand] = matrix.address;
+        self.axes_mut()
+            .zip(&matrix.strides)
+            .for_each(|(axis, &stride)| axis.strides[operand] = stride as i64);
     }
 
     /// Merges batch axes with each other, and into m or n where only one operand moves along them.
@@ -190,6 +218,15 @@ impl Product {
         if !is_last {
             self.addresses[OUT..CARRY].copy_from_slice(&[sums, 0, 0]);
             (self.out_kind, self.scaling) = (self.kind.accumulator(), Scaling::default());
+        }
+    }
+
+    /// As [`Self::gather_in`], in an output that has the accumulator's type. The first stretch brings in the addends.
+    pub fn gather_in_output(&mut self, is_first: bool, is_last: bool) {
+        self.scaling = self.scaling.for_round(is_first, is_last);
+        if !is_first {
+            self.addresses[BIAS..].fill(0);
+            self.output_axes_mut().for_each(|axis| axis.strides[BIAS..].fill(0));
         }
     }
 

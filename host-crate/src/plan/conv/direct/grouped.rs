@@ -1,7 +1,8 @@
 //! Plans the direct kernel whose threads are spread over the groups.
 
-use super::{Phases, ahead, estimate, layer, most_splits, radix};
+use super::{Phases, adding, ahead, estimate, layer, most_splits, radix};
 use crate::plan::axes::Axis;
+use crate::plan::chains::{self, Sums};
 use crate::plan::conv::{Convolution, DEPTH};
 use crate::plan::gemm::cost;
 use crate::plan::window::{Slide, Windows, walk};
@@ -28,15 +29,19 @@ pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let kernel = kernels
         .find(|entry| (entry.traits.kind, entry.traits.mixes) == (conv.input.kind, mixes))
         .ok_or(Refusal::Unsuited)?;
-    let conv = &Convolution { filters: with_outputs_fastest(plan, &conv.filters, mixes)?, ..conv.clone() };
     // The output's axis that a thread has four of, and the channels that each of those takes from a load.
     let (across, depth_run) = if mixes { (MEMBER, run) } else { (GROUP, 1) };
     let (width, phases) = (u64::from(kernel.traits.width), Phases::new(&slide));
+    // A split takes whole rows of taps.
+    let additions_per_step = phases.taps * depth_run as u64;
+    if additions_per_step > chains::LONGEST {
+        return Err(Refusal::Unsuited);
+    }
+    let conv = &Convolution { filters: with_outputs_fastest(plan, &conv.filters, mixes)?, ..conv.clone() };
     let [images, groups, filters, depth, height, _] =
         std::array::from_fn(|i| conv.outputs.array.shape[i] as u64);
     let rows = tap_rows(conv, phases, depth_run as u64)?;
     let (quads, others) = if mixes { (filters, groups) } else { (groups, filters) };
-    let row_count = rows.len;
     let jobs = [
         quads / run as u64,
         others,
@@ -47,27 +52,33 @@ pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
         images,
     ];
 
-    let multiprocessors = u64::from(plan.facts.multiprocessors);
-    let slots = multiprocessors * u64::from(plan.facts.resident_blocks(&kernel.point) * kernel.point.threads);
-    let wanted = plan.preference.splits.map_or(slots / u64::from(radix(jobs, 1)?.1), u64::from);
+    let (facts, threads) = (plan.facts, u64::from(radix(jobs, 1)?.1));
+    let slots =
+        u64::from(facts.multiprocessors * facts.resident_blocks(&kernel.point) * kernel.point.threads);
+    let most_splits = most_splits(plan, conv, threads);
+    let sums = Sums { steps: rows.len.into(), additions_per_step, jobs: threads, slots, most_splits };
+    let cycles = |rows_per_split: u64| {
+        let splits = sums.steps.div_ceil(rows_per_split);
+        // In instructions of one thread, of which a multiprocessor issues 128 in a cycle.
+        let runs = rows_per_split as f64 * phases.taps.div_ceil(TAP_RUN.into()) as f64;
+        let products = rows_per_split as f64 * (slide.taps * run * depth_run) as f64 * width as f64
+            / phases.of_taps as f64;
+        let is_coalesced = conv.outputs.array.strides[across] == 1 || splits > 1;
+        let each = products * cost::fma_slots(&facts, conv.input.kind)
+            + (110.0 + 30.0 * depth_run as f64) * runs
+            + if is_coalesced { 350.0 } else { 4000.0 };
+        let issuing = 1.2 * each * (threads * splits) as f64 / 128.0 / f64::from(facts.multiprocessors);
+        issuing.max((threads * splits).div_ceil(slots) as f64 * (each + 400.0 * runs))
+    };
     // A split costs two more launches, which only many rows of taps repay.
-    let repays = plan.preference.splits.is_some() || u64::from(row_count) * phases.taps > 256;
-    let rows_per_split =
-        row_count.div_ceil(if repays { wanted.clamp(1, most_splits(plan, conv)) as u32 } else { 1 });
-    let splits = u64::from(row_count.div_ceil(rows_per_split));
+    let for_speed = if sums.steps * phases.taps > 256 { slots / threads } else { 1 };
+    let splits = sums.splits(plan, for_speed)?;
+    let splits = sums
+        .settle(plan, splits, |splits| cycles(sums.steps.div_ceil(splits)) + adding(&facts, conv, splits));
+    let rows_per_split = rows.len.div_ceil(splits as u32);
+    let splits = u64::from(rows.len.div_ceil(rows_per_split));
     let (jobs, threads) = radix(jobs, splits)?;
-
-    // In instructions of one thread, of which a multiprocessor issues 128 in a cycle.
-    let runs = f64::from(rows_per_split) * phases.taps.div_ceil(TAP_RUN.into()) as f64;
-    let products = f64::from(rows_per_split) * (slide.taps * run * depth_run) as f64 * width as f64
-        / phases.of_taps as f64;
-    let is_coalesced = conv.outputs.array.strides[across] == 1 || splits > 1;
-    let each = products * cost::fma_slots(&plan.facts, conv.input.kind)
-        + (110.0 + 30.0 * depth_run as f64) * runs
-        + if is_coalesced { 350.0 } else { 4000.0 };
-    let issuing = 1.2 * each * f64::from(threads) / 128.0 / multiprocessors as f64;
-    let waiting = u64::from(threads).div_ceil(slots) as f64 * (each + 400.0 * runs);
-    plan.charge(estimate(&plan.facts, conv, issuing.max(waiting)))?;
+    plan.charge(estimate(&facts, conv, cycles(rows_per_split.into())))?;
     conv.outputs.in_partial_sums(plan, (splits, Some(across)), |plan, outputs, split_stride| {
         let (mut layer, blocks) =
             (layer(conv, &outputs, &[across, 5], split_stride), threads.div_ceil(kernel.point.threads));

@@ -1,7 +1,7 @@
 //! Plans the direct kernels.
 
 mod grouped;
-pub mod tiled;
+mod tiled;
 
 use super::Convolution;
 use super::outputs::Outputs;
@@ -16,11 +16,16 @@ use warpfold_kernels::index::Radix;
 use warpfold_kernels::kernel::EntryPoint;
 
 pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
-    let zeros =
-        |plan: &mut Plan, conv: &Convolution| tiled::convolve(plan, conv, tiled::Border::Constant(0.0));
-    let kernels: [fn(&mut Plan, &Convolution) -> Planned; 2] = [zeros, grouped::convolve];
-    plan.cheapest(kernels, |plan, kernel| in_pieces(plan, conv, kernel))
+    plan.cheapest([tiled::convolve, grouped::convolve], |plan, kernel| in_pieces(plan, conv, kernel))
 }
+
+/// For a convolution with any border.
+pub fn filter(plan: &mut Plan, conv: &Convolution) -> Planned {
+    in_pieces(plan, conv, tiled::convolve)
+}
+
+/// The kernels count their jobs and their stages up to this.
+const MOST_COUNTED: u64 = (1 << 30) - 1;
 
 /// How a [`Slide`] falls into phases.
 #[derive(Clone, Copy)]
@@ -47,15 +52,20 @@ impl Phases {
 /// A box with these axes and a `last` one, and its size.
 fn radix<const N: usize>(extents: [u64; N], last: u64) -> Planned<(Radix<N>, u32)> {
     let size = extents.iter().try_fold(last, |size, &extent| size.checked_mul(extent));
-    let size = size.filter(|&size| size < 1 << 30).ok_or(Refusal::TooLarge)?;
+    let size = size.filter(|&size| size <= MOST_COUNTED).ok_or(Refusal::TooLarge)?;
     Ok((Radix::new(extents.map(|extent| extent as u32)), size as u32))
 }
 
-/// The most splits whose partial sums fit the scratch, beside their total.
-fn most_splits(plan: &Plan, conv: &Convolution) -> u64 {
-    (plan.scratch_left() / conv.outputs.sums_bytes().next_multiple_of(SCRATCH_ALIGNMENT))
-        .saturating_sub(1)
-        .max(1)
+/// The most splits, of so many `jobs` each, whose partial sums fit the scratch beside their total.
+fn most_splits(plan: &Plan, conv: &Convolution, jobs: u64) -> u64 {
+    let sets = plan.scratch_left() / conv.outputs.sums_bytes().next_multiple_of(SCRATCH_ALIGNMENT);
+    sets.saturating_sub(1).min(MOST_COUNTED / jobs).max(1)
+}
+
+/// The cycles that it takes to store the partial sums of so many splits, and to add them up.
+fn adding(facts: &Facts, conv: &Convolution, splits: u64) -> f64 {
+    let partials = splits as f64 * conv.outputs.sums_bytes() as f64;
+    if splits > 1 { 2.0 * cost::of_pass(facts, partials, 0.0).cycles } else { 0.0 }
 }
 
 /// `cycles` for the kernel if memory keeps up, with what it costs to start and to move each array once.

@@ -1,9 +1,10 @@
 //! Plans the direct kernel that works on tiles in shared memory: tries some shapes of tile, and launches the best.
 
-use super::{Phases, ahead, estimate, layer, most_splits, radix};
-use crate::plan::conv::Convolution;
+use super::{Phases, adding, ahead, estimate, layer, most_splits, radix};
+use crate::plan::chains::Sums;
+use crate::plan::conv::{Border, Convolution};
 use crate::plan::gemm::cost::{self, L2_LATENCY, L2_READ, L2_WRITE};
-use crate::plan::{Plan, Planned, Refusal, Tensor};
+use crate::plan::{Facts, Plan, Planned, Refusal, Tensor};
 use warpfold_kernels::catalog::TILED;
 use warpfold_kernels::conv::direct::TAP_RUN;
 use warpfold_kernels::conv::direct::border::{self, Extension};
@@ -11,23 +12,6 @@ use warpfold_kernels::conv::direct::plane::{BAND, Plane};
 use warpfold_kernels::conv::direct::tiled::{THREADS, TiledParams, TiledTraits};
 use warpfold_kernels::index::{Divisor32, Radix};
 use warpfold_kernels::kernel::Entry;
-
-/// What a [`Filter`](crate::Filter) finds beyond the edges of an image `a b c d`, as SciPy's `ndimage` defines it.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub enum Border {
-    /// `k k k | a b c d | k k k`, with this `k` rounded to the image's element type.
-    Constant(f64),
-    /// `a a a | a b c d | d d d`.
-    Nearest,
-    /// `c b a | a b c d | d c b`.
-    #[default]
-    Reflect,
-    /// `d c b | a b c d | c b a`.
-    Mirror,
-    /// `b c d | a b c d | a b c`.
-    Wrap,
-}
 
 /// A way to cut a convolution into blocks and stages.
 #[derive(Clone, Copy)]
@@ -89,6 +73,19 @@ impl<'a> Tiling<'a> {
             // Long rows of taps spread the cost of starting each.
             let axis = usize::from(most[1] > 2 * most[0] || most[0] == 1);
             most[axis] = Some(most[axis] * 3 / 4).filter(|&less| less > 0)?;
+        }
+    }
+
+    /// As [`Self::staged`], with as many fewer threads as that takes. One thread's tile always fits.
+    fn shrunk_to_fit(mut self) -> Self {
+        loop {
+            if let Some(staged) = self.staged() {
+                return staged;
+            }
+            // Each row of a tile has a halo beside it, so a tall and narrow tile takes the most room.
+            let axis =
+                [3, 1, 0, 2].into_iter().find(|&axis| self.team[axis] > 1).expect("one thread's tile fits");
+            self.team[axis] = balanced(self.whole()[axis], self.team[axis] / 2);
         }
     }
 
@@ -165,8 +162,28 @@ impl<'a> Tiling<'a> {
         radix([columns, x.of_taps, rows, y.of_taps, shape[3] as u64], shape[2] as u64)
     }
 
+    /// A split takes whole stages. Shared memory holds a cell for each tap of one, so at most 6144 taps, and a stage
+    /// alone never makes a long chain.
+    fn sums(&self, plan: &Plan) -> Planned<Sums> {
+        let jobs = radix(self.jobs(), 1)?.1.into();
+        Ok(Sums {
+            steps: self.stages()?.1.into(),
+            additions_per_step: (self.slices().1 * self.taps[1]).into(),
+            jobs,
+            slots: (plan.facts.multiprocessors * plan.facts.resident_blocks(&self.kernel.point)).into(),
+            most_splits: most_splits(plan, self.conv, jobs),
+        })
+    }
+
+    /// The cycles of the kernel with about so many splits, and of adding those up.
+    fn cycles_with(&self, facts: &Facts, sums: &Sums, splits: u64) -> f64 {
+        let stages = sums.steps.div_ceil(splits);
+        let splits = sums.steps.div_ceil(stages);
+        self.cycles(facts, (sums.jobs * splits) as u32, stages as u32) + adding(facts, self.conv, splits)
+    }
+
     /// The cycles of the busiest multiprocessor, if memory keeps up. It issues four warps' instructions in each.
-    fn cycles(&self, plan: &Plan, blocks: u32, stages: u32) -> f64 {
+    fn cycles(&self, facts: &Facts, blocks: u32, stages: u32) -> f64 {
         let (conv, TiledTraits { width, lines, .. }) = (self.conv, self.kernel.traits);
         let ((slices, slice_rows), [cells, taps]) = (self.slices(), self.planes().0);
         let [loads, taps] = [cells, taps].map(|plane| f64::from(plane.rows * plane.columns.get()));
@@ -174,8 +191,8 @@ impl<'a> Tiling<'a> {
         let warps = f64::from((slices * self.slice_threads()).div_ceil(32));
         let (steps, runs) =
             (f64::from(slice_rows + self.each()[1] - 1), f64::from(self.taps[1].div_ceil(TAP_RUN)));
-        let products = f64::from(slice_rows * self.taps[1] * width * lines)
-            * cost::fma_slots(&plan.facts, conv.input.kind);
+        let products =
+            f64::from(slice_rows * self.taps[1] * width * lines) * cost::fma_slots(facts, conv.input.kind);
         let applying = products + steps * (30.0 + runs * f64::from(width + 2 * lines));
         let outputs = f64::from(self.slice_threads() * width * lines);
         // The bytes that L2 moves for each element of a row.
@@ -189,12 +206,9 @@ impl<'a> Tiling<'a> {
         // Where a sector holds channels, each stage takes one of them, and by the next the sector may have left L2.
         let is_evicted = conv.input.shape[2] > 1
             && conv.input.strides[2].abs() < conv.input.strides[5].abs()
-            && !cost::stays_in_l2(&plan.facts, conv.input.bytes() as f64);
-        let rate = if is_evicted {
-            0.5 * plan.facts.bytes_per_cycle / f64::from(plan.facts.multiprocessors)
-        } else {
-            L2_READ
-        };
+            && !cost::stays_in_l2(facts, conv.input.bytes() as f64);
+        let rate =
+            if is_evicted { 0.5 * facts.bytes_per_cycle / f64::from(facts.multiprocessors) } else { L2_READ };
         let loading = cells * spread(&conv.input, position_period.saturating_mul(slide.stride)) / rate
             + taps * spread(&conv.filters, tap_period) / L2_READ;
         let issuing = 1.15 * applying * warps / 4.0 + (2.0 * cells + 11.0 * (loads + taps)) / 128.0 + 450.0;
@@ -205,8 +219,8 @@ impl<'a> Tiling<'a> {
                 * (f64::from(slices + 15) / 128.0)
                     .max(spread(&conv.outputs.array, position_period) / L2_WRITE);
 
-        let queue = blocks.div_ceil(plan.facts.multiprocessors);
-        let resident = plan.facts.resident_blocks(&self.kernel.point);
+        let queue = blocks.div_ceil(facts.multiprocessors);
+        let resident = facts.resident_blocks(&self.kernel.point);
         let busy = f64::from(queue)
             * (f64::from(stages) * (issuing.max(loading) + 0.3 * issuing.min(loading)) + storing);
         let idle = f64::from(queue.div_ceil(resident)) * (f64::from(stages) * waiting + 1000.0);
@@ -214,65 +228,81 @@ impl<'a> Tiling<'a> {
     }
 }
 
-pub fn convolve(plan: &mut Plan, conv: &Convolution, border: Border) -> Planned {
+/// Each kernel with each of some teams, whose stages are still to be chosen.
+fn candidates<'a>(plan: &Plan, conv: &'a Convolution) -> Vec<Tiling<'a>> {
     let mut kernels: Vec<_> = TILED
         .iter()
         .filter(|entry| entry.traits.kind == conv.input.kind && plan.facts.can_run(&entry.point))
         .collect();
     plan.preference.narrow(&mut kernels, |entry| entry.point.name);
-    let (phases, mut best) = ([1, 2].map(|i| Phases::new(&conv.slides[i])), None::<(f64, Tiling, u32)>);
-    let slide = conv.slides[2];
-    let is_dense = (slide.stride, slide.dilation) == (1, 1)
-        && conv.input.has_runs(5, 4)
-        && border == Border::Constant(0.0);
+    let (phases, slide) = ([1, 2].map(|i| Phases::new(&conv.slides[i])), conv.slides[2]);
+    let is_dense =
+        (slide.stride, slide.dilation) == (1, 1) && conv.input.has_runs(5, 4) && conv.border == Border::ZEROS;
     let shift = is_dense.then(|| (-slide.padding).rem_euclid(4) as u32);
+    let limits = [2, 4, 6, 8, 16, 64]
+        .map(|strips| [1, 2, 4, 8].map(|filters| [1, 4, 16, 64].map(|images| [strips, filters, images])));
+    let mut tilings: Vec<Tiling> = Vec::new();
     for kernel in kernels {
-        let (blank, mut tried) =
-            (Tiling { conv, kernel, shift, phases, team: [1; 4], taps: [1; 2] }, Vec::new());
-        let slots = plan.facts.multiprocessors * plan.facts.resident_blocks(&kernel.point);
-        let limits = [2, 4, 6, 8, 16, 64]
-            .map(|strips| [1, 2, 4, 8].map(|filters| [1, 4, 16, 64].map(|images| [strips, filters, images])));
+        let (blank, first) =
+            (Tiling { conv, kernel, shift, phases, team: [1; 4], taps: [1; 2] }, tilings.len());
         for team in limits.as_flattened().as_flattened().iter().map(|&most| blank.team_within(most)) {
-            if tried.contains(&team) {
-                continue;
-            }
-            tried.push(team);
-            let Some(tiling) = Tiling { team, ..blank }.staged() else { continue };
-            let (Ok((_, tiles)), Ok((_, stages))) = (radix(tiling.jobs(), 1), tiling.stages()) else {
-                continue;
-            };
-            for wanted in [1, slots / tiles, 2 * slots / tiles] {
-                let wanted =
-                    u64::from(plan.preference.splits.unwrap_or(wanted)).clamp(1, most_splits(plan, conv));
-                let each = stages.div_ceil(wanted as u32);
-                let splits = stages.div_ceil(each);
-                let partials = f64::from(splits) * conv.outputs.sums_bytes() as f64;
-                let adding =
-                    if splits > 1 { 2.0 * cost::of_pass(&plan.facts, partials, 0.0).cycles } else { 0.0 };
-                let cycles = tiling.cycles(plan, tiles.saturating_mul(splits), each) + adding;
-                if best.is_none_or(|best| cycles < best.0) {
-                    best = Some((cycles, tiling, each));
-                }
+            if tilings[first..].iter().all(|tiling| tiling.team != team) {
+                tilings.push(Tiling { team, ..blank });
             }
         }
     }
-    let (_, tiling, stages_per_split) = best.ok_or(Refusal::TooLarge)?;
-    launch(plan, &tiling, stages_per_split, border)
+    tilings
 }
 
-fn launch(plan: &mut Plan, tiling: &Tiling, stages_per_split: u32, border: Border) -> Planned {
+/// A tiling with a count of splits.
+struct Choice<'a> {
+    tiling: Tiling<'a>,
+    sums: Sums,
+    splits: u64,
+    cycles: f64,
+}
+
+pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
+    let (candidates, facts) = (candidates(plan, conv), plan.facts);
+    let mut tilings: Vec<Tiling> = candidates.iter().filter_map(|tiling| tiling.staged()).collect();
+    if tilings.is_empty() {
+        tilings.extend(candidates.into_iter().map(Tiling::shrunk_to_fit));
+    }
+    let mut best: Planned<Choice> = Err(Refusal::TooLarge);
+    for tiling in tilings {
+        let Ok(sums) = tiling.sums(plan) else { continue };
+        for waves in 0..3 {
+            let choice = sums.splits(plan, waves * sums.slots / sums.jobs).map(|splits| Choice {
+                tiling,
+                sums,
+                splits,
+                cycles: tiling.cycles_with(&facts, &sums, splits),
+            });
+            match (&best, &choice) {
+                (Ok(_), Err(_)) => {}
+                (Ok(best), Ok(choice)) if best.cycles <= choice.cycles => {}
+                _ => best = choice,
+            }
+        }
+    }
+    let Choice { tiling, sums, splits, .. } = best?;
+    let splits = sums.settle(plan, splits, |splits| tiling.cycles_with(&facts, &sums, splits));
+    launch(plan, &tiling, sums.steps.div_ceil(splits) as u32)
+}
+
+fn launch(plan: &mut Plan, tiling: &Tiling, stages_per_split: u32) -> Planned {
     let (conv, (stages, stage_count)) = (tiling.conv, tiling.stages()?);
     let splits = u64::from(stage_count.div_ceil(stages_per_split));
     let ((jobs, blocks), (slices, slice_rows), [cells, taps]) =
         (radix(tiling.jobs(), splits)?, tiling.slices(), tiling.planes().0);
-    let (extension, constant) = match border {
+    let (extension, constant) = match conv.border {
         Border::Constant(value) => (Extension::Constant, value),
         Border::Nearest => (Extension::Nearest, 0.0),
         Border::Reflect => (Extension::Reflect, 0.0),
         Border::Mirror => (Extension::Mirror, 0.0),
         Border::Wrap => (Extension::Wrap, 0.0),
     };
-    plan.charge(estimate(&plan.facts, conv, tiling.cycles(plan, blocks, stages_per_split)))?;
+    plan.charge(estimate(&plan.facts, conv, tiling.cycles(&plan.facts, blocks, stages_per_split)))?;
     conv.outputs.in_partial_sums(plan, (splits, None), |plan, outputs, split_stride| {
         let walked = if tiling.kernel.traits.by_filter { [5, 2, 4, 0] } else { [5, 4, 2, 0] };
         let mut layer = layer(conv, &outputs, &walked, split_stride);

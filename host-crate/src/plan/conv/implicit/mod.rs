@@ -32,6 +32,8 @@ pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
             options.push((lines, false));
         }
     }
+    // FMA packs nothing, so it is quick to plan, and its estimate cuts short any plan of very many packed pieces.
+    options.sort_by_key(|(lines, _)| lines.feed != Feed::FMA);
     plan.cheapest(options, |plan, (lines, folds)| {
         in_pieces(plan, conv, |plan, piece| {
             let unfolded = |plan: &mut Plan, conv: &Convolution| into_outputs(plan, conv, lines);

@@ -1,0 +1,85 @@
+//! A back end for the planner's tests: it hands out addresses with no memory behind them, and runs nothing.
+
+use super::Device;
+use super::backend::{ALIGNMENT, Backend, Replay, Work};
+use super::info::Limits;
+use crate::plan::Facts;
+use crate::{Error, Result};
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+const THREADS_PER_BLOCK: u32 = 1024;
+
+struct Idle {
+    facts: Facts,
+    next_address: AtomicU64,
+}
+
+impl Device {
+    /// A device that plans every call as a card with these `facts` would. All that is read from it is zeros.
+    pub(crate) fn idle(facts: Facts) -> Self {
+        Self::new(Idle { facts, next_address: AtomicU64::new(ALIGNMENT as u64) }, facts)
+    }
+}
+
+impl Backend for Idle {
+    fn name(&self) -> &str {
+        "a device that only plans"
+    }
+
+    fn is_gpu(&self) -> bool {
+        true
+    }
+
+    fn limits(&self) -> Result<Limits> {
+        let grid = [i32::MAX as u32, 1, 1];
+        Ok(Limits { memory: None, warp_size: 32, threads_per_block: THREADS_PER_BLOCK, grid })
+    }
+
+    fn stream(&self) -> Option<*mut c_void> {
+        None
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        Ok(self.next_address.fetch_add(bytes.next_multiple_of(ALIGNMENT) as u64, Ordering::Relaxed))
+    }
+
+    unsafe fn free(&self, _address: u64, _bytes: usize) {}
+
+    fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn upload(&self, _from: &[u8], _to: u64) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn download(&self, _from: u64, to: &mut [u8]) -> Result<()> {
+        to.fill(0);
+        Ok(())
+    }
+
+    unsafe fn run(&self, work: &Work) -> Result<()> {
+        match work.launches.iter().find(|launch| launch.blocks == 0 || !self.facts.can_run(launch.point)) {
+            Some(launch) => Err(Error::Kernel(format!(
+                "the card cannot launch {} with {} blocks",
+                launch.point.name, launch.blocks
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn compile(self: Arc<Self>, _works: Vec<Arc<Work>>) -> Result<Box<dyn Replay>> {
+        Err(Error::Unsupported("a device that only plans has no graphs".into()))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn time(&self, work: Box<dyn FnOnce() -> Result<()> + '_>) -> Result<Duration> {
+        work().map(|()| Duration::ZERO)
+    }
+}
