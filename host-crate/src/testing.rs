@@ -5,6 +5,7 @@ use crate::plan::gemm::{KernelEntry, kernels};
 use crate::{Architecture, Device, DeviceOptions};
 use warpfold_kernels::catalog::{GROUPED, GROUPED_SM80, TILED};
 
+pub use crate::device::LoggedLaunch;
 pub use crate::plan::Preference;
 
 /// The name of every kernel in the catalog.
@@ -30,8 +31,13 @@ pub fn convolution_kernels() -> Vec<&'static str> {
     implicit.map(|kernel| kernel.point).chain(direct).map(|point| point.name).collect()
 }
 
-/// The kernels that `device` has queued or recorded since the last call, in order. The first call starts the log.
+/// The kernels of [`take_launch_log`].
 pub fn take_launches(device: &Device) -> Vec<&'static str> {
+    take_launch_log(device).iter().map(|launch| launch.kernel).collect()
+}
+
+/// What `device` has queued or recorded since the last call, in order. The first call starts the log.
+pub fn take_launch_log(device: &Device) -> Vec<LoggedLaunch> {
     device.queue().expect("a usable device").launch_log.replace(Vec::new()).unwrap_or_default()
 }
 

@@ -30,6 +30,7 @@ mod precision;
 mod programs;
 mod reduce;
 mod routes;
+mod snapshots;
 mod solver;
 mod tensor_cores;
 mod window;

@@ -3,12 +3,14 @@
 use crate::compiler::Compiler;
 use crate::{module, root};
 use anyhow::{Result, ensure};
+use miniz_oxide::deflate::compress_to_vec;
 use regex_lite::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
-const SIZE_LIMIT: usize = 12_000_000;
+/// Of all the PTX, deflated as the host crate embeds it. A published crate may take 10 MB in all.
+const SIZE_LIMIT: usize = 7_000_000;
 
 /// File contents by kernel name.
 type Files = BTreeMap<String, String>;
@@ -53,8 +55,8 @@ fn compare(names: &[&str]) -> Result<(Files, BTreeSet<String>)> {
         files.clear();
     }
     files.extend(fresh.clone());
-    let size: usize = files.values().map(String::len).sum();
-    ensure!(size < SIZE_LIMIT, "the PTX takes {size} bytes, over the limit of {SIZE_LIMIT}");
+    let size: usize = files.values().map(|ptx| compress_to_vec(ptx.as_bytes(), 6).len()).sum();
+    ensure!(size < SIZE_LIMIT, "the PTX takes {size} bytes compressed, over the limit of {SIZE_LIMIT}");
     Ok((fresh, stale))
 }
 

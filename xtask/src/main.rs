@@ -1,10 +1,10 @@
-//! `cargo xtask`: builds the kernels' PTX, packs binaries for a GPU machine, draws the README's chart, and tries the
+//! `cargo xtask`: builds the kernels' PTX, packs binaries for a GPU machine, generates the docs' figures, and tries the
 //! crates as a user would.
 
 mod build_ptx;
 mod bundle;
-mod chart;
 mod compiler;
+mod figures;
 mod module;
 mod stranger;
 
@@ -15,7 +15,7 @@ use std::process::{Command, ExitCode, Stdio};
 const USAGE: &str = "usage:
   cargo xtask build-ptx [--check] [FAMILY...]  compile the kernels (all families, or those named)
   cargo xtask bundle [NAME...]                 pack tests, examples and benchmarks (all, or those named)
-  cargo xtask chart                            draw the ratios of docs/benchmarks.md in docs/ratios.svg
+  cargo xtask chart                            regenerate the docs' tables and chart from docs/results.csv
   cargo xtask stranger [STUB]                  follow the README from a new crate (STUB: a toolkit's libcuda.so)";
 
 fn main() -> ExitCode {
@@ -37,7 +37,7 @@ fn dispatch(arguments: &[String]) -> Result<()> {
         ("build-ptx", []) => build_ptx::update(&names),
         ("build-ptx", ["--check"]) => build_ptx::check(&names),
         ("bundle", []) => bundle::pack(&names),
-        ("chart", []) if names.is_empty() => chart::update(),
+        ("chart", []) if names.is_empty() => figures::update(),
         ("stranger", []) if names.len() <= 1 => stranger::check(names.first().map(Path::new)),
         _ => bail!("{USAGE}"),
     }

@@ -21,10 +21,9 @@ const DATA: [(&str, Reshape); 3] = [
     ("wide", |x| x * f32::from_bits((x.to_bits() % 41 + 107) << 23)),
 ];
 
-pub fn report(device: &Device) -> Result<()> {
-    let mut peer = Peer::start()?;
+pub fn report(device: &Device, peer: &mut Peer) -> Result<()> {
     let noise = Noise::new(device, SIZES.iter().map(|[side, k]| 2 * side * k).max().unwrap_or(0))?;
-    noise.share(&mut peer, noise.host().len())?;
+    noise.share(peer, noise.host().len())?;
     println!(
         "| Data | m = n | k | cuBLAS f32 | Full | Ieee | cuBLAS tf32 | Tf32 | f16 | bf16 |\n|---|{}",
         "--:|".repeat(9)

@@ -1,48 +1,83 @@
 //! What is timed by the host's clock: transfers over the bus, and the CPU device.
 
+use crate::peer::Peer;
+use crate::results::{Amount, Measured, Results};
 use anyhow::{Result, ensure};
+use std::thread;
 use std::time::Instant;
-use warpfold::Device;
+use warpfold::half::bf16;
 use warpfold::ndarray::{Array1, Array2};
+use warpfold::Device;
 
 pub const TRANSFERS: &str = "transfers";
 pub const CPU_DEVICE: &str = "cpu";
 
-/// The median seconds of five runs after a first, and the last run's value.
-fn median<R>(mut run: impl FnMut() -> warpfold::Result<R>) -> Result<(f64, R)> {
+struct Timed<R> {
+    microseconds: f64,
+    /// Of the last run.
+    value: R,
+}
+
+/// The median of five runs after a first.
+fn median<R>(mut run: impl FnMut() -> warpfold::Result<R>) -> Result<Timed<R>> {
     let (mut value, mut times) = (run()?, [0.0; 5]);
     for time in &mut times {
         drop(value);
         let start = Instant::now();
         value = run()?;
-        *time = start.elapsed().as_secs_f64();
+        *time = start.elapsed().as_secs_f64() * 1e6;
     }
     times.sort_by(f64::total_cmp);
-    Ok((times[2], value))
+    Ok(Timed { microseconds: times[2], value })
 }
 
-pub fn time_transfers(device: &Device) -> Result<()> {
+pub fn time_transfers(device: &Device, mut peer: Option<&mut Peer>, results: &mut Results) -> Result<()> {
     let host = Array1::from_iter(0..1 << 28);
-    let (up, array) = median(|| device.upload(&host).and_then(|array| device.synchronize().map(|()| array)))?;
-    let (fresh, mut back) = median(|| array.to_host())?;
-    ensure!(back == host, "the array changed on its way");
-    let (reused, ()) = median(|| array.to_host_into(&mut back))?;
-    let [up, fresh, reused] = [up, fresh, reused].map(|seconds| f64::from(1 << 30) / seconds / 1e9);
-    println!("1 GiB: upload {up:.1} GB/s, to_host {fresh:.1} GB/s, to_host_into {reused:.1} GB/s");
+    let upload = median(|| device.upload(&host).and_then(|array| device.synchronize().map(|()| array)))?;
+    let mut fresh = median(|| upload.value.to_host())?;
+    ensure!(fresh.value == host, "the array changed on its way");
+    let reused = median(|| upload.value.to_host_into(&mut fresh.value))?;
+    let bytes = host.len() * size_of::<i32>();
+    for (name, ours, direction) in [
+        ("upload of 1 GiB", upload.microseconds, "up"),
+        ("to_host_into of 1 GiB", reused.microseconds, "down"),
+        ("to_host of 1 GiB, into fresh pages", fresh.microseconds, "down"),
+    ] {
+        let bus = peer.as_mut().map(|peer| peer.bus_time(bytes, direction)).transpose()?;
+        let amount = Some(Amount::BusBytes(bytes as f64));
+        results.add(Measured { amount, ..Measured::new(TRANSFERS, name, ours, bus) });
+    }
+    time_overlap(device, results)
+}
+
+/// A loader thread uploads the next batch while the device works through its queue.
+fn time_overlap(device: &Device, results: &mut Results) -> Result<()> {
+    let batch = Array1::from_iter(0..12 << 20);
+    let (a, mut out) = (device.full((4096, 4096), bf16::ONE)?, device.zeros::<bf16, _>((4096, 4096))?);
+    let mut time = |products: usize, uploads: bool| {
+        median(|| {
+            (0..products).try_for_each(|_| a.dot_into(&a, &mut out))?;
+            let load = || thread::scope(|scope| scope.spawn(|| device.upload(&batch)).join());
+            let uploaded = uploads.then(|| load().expect("the loader panicked")).transpose()?;
+            device.synchronize().map(|()| uploaded)
+        })
+    };
+    let (work, upload, both) = (time(25, false)?, time(0, true)?, time(25, true)?);
+    ensure!(both.value.map(|array| array.to_host()).transpose()? == Some(batch), "the batch changed on its way");
+    results.add(Measured::new("overlap", "25 products, queued", work.microseconds, None));
+    results.add(Measured::new("overlap", "An upload of 48 MiB by another thread", upload.microseconds, None));
+    results.add(Measured::new("overlap", "Both", both.microseconds, None));
     Ok(())
 }
 
-pub fn time_cpu_device() -> Result<()> {
+/// The peer is `ndarray`, on one core.
+pub fn time_cpu_device(results: &mut Results) -> Result<()> {
     // Small integers, so that both sides are exact.
     let host = Array2::from_shape_fn((1024, 1024), |(i, j)| ((7 * i + 3 * j + i * j) % 17) as f32 - 8.0);
     let array = Device::cpu().upload(&host)?;
-    let (ours, product) = median(|| array.dot(&array))?;
-    let (theirs, expected) = median(|| Ok(host.dot(&host)))?;
-    ensure!(product.to_host()? == expected, "the CPU device's product is wrong");
-    let cores = std::thread::available_parallelism()?;
-    let (times, ours, theirs) = (ours / theirs, ours * 1e3, theirs * 1e3);
-    println!(
-        "CPU device, {cores} cores, f32 1024 product: {ours:.0} ms, {times:.1} times ndarray's {theirs:.1} ms\n"
-    );
+    let (ours, theirs) = (median(|| array.dot(&array))?, median(|| Ok(host.dot(&host)))?);
+    ensure!(ours.value.to_host()? == theirs.value, "the CPU device's product is wrong");
+    let name = format!("f32 1024x1024x1024 on {} cores", thread::available_parallelism()?);
+    results.add(Measured::new(CPU_DEVICE, name, ours.microseconds, Some(theirs.microseconds)));
     Ok(())
 }

@@ -2,64 +2,88 @@
 
 use crate::noise::{Noise, Real};
 use crate::peer::Peer;
+use crate::results::{Measured, Results};
 use crate::timing::median;
-use anyhow::{Result, ensure};
+use crate::workloads::{Layer, Product};
+use crate::{Case, convolution, product};
+use anyhow::{Context, Result, ensure};
 use std::time::Instant;
 use warpfold::{Device, Error, Method, Solver};
 
 pub const LOOPS: &str = "loops";
 const SIDE: usize = 8192;
 const TINY: usize = 16;
-const CALLS: usize = 20_000;
+const CALLS: usize = 8192;
+/// Each takes the card less time than the host takes to queue it.
+const SMALL_PRODUCT: &str = "bf16:128x128x128:NT";
+const SMALL_LAYER: &str = "bf16:1,64,14,64,3,1,1:NCHW";
+/// More sets of arrays than any cache keyed on addresses would hold.
+const FRESH_SETS: usize = 4096;
 
-pub fn report(device: &Device, mut peer: Option<Peer>) -> Result<()> {
+pub fn report(device: &Device, mut peer: Option<&mut Peer>, results: &mut Results) -> Result<()> {
     let noise = Noise::new(device, SIDE * SIDE + SIDE)?;
-    println!("| Loop | Time (us) | Peer (us) | Ratio |\n|---|--:|--:|--:|");
-    let print = |name: &str, ours: f64, theirs: Option<f64>| {
-        let versus = theirs.map_or("|".into(), |theirs| format!("{theirs:.2} | {:.2}", theirs / ours));
-        println!("| {name} | {ours:.2} | {versus} |");
-    };
     for method in [Method::Cgls, Method::Descent] {
         for (mode, ours) in
             [("f32", solver_step::<f32>(&noise, method)?), ("f64", solver_step::<f64>(&noise, method)?)]
         {
-            let replayed = |peer: &mut Peer| {
-                peer.prepare(&format!("solver_step({mode:?}, '{method:?}', {SIDE})"), 20)?;
+            let replayed = |peer: &mut &mut Peer| {
+                peer.prepare(&format!("solver_step({mode:?}, '{method:?}', {SIDE})"), 1, 20)?;
                 anyhow::Ok(median(peer.times(9)?))
             };
-            print(
-                &format!("{method:?} step, {mode}, n = {SIDE}"),
-                ours,
-                peer.as_mut().map(replayed).transpose()?.flatten(),
-            );
+            let theirs = peer.as_mut().map(replayed).transpose()?.flatten();
+            results.add(Measured::new(LOOPS, format!("{method:?} step, {mode}, n = {SIDE}"), ours, theirs));
         }
     }
+    let mut calls = Calls { device, peer, results };
+
     let (a, b) = (noise.cut::<f32, _>(0, (TINY, TINY))?, noise.cut::<f32, _>(TINY * TINY, (TINY, TINY))?);
     let mut out = a.device.dot(&b.device)?;
     ensure!((out.to_host()? - a.host.dot(&b.host)).abs().sum() < 1e-3, "the tiny product is wrong");
-    for (form, allocates) in [("into an array", false), ("allocating", true)] {
+    let name = |form: &str| format!("Call of a {TINY}x{TINY} product, {form}");
+    let peer_call = |allocates: bool| format!("small_product({TINY}, {})", u8::from(allocates));
+    calls.time(name("into an array"), &peer_call(false), 1, |_| a.device.dot_into(&b.device, &mut out))?;
+    calls.time(name("allocating"), &peer_call(true), 1, |_| a.device.dot(&b.device).map(drop))?;
+
+    for row in [
+        product::row(LOOPS, Product::parse(SMALL_PRODUCT).context("a malformed product")?),
+        convolution::row(LOOPS, Layer::parse(SMALL_LAYER).context("a malformed layer")?),
+    ] {
+        let mut sets: Vec<Box<dyn Case>> = (0..FRESH_SETS).map(|_| (row.prepare)(&noise)).collect::<Result<_>>()?;
+        for (form, count) in [("repeated", 1), ("on fresh arrays", FRESH_SETS)] {
+            calls.time(format!("Call of {}, {form}", row.name), &row.peer, count, |set| sets[set].run())?;
+        }
+        sets[FRESH_SETS - 1].check()?;
+    }
+    Ok(())
+}
+
+/// Times calls that are not recorded, on both sides in turn.
+struct Calls<'a> {
+    device: &'a Device,
+    peer: Option<&'a mut Peer>,
+    results: &'a mut Results,
+}
+
+impl Calls<'_> {
+    /// `call` is given the number of one of the `sets` of arrays.
+    fn time(
+        &mut self,
+        name: String,
+        peer_call: &str,
+        sets: usize,
+        mut call: impl FnMut(usize) -> warpfold::Result<()>,
+    ) -> Result<()> {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for _ in 0..5 {
             let start = Instant::now();
-            for _ in 0..CALLS {
-                if allocates {
-                    a.device.dot(&b.device).map(drop)
-                } else {
-                    a.device.dot_into(&b.device, &mut out)
-                }?;
-            }
-            device.synchronize()?;
+            (0..CALLS).try_for_each(|index| call(index % sets))?;
+            self.device.synchronize()?;
             ours.push(start.elapsed().as_secs_f64() * 1e6 / CALLS as f64);
-            theirs.extend(peer.as_mut().map(|peer| peer.call_time(TINY, allocates, CALLS)).transpose()?);
+            theirs.extend(self.peer.as_mut().map(|peer| peer.call_time(peer_call, sets, CALLS)).transpose()?);
         }
-        print(
-            &format!("Call of a {TINY}x{TINY} product, {form}"),
-            median(ours).unwrap_or_default(),
-            median(theirs),
-        );
+        self.results.add(Measured::new(LOOPS, name, median(ours).unwrap_or_default(), median(theirs)));
+        Ok(())
     }
-    println!();
-    Ok(())
 }
 
 /// The time from check to check grows by this many microseconds for each step between them.

@@ -1,7 +1,8 @@
 //! The rows that memory bounds: reductions, im2col and addition.
 
-use crate::noise::{Noise, Operand, check_sums};
-use crate::{Amount, Case, Row};
+use crate::noise::{Noise, Operand, bytes_of, check_sums};
+use crate::results::Amount;
+use crate::{Case, Row};
 use anyhow::{Result, ensure};
 use std::convert::identity;
 use warpfold::ndarray::{Axis, Ix1, Ix2, Ix3, Ix4};
@@ -31,6 +32,7 @@ pub fn rows() -> Vec<Row> {
             },
             amount: Amount::Bytes((4 * shape[0] * shape[1] + output_bytes * shape[1 - axis]) as f64),
             values: shape[0] * shape[1],
+            kernel: None,
             prepare: Box::new(move |noise| {
                 let (x, len, axis) = (noise.cut(0, shape)?, shape[1 - axis], Axis(axis));
                 Ok(match function {
@@ -47,6 +49,7 @@ pub fn rows() -> Vec<Row> {
         peer: format!("im2col({IMAGES:?}, 3, 1)"),
         amount: Amount::Bytes(4.0 * 10.0 * values as f64),
         values,
+        kernel: None,
         prepare: Box::new(prepare_im2col),
     });
     rows.push(Row {
@@ -55,6 +58,7 @@ pub fn rows() -> Vec<Row> {
         peer: format!("add({ADDED})"),
         amount: Amount::Bytes(12.0 * ADDED as f64),
         values: ADDED + 1,
+        kernel: None,
         prepare: Box::new(|noise| {
             let (terms, out) =
                 ([noise.cut(0, ADDED)?, noise.cut(1, ADDED)?], noise.device().full(ADDED, f32::NAN)?);
@@ -75,6 +79,10 @@ impl Case for Reduction<'_, f32> {
         self.x.device.sum_axis_into(self.axis, &mut self.out)
     }
 
+    fn bytes(&self) -> usize {
+        bytes_of(&self.x.device) + bytes_of(&self.out)
+    }
+
     fn check(&self) -> Result<()> {
         let line = |index: usize| self.x.host.index_axis(Axis(1 - self.axis.0), index);
         check_sums(&self.out, Precision::Full, identity, |index| {
@@ -86,6 +94,10 @@ impl Case for Reduction<'_, f32> {
 impl Case for Reduction<'_, u64> {
     fn run(&mut self) -> warpfold::Result<()> {
         self.x.device.argmax_axis_into(self.axis, &mut self.out)
+    }
+
+    fn bytes(&self) -> usize {
+        bytes_of(&self.x.device) + bytes_of(&self.out)
     }
 
     fn check(&self) -> Result<()> {
@@ -119,6 +131,10 @@ impl Case for Im2col<'_> {
         Window::new(3).padding(1).im2col_into(&self.x.device, &mut self.out)
     }
 
+    fn bytes(&self) -> usize {
+        bytes_of(&self.x.device) + bytes_of(&self.out)
+    }
+
     fn check(&self) -> Result<()> {
         ensure!(!self.out.max()?.is_nan(), "some of the output was not written");
         let (last, width) = (self.x.host.index_axis(Axis(0), IMAGES[0] - 1), IMAGES[3]);
@@ -145,6 +161,10 @@ struct Addition<'a> {
 impl Case for Addition<'_> {
     fn run(&mut self) -> warpfold::Result<()> {
         self.terms[0].device.add_into(&self.terms[1].device, &mut self.out)
+    }
+
+    fn bytes(&self) -> usize {
+        3 * bytes_of(&self.out)
     }
 
     fn check(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! One stock of normal random numbers, on the host and the device, that every row cuts its operands from.
 
 use crate::peer::Peer;
+use crate::workloads::Stored;
 use anyhow::{Result, ensure};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -8,7 +9,7 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use warpfold::half::{bf16, f16};
 use warpfold::ndarray::{Array1, Array2, ArrayView, Dimension, IntoDimension, Ix1, Ix2, s};
-use warpfold::{Data, Device, DeviceArray, DeviceArrayBase, Float, Precision};
+use warpfold::{Data, Device, DeviceArray, DeviceArrayBase, Element, Float, Precision};
 
 pub struct Noise {
     host: Array1<f32>,
@@ -62,17 +63,24 @@ impl Noise {
         let device = self.device.slice(range).cast()?.into_shape(shape.clone())?;
         Ok(Operand { device, host: self.host.slice(range).into_shape_with_order(shape)? })
     }
+
+    /// As [`Self::cut`], in another memory order.
+    pub fn cut_as<T: Float, const N: usize, D: Dimension>(
+        &self,
+        start: usize,
+        Stored { shape, axes }: Stored<N>,
+    ) -> Result<Operand<'_, T, D>>
+    where
+        [usize; N]: IntoDimension<Dim = D>,
+    {
+        let Operand { device, host } = self.cut(start, shape)?;
+        Ok(Operand { device: device.into_permuted_axes(axes), host: host.permuted_axes(axes) })
+    }
 }
 
 pub struct Operand<'a, T, D> {
     pub device: DeviceArray<T, D>,
     pub host: ArrayView<'a, f32, D>,
-}
-
-impl<T: Float, D: Dimension> Operand<'_, T, D> {
-    pub fn permuted(self, axes: impl IntoDimension<Dim = D> + Copy) -> Self {
-        Self { device: self.device.into_permuted_axes(axes), host: self.host.permuted_axes(axes) }
-    }
 }
 
 pub trait Real: Float {
@@ -100,61 +108,9 @@ macro_rules! real {
 
 real! { f32: 24, f32::from; f64: 53, f64::from; f16: 11, f16::from_f32; bf16: 8, bf16::from_f32; }
 
-/// An element type and a precision, as rows name them.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    F32,
-    Ieee,
-    Tf32,
-    F64,
-    F16,
-    Bf16,
+pub fn bytes_of<T: Element>(array: &DeviceArray<T, impl Dimension>) -> usize {
+    array.len() * size_of::<T>()
 }
-
-impl Mode {
-    pub const ALL: [Self; 6] = [Self::F32, Self::Ieee, Self::Tf32, Self::Bf16, Self::F16, Self::F64];
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|mode| mode.name() == name)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::Ieee => "Ieee",
-            Self::Tf32 => "tf32",
-            Self::F64 => "f64",
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-        }
-    }
-
-    /// `Ieee` and `Full` are both held against the peer's strict f32.
-    pub fn peer_name(self) -> &'static str {
-        if self == Self::Ieee { "f32" } else { self.name() }
-    }
-
-    pub fn precision(self) -> Precision {
-        match self {
-            Self::Ieee => Precision::Ieee,
-            Self::Tf32 => Precision::Tf32,
-            _ => Precision::Full,
-        }
-    }
-}
-
-/// Calls a generic function with the mode's element type.
-macro_rules! for_mode {
-    ($mode:expr, $function:ident($($argument:expr),*)) => {
-        match $mode {
-            Mode::F32 | Mode::Ieee | Mode::Tf32 => $function::<f32>($($argument),*),
-            Mode::F64 => $function::<f64>($($argument),*),
-            Mode::F16 => $function::<warpfold::half::f16>($($argument),*),
-            Mode::Bf16 => $function::<warpfold::half::bf16>($($argument),*),
-        }
-    };
-}
-pub(crate) use for_mode;
 
 /// Checks an output that began as NaN: that all of it was written, and that its first, its last and some random
 /// elements are `finish` of the sums of the products that `terms` gives for their indices.

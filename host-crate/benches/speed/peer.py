@@ -114,30 +114,32 @@ def solver_step(mode, method, n):
     return {"Cgls": cgls, "Descent": descent}[method]
 
 
-def call_time(side, allocates, calls):
+def small_product(side, allocates):
     a, b, out = (normal("f32", side, side) for _ in range(3))
-    torch.mm(a, b)
+    return (lambda: torch.mm(a, b)) if allocates else (lambda: torch.mm(a, b, out=out))
+
+
+def call_time(make, sets, calls):
+    rotation = [make() for _ in range(sets)]
+    rotation[0]()
     torch.cuda.synchronize()
     start = time.perf_counter()
-    for _ in range(calls):
-        torch.mm(a, b) if allocates else torch.mm(a, b, out=out)
+    for call in rotation * (calls // sets):
+        call()
     torch.cuda.synchronize()
     return (time.perf_counter() - start) * 1e6 / calls
 
 
-def bus():
-    host, device = torch.empty(1 << 30, dtype=torch.uint8).pin_memory(), torch.empty(1 << 30, dtype=torch.uint8).cuda()
-
-    def rate(target, source):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        target.copy_(source)
-        start.record()
-        target.copy_(source)
-        end.record()
-        end.synchronize()
-        return (1 << 30) / start.elapsed_time(end) / 1e6
-
-    return f"{rate(device, host):.1f} GB/s up, {rate(host, device):.1f} GB/s down"
+def bus_time(size, direction):
+    host, device = torch.empty(size, dtype=torch.uint8).pin_memory(), torch.empty(size, dtype=torch.uint8).cuda()
+    target, source = (device, host) if direction == "up" else (host, device)
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    target.copy_(source)
+    start.record()
+    target.copy_(source)
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) * 1000
 
 
 def load(path, size):
@@ -158,20 +160,24 @@ def error(mode, data, side, k):
     return ((a @ b - exact) / scale).square().mean().sqrt().item()
 
 
-def prepare(call, calls):
+def prepare(make, sets, calls):
     global prepared
     prepared = None
+    rotation = [make() for _ in range(sets)]
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
-        call()
-        call()
+        rotation[0]()
+        rotation[0]()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
+    # A result is kept until its set's next turn, so that the outputs rotate too.
+    results = [None] * sets
     with torch.cuda.graph(graph):
-        for _ in range(calls):
-            call()
-    prepared = graph, calls, call
+        for call in range(calls):
+            results[call % sets] = None
+            results[call % sets] = rotation[call % sets]()
+    prepared = graph, calls, (rotation, results)
 
 
 def times(replays):

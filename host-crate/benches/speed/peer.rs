@@ -37,13 +37,14 @@ impl Peer {
         self.ask("version()")
     }
 
-    pub fn prepare(&mut self, call: &str, calls: usize) -> Result<()> {
-        self.ask(&format!("prepare({call}, {calls})")).map(drop)
+    /// Records so many `calls`, which rotate through `sets` of arrays.
+    pub fn prepare(&mut self, call: &str, sets: usize, calls: usize) -> Result<()> {
+        self.ask(&format!("prepare(lambda: {call}, {sets}, {calls})")).map(drop)
     }
 
-    /// The rates of plain copies from and to page-locked memory.
-    pub fn bus(&mut self) -> Result<String> {
-        self.ask("bus()")
+    /// The microseconds of a plain copy of page-locked memory, `up` or `down`.
+    pub fn bus_time(&mut self, bytes: usize, direction: &str) -> Result<f64> {
+        Ok(self.ask(&format!("bus_time({bytes}, {direction:?})"))?.parse()?)
     }
 
     pub fn load(&mut self, path: &Path, len: usize) -> Result<()> {
@@ -62,9 +63,9 @@ impl Peer {
         self.numbers(&format!("' '.join(map(str, {call}()[-1].tolist()))"))
     }
 
-    /// The microseconds for each of many small products that are not recorded.
-    pub fn call_time(&mut self, side: usize, allocates: bool, calls: usize) -> Result<f64> {
-        Ok(self.ask(&format!("call_time({side}, {}, {calls})", u8::from(allocates)))?.parse()?)
+    /// The host's microseconds for each of many `calls` that are not recorded, and rotate through `sets` of arrays.
+    pub fn call_time(&mut self, call: &str, sets: usize, calls: usize) -> Result<f64> {
+        Ok(self.ask(&format!("call_time(lambda: {call}, {sets}, {calls})"))?.parse()?)
     }
 
     fn numbers(&mut self, expression: &str) -> Result<Vec<f64>> {

@@ -3,9 +3,11 @@
 #[path = "../../examples/resnet18/network.rs"]
 mod network;
 
-use crate::noise::{Mode, Noise, Real, for_mode};
+use crate::noise::{Noise, Real, bytes_of};
 use crate::peer::Peer;
-use crate::{Amount, Case, Row};
+use crate::results::Amount;
+use crate::workloads::{Mode, for_mode};
+use crate::{Case, Row};
 use anyhow::{Context, Result, ensure};
 use network::{Network, Weights};
 use warpfold::DeviceArray;
@@ -23,6 +25,7 @@ pub fn rows() -> Vec<Row> {
         peer: format!("resnet({:?}, {batch}, {}, {IMAGES_START})", mode.peer_name(), u8::from(channels_last)),
         amount: Amount::Flops(FLOPS * batch as f64),
         values: IMAGES_START + batch * 3 * 224 * 224,
+        kernel: None,
         prepare: Box::new(move |noise| for_mode!(mode, prepare(noise, batch, channels_last))),
     };
     [(Mode::F32, false), (Mode::F32, true), (Mode::Bf16, true)]
@@ -84,6 +87,10 @@ impl<T: Real> Case for Inference<'_, T> {
     fn run(&mut self) -> warpfold::Result<()> {
         self.logits.get_or_insert(self.network.logits(&self.images)?);
         Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        IMAGES_START * size_of::<T>() + bytes_of(&self.images)
     }
 
     fn check(&self) -> Result<()> {

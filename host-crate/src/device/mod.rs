@@ -20,6 +20,7 @@ pub use graph::Graph;
 pub use info::DeviceInfo;
 pub(crate) use memory::Allocation;
 pub use options::DeviceOptions;
+pub use queue::LoggedLaunch;
 
 use crate::plan::Facts;
 use crate::{Error, Result};

@@ -23,13 +23,21 @@ const MOST_ELEMENTS: usize = 1 << 40;
 /// About a day.
 const MOST_CYCLES: f64 = 1.5e14;
 
+/// A launch as tests see it.
+pub struct LoggedLaunch {
+    /// The kernel's name.
+    pub kernel: &'static str,
+    /// In its grid.
+    pub blocks: u32,
+}
+
 /// Locked while an operation is queued, so that its launches stay together. That is what lets all
 /// operations share one scratch buffer.
 #[derive(Default)]
 pub struct Queue {
     pub(super) scratch: Option<Arc<Allocation>>,
     pub(super) recordings: HashMap<ThreadId, Recording>,
-    pub launch_log: Option<Vec<&'static str>>,
+    pub launch_log: Option<Vec<LoggedLaunch>>,
     pub last_estimate: f64,
     pub preference: Preference,
     plans: PlanCache,
@@ -106,7 +114,7 @@ impl Device {
         let scratch = queue.scratch.as_ref().filter(|_| scratch.1 > 0).cloned();
         queue.last_estimate = estimate;
         if let Some(log) = &mut queue.launch_log {
-            log.extend(work.launches.iter().map(|launch| launch.point.name));
+            log.extend(work.launches.iter().map(|launch| LoggedLaunch { kernel: launch.point.name, blocks: launch.blocks }));
         }
         match queue.recording() {
             Some(recording) => {

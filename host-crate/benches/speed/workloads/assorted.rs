@@ -1,6 +1,6 @@
 //! Shapes unlike those of the other groups. They show how far the planner's choices carry.
 
-use crate::{Row, convolution, product};
+use super::{Listed, Workload};
 
 const FROM_PROGRAMS: [&str; 20] = [
     "bf16:2048x11008x4096:NT",              // A language model's feed-forward layer,
@@ -49,16 +49,8 @@ const DRAWN_AT_RANDOM: [&str; 20] = [
     "bf16:32,184,13,32,3,1,1:NCHW",
 ];
 
-/// The row for a product or a convolution that is written as a filter.
-pub fn parse(text: &str) -> Option<Row> {
-    product::custom_row(text).or_else(|| convolution::custom_row(text))
-}
-
-pub fn rows() -> Vec<Row> {
-    [("assorted", FROM_PROGRAMS), ("random", DRAWN_AT_RANDOM)]
-        .into_iter()
-        .flat_map(|(group, shapes)| {
-            shapes.map(|text| Row { group, ..parse(text).expect("the list is well formed") })
-        })
-        .collect()
+pub fn all() -> Vec<Listed> {
+    let listed = |group, text| Listed { group, workload: Workload::parse(text).expect("the list is well formed") };
+    let from_programs = FROM_PROGRAMS.map(|text| listed("assorted", text));
+    from_programs.into_iter().chain(DRAWN_AT_RANDOM.map(|text| listed("random", text))).collect()
 }
