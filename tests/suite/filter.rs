@@ -58,7 +58,7 @@ fn narrow_images() {
 fn a_kernel_that_goes_in_pieces() {
     let setup = Setup { scratch_limit: 4 << 10, ..Setup::new(Architecture::Sm52) };
     for (border, element) in BORDERS.into_iter().zip(FLOAT_TYPES.into_iter().cycle()) {
-        let shapes = [[9, 61], [2, 9001]];
+        let shapes = [[9, 61], [1, 18_001]];
         let kernels =
             launched(setup, || with_float!(element, check(shapes, border, true, &Default::default(), setup)));
         assert!(kernels.iter().filter(|kernel| kernel.starts_with("tiled")).count() > 1, "{kernels:?}");

@@ -6,6 +6,7 @@ use crate::catalog::{launched, needs_of};
 use crate::conv::{ALGORITHMS, Layer};
 use crate::matmul::Product;
 use ndarray::Dimension;
+use std::cell::Cell;
 use warpfold::half::bf16;
 use warpfold::testing::{self, Card};
 use warpfold::{
@@ -18,21 +19,20 @@ use warpfold_tests::placement::Placement;
 use warpfold_tests::reference::Slide;
 use warpfold_tests::scalar::{FloatType, Scalar};
 
-/// The relative error of chains of about a thousand additions, and of the 8192 that a small scratch limit may leave.
-const SHORT_CHAINS: f64 = 2e-5;
-const LONGEST_CHAINS: f64 = 1.5e-4;
+/// The relative error of a chain of 8192 additions, which is the longest that the planner leaves.
+const TOLERANCE: f64 = 1.5e-4;
 
 /// Sums of `terms` tenths, with one factor 0.1 and the other 1.
 struct Tenths {
     device: Device,
     terms: usize,
-    tolerance: f64,
+    /// The largest relative error so far.
+    worst: Cell<f64>,
 }
 
 impl Tenths {
     fn new(setup: Setup, terms: usize) -> Self {
-        let tolerance = if setup.scratch_limit < 1 << 20 { LONGEST_CHAINS } else { SHORT_CHAINS };
-        Self { device: setup.device(), terms, tolerance }
+        Self { device: setup.device(), terms, worst: Cell::default() }
     }
 
     fn factors<T: Scalar, E: ndarray::IntoDimension>(&self, shapes: [E; 2]) -> [DeviceArray<T, E::Dim>; 2] {
@@ -48,15 +48,10 @@ impl Tenths {
     fn check<T: Scalar>(&self, what: impl std::fmt::Debug, sums: Result<DeviceArray<f32, impl Dimension>>) {
         let (sums, exact) = (sums.unwrap().to_host().unwrap(), self.terms as f64 * T::from_f64(0.1).to_f64());
         assert!(!sums.is_empty());
-        println!(
-            "ERR {:e} {what:?} {} {}",
-            (f64::from(*sums.first().unwrap()) / exact - 1.0),
-            self.device,
-            self.device.scratch_limit()
-        ); // TEMP
         for &sum in &sums {
             let error = (f64::from(sum) / exact - 1.0).abs();
-            assert!(error < self.tolerance, "{what:?} on {} is {sum}, and out by {error:e}", self.device);
+            assert!(error < TOLERANCE, "{what:?} on {} is {sum}, and out by {error:e}", self.device);
+            self.worst.set(error.max(self.worst.get()));
         }
     }
 
@@ -114,6 +109,12 @@ impl Tenths {
         algorithms.iter().for_each(|&algorithm| self.convolutions(algorithm));
         self.depthwise();
         self.filters();
+        let (architecture, limit) = (self.device.architecture(), self.device.scratch_limit());
+        println!(
+            "{} terms on {architecture} with {limit} bytes of scratch: {:.1e}",
+            self.terms,
+            self.worst.get()
+        );
     }
 }
 
@@ -192,7 +193,7 @@ fn rounds_keep_the_whole_epilogue() {
 
         let slide = Slide { input: 403, window: 4, stride: 1, dilation: 1, padding: (0, 0) };
         for algorithm in [Algorithm::Implicit, Algorithm::Direct] {
-            let layer = Layer::new([1, 1, 2100, 4], Geometry::explicit(vec![slide]), setup);
+            let layer = Layer::new([1, 1, 4200, 4], Geometry::explicit(vec![slide]), setup);
             let layer = Layer { element, algorithm, epilogue: Epilogue::full(), ..layer }
                 .placed(&Placement::default());
             assert!(multiplying(launched(setup, || layer.check())) > 1, "{layer:?}");

@@ -151,11 +151,11 @@ fn graphs() -> Result<()> {
 fn solver() -> Result<()> {
     let (a, b) = (ones((4, 1)).mul(2.0)?, ones(4));
 
-    let Solution { x, iterations, residual, .. } = Solver::new().tolerance(1e-6).run(&a, &b)?;
+    let Solution { x, fit, iterations, residual, .. } = Solver::new().tolerance(1e-6).run(&a, &b)?;
     let descent = Solver::new().method(Method::Descent).dead_zone(1e-3);
     let rough = descent.run_with_progress(&a, &b, |progress| println!("{progress:?}"))?;
 
-    assert!(iterations > 0 && residual <= 1e-6 && (x.sum()? - 0.5).abs() < 1e-6);
+    assert!(fit == warpfold::Fit::Exact && iterations > 0 && residual <= 1e-6 && (x.sum()? - 0.5).abs() < 1e-6);
     assert!((rough.x.sum()? - 0.5).abs() < 1e-3);
     Ok(())
 }

@@ -2,7 +2,7 @@
 //!
 //! After a change that is meant, `UPDATE_EXPECT=1 cargo test --workspace snapshots` rewrites the files.
 
-#[allow(dead_code, reason = "the benchmark uses the rest")]
+#[allow(dead_code, unused_imports, reason = "the benchmark uses the rest")]
 #[path = "../../host-crate/benches/speed/workloads/mod.rs"]
 mod workloads;
 
@@ -39,15 +39,18 @@ fn convolve<T: Float>(device: &Device, layer: Layer) -> Result<()> {
 fn plans(card: Card, step: usize) -> String {
     let device = testing::planning_device(card);
     let line = |Listed { group, workload }| {
-        match workload {
-            Workload::Product(product) => for_mode!(product.mode, multiply(&device, product)),
-            Workload::Convolution(layer) => for_mode!(layer.mode, convolve(&device, layer)),
-        }
-        .unwrap();
+        let name = match workload {
+            Workload::Product(product) => {
+                for_mode!(product.mode, multiply(&device, product)).map(|()| product.name())
+            }
+            Workload::Convolution(layer) => {
+                for_mode!(layer.mode, convolve(&device, layer)).map(|()| layer.name())
+            }
+        };
         let describe = |LoggedLaunch { kernel, blocks }| format!("{kernel}[{blocks}]");
         let launches: Vec<String> = testing::take_launch_log(&device).into_iter().map(describe).collect();
         let cycles = testing::last_estimate(&device);
-        format!("{group} {}: {cycles:.2e} cycles in {}\n", workload.name(), launches.join(" "))
+        format!("{group} {}: {cycles:.2e} cycles in {}\n", name.unwrap(), launches.join(" "))
     };
     workloads::all().into_iter().step_by(step).map(line).collect()
 }

@@ -10,7 +10,8 @@ use warpfold::DeviceArray;
 use warpfold::ndarray::{Ix4, indices};
 
 pub fn row(group: &'static str, layer: Layer) -> Row {
-    let Layer { mode, sizes: [.., stride, padding], groups, operand_order: from, result_order: to, .. } = layer;
+    let Layer { mode, sizes: [.., stride, padding], groups, operand_order: from, result_order: to, .. } =
+        layer;
     let ([x, w, y], [first, second, _]) = (layer.shapes(), layer.arrays());
     let (peer_mode, result) = (mode.peer_name(), layer.pass.symbol());
     Row {
@@ -36,7 +37,11 @@ struct Arrays<'a, T> {
 fn prepare<T: Real>(noise: &Noise, layer: Layer) -> Result<Box<dyn Case + '_>> {
     let [first, second, result] = layer.arrays();
     let out = noise.device().full(result.shape, T::from_f32(f32::NAN))?.into_permuted_axes(result.axes);
-    Ok(Box::new(Arrays { layer, operands: [noise.cut_as(0, first)?, noise.cut_as(first.size(), second)?], out }))
+    Ok(Box::new(Arrays {
+        layer,
+        operands: [noise.cut_as(0, first)?, noise.cut_as(first.size(), second)?],
+        out,
+    }))
 }
 
 impl<T: Real> Case for Arrays<'_, T> {

@@ -5,9 +5,9 @@ use crate::results::{Amount, Measured, Results};
 use anyhow::{Result, ensure};
 use std::thread;
 use std::time::Instant;
+use warpfold::Device;
 use warpfold::half::bf16;
 use warpfold::ndarray::{Array1, Array2};
-use warpfold::Device;
 
 pub const TRANSFERS: &str = "transfers";
 pub const CPU_DEVICE: &str = "cpu";
@@ -63,7 +63,10 @@ fn time_overlap(device: &Device, results: &mut Results) -> Result<()> {
         })
     };
     let (work, upload, both) = (time(25, false)?, time(0, true)?, time(25, true)?);
-    ensure!(both.value.map(|array| array.to_host()).transpose()? == Some(batch), "the batch changed on its way");
+    ensure!(
+        both.value.map(|array| array.to_host()).transpose()? == Some(batch),
+        "the batch changed on its way"
+    );
     results.add(Measured::new("overlap", "25 products, queued", work.microseconds, None));
     results.add(Measured::new("overlap", "An upload of 48 MiB by another thread", upload.microseconds, None));
     results.add(Measured::new("overlap", "Both", both.microseconds, None));

@@ -48,7 +48,8 @@ pub fn report(device: &Device, mut peer: Option<&mut Peer>, results: &mut Result
         product::row(LOOPS, Product::parse(SMALL_PRODUCT).context("a malformed product")?),
         convolution::row(LOOPS, Layer::parse(SMALL_LAYER).context("a malformed layer")?),
     ] {
-        let mut sets: Vec<Box<dyn Case>> = (0..FRESH_SETS).map(|_| (row.prepare)(&noise)).collect::<Result<_>>()?;
+        let mut sets: Vec<Box<dyn Case>> =
+            (0..FRESH_SETS).map(|_| (row.prepare)(&noise)).collect::<Result<_>>()?;
         for (form, count) in [("repeated", 1), ("on fresh arrays", FRESH_SETS)] {
             calls.time(format!("Call of {}, {form}", row.name), &row.peer, count, |set| sets[set].run())?;
         }

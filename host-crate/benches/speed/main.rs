@@ -142,7 +142,8 @@ fn main() -> Result<()> {
 
 fn run_on_gpu(options: &Options, rows: &[Row], results: &mut Results) -> Result<()> {
     let mut peer = (!options.alone).then(Peer::start).transpose()?;
-    let device = options.architecture.into_iter().fold(DeviceOptions::new(), DeviceOptions::architecture).auto()?;
+    let device =
+        options.architecture.into_iter().fold(DeviceOptions::new(), DeviceOptions::architecture).auto()?;
     if !device.is_gpu() {
         bail!("every row but `cpu` needs a GPU, and the device is {device}");
     }
@@ -189,7 +190,10 @@ fn run_row(
     let group = options.architecture.map_or(row.group.into(), |limit| format!("{limit} {}", row.group));
     let shown = if options.kernels { kernels.len().min(7) } else { 0 };
     let note: String = kernels[..shown].iter().map(|kernel| format!(" {kernel}")).collect();
-    results.add_with_note(Measured { group, name: row.name.clone(), amount: Some(row.amount), ours, peer }, &note);
+    results.add_with_note(
+        Measured { group, name: row.name.clone(), amount: Some(row.amount), ours, peer },
+        &note,
+    );
     if options.sweep {
         sweep::sweep(device, &mut rotation, ours)?;
     }

@@ -91,7 +91,8 @@ impl Results {
                 None => rows.push(cells),
             }
         }
-        let mut file = csv::Writer::from_path(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let mut file =
+            csv::Writer::from_path(path).with_context(|| format!("cannot write {}", path.display()))?;
         file.write_record(COLUMNS)?;
         rows.iter().try_for_each(|row| file.write_record(row))?;
         Ok(file.flush()?)

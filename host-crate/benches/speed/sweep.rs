@@ -25,8 +25,7 @@ pub fn sweep(device: &Device, case: &mut Rotation, planned: f64) -> Result<()> {
                 break;
             }
             if cycles != previous && cycles < 2.5 * best && (splits == 1 || cycles < 1.2 * previous) {
-                line +=
-                    &format!(" {splits}:{:.1}/{:.1}", case.glance(planned)?, cycles / 1e3);
+                line += &format!(" {splits}:{:.1}/{:.1}", case.glance(planned)?, cycles / 1e3);
             } else if cycles > previous && splits > 1 {
                 break;
             }

@@ -58,7 +58,8 @@ impl<'a> Rotation<'a> {
 
     fn record(&mut self, calls: usize) -> Result<Repeated<'a>> {
         let sets = self.sets.len();
-        let (graph, ()) = self.device.record(|| (0..calls).try_for_each(|call| self.sets[call % sets].run()))?;
+        let (graph, ()) =
+            self.device.record(|| (0..calls).try_for_each(|call| self.sets[call % sets].run()))?;
         Ok(Repeated { device: self.device, graph, calls })
     }
 

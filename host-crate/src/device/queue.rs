@@ -114,7 +114,11 @@ impl Device {
         let scratch = queue.scratch.as_ref().filter(|_| scratch.1 > 0).cloned();
         queue.last_estimate = estimate;
         if let Some(log) = &mut queue.launch_log {
-            log.extend(work.launches.iter().map(|launch| LoggedLaunch { kernel: launch.point.name, blocks: launch.blocks }));
+            log.extend(
+                work.launches
+                    .iter()
+                    .map(|launch| LoggedLaunch { kernel: launch.point.name, blocks: launch.blocks }),
+            );
         }
         match queue.recording() {
             Some(recording) => {

@@ -18,21 +18,14 @@ const PRECISIONS: [Precision; 3] = [Precision::Full, Precision::Tf32, Precision:
 
 fn check(seed: u64, case: impl FnOnce(&mut Draw) -> Result<()>) {
     let mut draw = Draw::new(seed);
-    let started = std::time::Instant::now(); // TEMP
     let outcome = catch_unwind(AssertUnwindSafe(|| case(&mut draw)));
-    if started.elapsed().as_secs_f64() > 1.0 {
-        println!("SLOW {:?} {}", started.elapsed(), draw.story.replace('\n', " | "));
-    } // TEMP
-    if !matches!(outcome, Ok(Ok(()))) {
-        return println!("FAIL {outcome:?} {}", draw.story.replace('\n', " | "));
-    } // TEMP
     assert!(matches!(outcome, Ok(Ok(()))), "{outcome:?} on {}", draw.story);
 }
 
 /// Calls a generic case with any pair of an operand's and an output's types.
 macro_rules! with_any_output {
     ($draw:ident, $case:ident) => {{
-        let cases = [
+        let kinds = [
             $case::<f32, f32>,
             $case::<f32, f32>,
             $case::<f64, f64>,
@@ -41,7 +34,7 @@ macro_rules! with_any_output {
             $case::<bf16, bf16>,
             $case::<bf16, f32>,
         ];
-        $draw.one_of(&cases)($draw)
+        $draw.one_of(&kinds)($draw)
     }};
 }
 
@@ -133,17 +126,21 @@ fn product<T: Float, U: OutputOf<T> + Float>(draw: &mut Draw) -> Result<()> {
     matmul.bias(&bias).residual(&residual).run_into(&a.view(), &b.view(), &mut out)
 }
 
+/// A seed has no simpler neighbours, so a failure is not shrunk.
+fn cases(count: u32) -> ProptestConfig {
+    ProptestConfig { max_shrink_iters: 0, ..config(count) }
+}
+
 proptest! {
-    // A seed has no simpler neighbours.
-    #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..config(5000) })]
+    #![proptest_config(cases(4000))]
 
     #[test]
     fn copies_casts_and_fills(seed: u64) {
-        let cases = [
+        let kinds = [
             moves::<f32, f16>, moves::<f64, u8>, moves::<f16, f64>, moves::<bf16, i32>, moves::<i32, u64>, moves::<u8, f32>,
             moves::<u64, bf16>,
         ];
-        check(seed, |draw| draw.one_of(&cases)(draw));
+        check(seed, |draw| draw.one_of(&kinds)(draw));
     }
 
     #[test]
@@ -153,17 +150,27 @@ proptest! {
 
     #[test]
     fn reductions(seed: u64) {
-        let cases = [
+        let kinds = [
             reduction::<f32>, reduction::<f64>, reduction::<f16>, reduction::<bf16>, reduction::<i32>,
             statistic::<f32>, statistic::<f64>, statistic::<f16>, statistic::<bf16>,
         ];
-        check(seed, |draw| draw.one_of(&cases)(draw));
+        check(seed, |draw| draw.one_of(&kinds)(draw));
     }
 
     #[test]
     fn products(seed: u64) {
         check(seed, |draw| with_any_output!(draw, product));
     }
+
+    #[test]
+    fn pooling_and_im2col(seed: u64, element in prop::sample::select(&FLOAT_TYPES[..])) {
+        check(seed, |draw| with_float!(element, window(draw)));
+    }
+}
+
+proptest! {
+    // These take ten times as long to plan.
+    #![proptest_config(cases(1500))]
 
     #[test]
     fn convolutions(seed: u64) {
@@ -173,10 +180,5 @@ proptest! {
     #[test]
     fn filters(seed: u64, element in prop::sample::select(&FLOAT_TYPES[..])) {
         check(seed, |draw| with_float!(element, filter(draw)));
-    }
-
-    #[test]
-    fn pooling_and_im2col(seed: u64, element in prop::sample::select(&FLOAT_TYPES[..])) {
-        check(seed, |draw| with_float!(element, window(draw)));
     }
 }

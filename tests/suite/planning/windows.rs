@@ -5,7 +5,8 @@ use super::{PRECISIONS, WORK_BITS};
 use crate::conv::ALGORITHMS;
 use crate::filter::BORDERS;
 use ndarray::{Ix2, Ix3};
-use warpfold::{Activation, Algorithm, Conv, Filter, Float, OutputOf, Padding, Result, Window};
+use warpfold::testing::{Card, planning_device};
+use warpfold::{Activation, Algorithm, Conv, Filter, Float, OutputOf, Padding, Precision, Result, Window};
 
 /// A window's movement. Each list has a value for each spatial axis.
 #[derive(Debug, Default)]
@@ -47,6 +48,15 @@ impl Sliding {
         }
         sliding
     }
+
+    /// The base-2 logarithm of the most taps that can meet one cell.
+    fn phase_bits(&self) -> f64 {
+        let taps = |axis: usize| match self.dilation[axis] {
+            1 => self.taps[axis].div_ceil(self.stride[axis]),
+            _ => self.taps[axis],
+        };
+        bits(&(0..self.taps.len()).map(taps).collect::<Vec<_>>())
+    }
 }
 
 fn shape(leading: [usize; 2], spatial: &[usize]) -> Vec<usize> {
@@ -80,7 +90,13 @@ pub fn convolution<T: Float, U: OutputOf<T> + Float>(draw: &mut Draw) -> Result<
             Pass::InputGradient | Pass::Transposed => &x,
             Pass::WeightGradient => &w,
         };
-        if [&x, &w, &y].iter().all(|shape| bits(shape) <= OPERAND_BITS) && bits(result) <= ARRAY_BITS {
+        // These passes apply a phase of the taps at each cell of `x`, even where most of them meet only padding.
+        let is_transposed = matches!(pass, Pass::InputGradient | Pass::Transposed);
+        let is_affordable = !is_transposed || bits(&x) + bits(&[filters]) + sliding.phase_bits() <= most_bits;
+        if [&x, &w, &y].iter().all(|shape| bits(shape) <= OPERAND_BITS)
+            && bits(result) <= ARRAY_BITS
+            && is_affordable
+        {
             break (groups, sliding, [x, w, y]);
         }
     };
@@ -114,6 +130,14 @@ pub fn convolution<T: Float, U: OutputOf<T> + Float>(draw: &mut Draw) -> Result<
             conv.output_padding(&sliding.unused).transposed_into(&input.view(), &filters.view(), &mut out)
         }
     }
+}
+
+#[test]
+fn input_that_no_window_reaches_may_be_of_any_length() {
+    let device = planning_device(Card::H100);
+    let [x, w] = [1 << 29, 1].map(|len| device.zeros::<f32, _>((1, 1, len)).unwrap());
+    let conv = Conv::new().stride(1 << 30).algorithm(Algorithm::Implicit).precision(Precision::Ieee);
+    assert_eq!(conv.run(&x, &w).unwrap().dim(), (1, 1, 1));
 }
 
 pub fn filter<T: Float>(draw: &mut Draw) -> Result<()> {

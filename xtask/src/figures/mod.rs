@@ -67,7 +67,8 @@ impl Family {
     }
 
     fn ratios(&self, rows: &[Row]) -> Result<Vec<f64>> {
-        let ratio = |row: &Row| row.ratio().with_context(|| format!("`{}` has no time for the peer", row.name));
+        let ratio =
+            |row: &Row| row.ratio().with_context(|| format!("`{}` has no time for the peer", row.name));
         let ratios: Vec<f64> = rows.iter().filter(|row| self.has(row)).map(ratio).collect::<Result<_>>()?;
         ensure!(!ratios.is_empty(), "{RESULTS} has no rows for {}", self.label);
         Ok(ratios)
@@ -84,7 +85,8 @@ fn read(text: &str) -> Result<Vec<Row>> {
     for record in csv::Reader::from_reader(text.as_bytes()).deserialize() {
         let (group, name, time, rate, peer_time) = record?;
         let row = Row { group, name, time, rate, peer_time };
-        let is_known = UNCHARTED.contains(&row.group.as_str()) || FAMILIES.iter().any(|family| family.has(&row));
+        let is_known =
+            UNCHARTED.contains(&row.group.as_str()) || FAMILIES.iter().any(|family| family.has(&row));
         ensure!(is_known, "the chart has no line for `{} {}`", row.group, row.name);
         rows.push(row);
     }
@@ -134,7 +136,8 @@ mod tests {
     #[test]
     fn a_table_is_replaced_and_the_text_around_it_is_kept() {
         let rows = read(&format!("{HEADER}memory,\"a, b\",2.0,1 TB/s,3.0\nrandom,c,1.0,,1.0\n")).unwrap();
-        let page = tables::refill("Above\n<!-- rows: memory -->\n| old |\n| older |\n\nBelow\n", &rows).unwrap();
+        let page =
+            tables::refill("Above\n<!-- rows: memory -->\n| old |\n| older |\n\nBelow\n", &rows).unwrap();
         assert!(page.starts_with("Above\n<!-- rows: memory -->\n| Row |"), "{page}");
         assert!(page.ends_with("--:|\n| a, b | 2.0 | 1 TB/s | 3.0 | 1.50 |\n\nBelow\n"), "{page}");
     }

@@ -53,7 +53,8 @@ fn of_groups(groups: &[&str], rows: &[Row]) -> Result<String> {
     let mut table = format!("| Row | {} |\n|---|{}\n", headings.join(" | "), "--:|".repeat(columns.len()));
     for row in rows {
         let group = if groups.len() > 1 { format!("{} ", row.group) } else { String::new() };
-        let cells: Vec<String> = columns.iter().map(|column| (column.cell)(row).unwrap_or_default()).collect();
+        let cells: Vec<String> =
+            columns.iter().map(|column| (column.cell)(row).unwrap_or_default()).collect();
         writeln!(table, "| {group}{} | {} |", row.name, cells.join(" | "))?;
     }
     Ok(table)

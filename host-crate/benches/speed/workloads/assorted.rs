@@ -50,7 +50,8 @@ const DRAWN_AT_RANDOM: [&str; 20] = [
 ];
 
 pub fn all() -> Vec<Listed> {
-    let listed = |group, text| Listed { group, workload: Workload::parse(text).expect("the list is well formed") };
+    let listed =
+        |group, text| Listed { group, workload: Workload::parse(text).expect("the list is well formed") };
     let from_programs = FROM_PROGRAMS.map(|text| listed("assorted", text));
     from_programs.into_iter().chain(DRAWN_AT_RANDOM.map(|text| listed("random", text))).collect()
 }

@@ -136,7 +136,11 @@ impl Layer {
             Pass::InputGradient => [y, w, x],
             Pass::WeightGradient => [x, y, w],
         };
-        [stored(first, self.operand_order), stored(second, self.operand_order), stored(result, self.result_order)]
+        [
+            stored(first, self.operand_order),
+            stored(second, self.operand_order),
+            stored(result, self.result_order),
+        ]
     }
 
     pub fn run<T: Float>(

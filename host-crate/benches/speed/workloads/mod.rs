@@ -97,13 +97,6 @@ impl Workload {
     pub fn parse(text: &str) -> Option<Self> {
         Product::parse(text).map(Self::Product).or_else(|| Layer::parse(text).map(Self::Convolution))
     }
-
-    pub fn name(&self) -> String {
-        match self {
-            Self::Product(product) => product.name(),
-            Self::Convolution(layer) => layer.name(),
-        }
-    }
 }
 
 pub fn all() -> Vec<Listed> {

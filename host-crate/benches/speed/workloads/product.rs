@@ -86,7 +86,11 @@ impl Product {
             false => Stored { shape: [batch, rows, columns], axes: [0, 1, 2] },
             true => Stored { shape: [batch, columns, rows], axes: [0, 2, 1] },
         };
-        [stored(m, k, transposes.starts_with('T')), stored(k, n, transposes.ends_with('T')), stored(m, n, false)]
+        [
+            stored(m, k, transposes.starts_with('T')),
+            stored(k, n, transposes.ends_with('T')),
+            stored(m, n, false),
+        ]
     }
 
     /// Only a fused product reads the `bias`.

@@ -21,7 +21,14 @@ pub(super) fn in_pieces(
         };
         let is_smaller = match refusal {
             Refusal::NoRoom | Refusal::TooLarge => halve(&mut piece, [&[FILTER], &DEPTH, &WINDOWS]),
-            Refusal::TooFar => halve_farthest(&mut piece, conv),
+            Refusal::TooFar => {
+                // What is too far may be input that no window reaches.
+                let trimmed = conv.part(&[0; AXES], &conv.lengths());
+                if trimmed.input.shape != conv.input.shape {
+                    return in_pieces(plan, &trimmed, convolve);
+                }
+                halve_farthest(&mut piece, conv)
+            }
             // Rounds over all the outputs keep more of the device busy than pieces of the outputs do.
             Refusal::LongChain if conv.outputs.can_carry() || sums_fit(plan, conv, &piece) => {
                 halve_slowest(&mut piece, &DEPTH)
