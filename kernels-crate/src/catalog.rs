@@ -222,9 +222,9 @@ catalog! {
     SKINNY: GemmParams, GemmTraits, "skinny", Sm80 {
         skinny_f32 (128, 3) = Skinny<f32, 4, 3>;
         skinny_f64 (128, 3) = Skinny<f64, 2, 3>;
-        unstaged_f16_32x32 (32, 20) = Unstaged<F16, 32>;
+        unstaged_f16_32x32 (32, 16) = Unstaged<F16, 32>;
         unstaged_f16_32x64 (32, 12) = Unstaged<F16, 64>;
-        unstaged_bf16_32x32 (32, 20) = Unstaged<Bf16, 32>;
+        unstaged_bf16_32x32 (32, 16) = Unstaged<Bf16, 32>;
         unstaged_bf16_32x64 (32, 12) = Unstaged<Bf16, 64>;
     }
     FMA: GemmParams, GemmTraits, "fma", Sm52 {
@@ -365,17 +365,17 @@ catalog! {
         argmax_i32_short (256, 2) = Short<ArgMax<i32>>;
         argmax_i32_combine (256, 2) = Combine<ArgMax<i32>>;
 
-        variance_f32_long (256, 4) = Long<Variance<f32>>;
+        variance_f32_long (256, 3) = Long<Variance<f32>>;
         variance_f32_short (256, 4) = Short<Variance<f32>>;
         variance_f32_combine (256, 2) = Combine<Variance<f32>>;
         variance_f64_long (256, 2) = Long<Variance<f64>>;
         variance_f64_short (256, 2) = Short<Variance<f64>>;
         variance_f64_combine (256, 2) = Combine<Variance<f64>>;
-        variance_f16_long (256, 4) = Long<Variance<F16>>;
+        variance_f16_long (256, 3) = Long<Variance<F16>>;
         variance_f16_short (256, 4) = Short<Variance<F16>>;
         variance_f16_combine (256, 2) = Combine<Variance<F16>>;
-        variance_bf16_long (256, 4) = Long<Variance<Bf16>>;
-        variance_bf16_short (256, 4) = Short<Variance<Bf16>>;
+        variance_bf16_long (256, 3) = Long<Variance<Bf16>>;
+        variance_bf16_short (256, 3) = Short<Variance<Bf16>>;
         variance_bf16_combine (256, 2) = Combine<Variance<Bf16>>;
 
         norm_f32_long (256, 4) = Long<Norm<f32>>;

@@ -237,6 +237,11 @@ impl<T: Float, const RUN: usize> Unpool<T, RUN> {
     #[inline(always)]
     unsafe fn share(p: &PoolParams, planes: [i64; 3], position: [i64; 3], cell: u64) -> [T::Sum; RUN] {
         let [input, pooled, winners] = planes;
+        // The search comes before any other load, since it needs all the registers.
+        let mut largest = [0u64; RUN];
+        if p.pooling == Pooling::Max && p.winners.address == 0 {
+            largest = p.maxima::<T, RUN>(input, position).winners;
+        }
         let (mut slopes, mut shares) = ([T::zeroed(); RUN], [T::Sum::ZERO; RUN]);
         Global::new(p.pooled.address).offset(pooled + p.pooled.offset(position)).load_run(&mut slopes);
         if p.pooling != Pooling::Max {
@@ -246,10 +251,7 @@ impl<T: Float, const RUN: usize> Unpool<T, RUN> {
             }
             return shares;
         }
-        let mut largest = [0u64; RUN];
-        if p.winners.address == 0 {
-            largest = p.maxima::<T, RUN>(input, position).winners;
-        } else {
+        if p.winners.address != 0 {
             Global::new(p.winners.address)
                 .offset(winners + p.winners.offset(position))
                 .load_run(&mut largest);
