@@ -366,13 +366,13 @@ catalog! {
         argmax_i32_combine (256, 2) = Combine<ArgMax<i32>>;
 
         variance_f32_long (256, 3) = Long<Variance<f32>>;
-        variance_f32_short (256, 4) = Short<Variance<f32>>;
+        variance_f32_short (256, 3) = Short<Variance<f32>>;
         variance_f32_combine (256, 2) = Combine<Variance<f32>>;
         variance_f64_long (256, 2) = Long<Variance<f64>>;
         variance_f64_short (256, 2) = Short<Variance<f64>>;
         variance_f64_combine (256, 2) = Combine<Variance<f64>>;
         variance_f16_long (256, 3) = Long<Variance<F16>>;
-        variance_f16_short (256, 4) = Short<Variance<F16>>;
+        variance_f16_short (256, 3) = Short<Variance<F16>>;
         variance_f16_combine (256, 2) = Combine<Variance<F16>>;
         variance_bf16_long (256, 3) = Long<Variance<Bf16>>;
         variance_bf16_short (256, 3) = Short<Variance<Bf16>>;

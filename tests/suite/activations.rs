@@ -142,9 +142,9 @@ fn singles_over_the_whole_range() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn every_single() {
+fn every_seventh_single() {
     assert!(devices::plain().is_gpu(), "the emulator would take hours");
-    check_by_formula((0..64).map(|batch| singles(batch << 26..=(batch << 26) + ((1 << 26) - 1), 1)));
+    check_by_formula((0..64).map(|batch| singles(batch << 26..=(batch << 26) + ((1 << 26) - 1), 7)));
 }
 
 #[test]

@@ -181,7 +181,7 @@ fn only_a_long_sum_is_split_for_accuracy() {
 #[test]
 fn rounds_keep_the_whole_epilogue() {
     for (element, scratch_limit) in
-        [(FloatType::F32, 4 << 10), (FloatType::F64, 4 << 10), (FloatType::Bf16, 16 << 10)]
+        [(FloatType::F32, 4 << 10), (FloatType::F64, 4 << 10), (FloatType::Bf16, 12 << 10)]
     {
         let setup = Setup { scratch_limit, ..Setup::new(Architecture::Sm52) };
         let multiplying = |kernels: Vec<&str>| {

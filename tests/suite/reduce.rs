@@ -197,6 +197,13 @@ fn the_array_methods_are_those_of_ndarray() {
 }
 
 #[test]
+fn the_variance_of_one_value_is_nan_unless_it_is_finite() {
+    let column = devices::plain().upload(&array![[3.0f32], [f32::NAN], [f32::INFINITY]]).unwrap();
+    let variances = column.var_axis(Axis(1), 0.0).unwrap().to_host().unwrap();
+    assert!(variances[0] == 0.0 && variances[1].is_nan() && variances[2].is_nan(), "{variances}");
+}
+
+#[test]
 fn empty_sums_are_zero_and_empty_products_one() {
     let x = devices::plain().zeros::<f32, _>((2, 0)).unwrap();
     assert_eq!([x.sum(), x.product(), x.norm_l2()].map(Result::unwrap), [0.0, 1.0, 0.0]);

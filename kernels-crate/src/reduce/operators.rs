@@ -265,7 +265,8 @@ impl<T: Float> Operator for Variance<T> {
         let (zero, first, count) = (T::Sum::ZERO, batch.values[0], T::Sum::from_count(batch.count));
         // Close values subtract exactly, so they are measured from the first rather than from a rounded mean.
         let (mut offsets, mut drift) = ([zero; N], zero);
-        for i in 1..N {
+        // The first's own offset is NaN unless it is finite, which is then the variance even of one value.
+        for i in 0..N {
             offsets[i] = if batch.has(i) { batch.values[i] - first } else { zero };
             drift = drift + offsets[i];
         }

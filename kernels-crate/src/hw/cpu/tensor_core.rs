@@ -9,6 +9,8 @@ use crate::hw::Operand;
 
 /// The bits that a term keeps below the largest exponent: two more than an `f32` has.
 const FRACTION_BITS: u32 = 25;
+/// Terms are never aligned to a smaller power of two than this, however small they all are.
+const LEAST_ALIGNMENT: f64 = f32::MIN_POSITIVE as f64 / 128.0;
 const EXPONENT_FIELD: u64 = 0x7ff << 52;
 /// The k of one instruction on halves. TF32 has half as many.
 const DEPTH: usize = 16;
@@ -69,7 +71,7 @@ pub fn dot_product(a: &Factors, b: &Factors, accumulator: f32) -> f32 {
     if !plain_sum.is_finite() || largest == 0.0 {
         return plain_sum as f32;
     }
-    let per_unit = f64::from(1 << FRACTION_BITS) / largest;
+    let per_unit = f64::from(1 << FRACTION_BITS) / largest.max(LEAST_ALIGNMENT);
     let units = |term: f64| (term * per_unit) as i64;
     let sum = (units(accumulator) + products.into_iter().map(units).sum::<i64>()) as f64 / per_unit;
     let nearest = sum as f32;
