@@ -62,7 +62,7 @@ fn every_operation_takes_a_few_launches() {
                 Reduce::var(0.0).axes(&(0..rank).step_by(2).collect::<Vec<_>>()).run(&x).map(drop)
             });
             assert_few(&device, || Matmul::new().run_into(&x.t(), &x, &mut out));
-            let mut gapped = with_gaps(zeros(&vec![3; 20]));
+            let mut gapped = with_gaps(zeros(&[3; 20]));
             assert_few(&device, || gapped.fill(1.0));
             assert_few(&device, || gapped.to_host().map(drop));
         }

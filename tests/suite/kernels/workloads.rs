@@ -184,8 +184,9 @@ impl Builder {
     }
 
     fn scatter(&self) -> Run {
-        let x = self.random::<f32>(&vec![3; self.sized(8, 14)], 1);
-        self.writing(&x.shape().to_vec(), move |out| out.assign(&x.t()))
+        let shape = vec![3; self.sized(8, 14)];
+        let x = self.random::<f32>(&shape, 1);
+        self.writing(&shape, move |out| out.assign(&x.t()))
     }
 
     fn cast<T: Scalar>(&self) -> Run {
