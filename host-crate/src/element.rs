@@ -2,13 +2,13 @@
 
 use half::{bf16, f16};
 use std::fmt::Debug;
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 
 /// Implemented only for plain numbers: they have no padding, and every bit pattern is a value.
 ///
 /// The items of a `pub` supertrait could be named through a bound, even with its module private.
 pub(crate) trait Sealed {
-    const KIND: Kind;
+    const DTYPE: DType;
 }
 
 /// A type that arrays can hold, move and cast: `f32`, `f64`, [`struct@f16`], [`bf16`], `i32`, `u8` or `u64`.
@@ -51,9 +51,9 @@ reals!(f32 f64);
 pub trait OutputOf<T: Float>: Float {}
 
 macro_rules! elements {
-    ($($ty:ty: $kind:ident $(, $more:ident)*;)*) => {$(
+    ($($ty:ty: $dtype:ident $(, $more:ident)*;)*) => {$(
         impl Sealed for $ty {
-            const KIND: Kind = Kind::$kind;
+            const DTYPE: DType = DType::$dtype;
         }
         impl Element for $ty {}
         $(impl $more for $ty {})*

@@ -1,6 +1,6 @@
 //! Hooks for warpfold's own tests and benchmarks. They are not part of the stable interface.
 
-use crate::plan::Facts;
+use crate::plan::DeviceProperties;
 use crate::plan::gemm::{KernelEntry, kernels};
 use crate::{Architecture, Device, DeviceOptions};
 use warpfold_kernels::catalog::{GROUPED, GROUPED_SM80, TILED};
@@ -73,16 +73,16 @@ pub enum Card {
 }
 
 impl Card {
-    fn facts(self) -> Facts {
-        let like = |architecture: Architecture| Facts::emulated(architecture.kernels());
+    fn properties(self) -> DeviceProperties {
+        let like = |architecture: Architecture| DeviceProperties::emulated(architecture.kernels());
         match self {
-            Self::H100 => Facts {
+            Self::H100 => DeviceProperties {
                 multiprocessors: 132,
                 l2_bytes: 50 << 20,
                 bytes_per_cycle: 1693.0,
                 ..like(Architecture::Sm90)
             },
-            Self::A100 => Facts {
+            Self::A100 => DeviceProperties {
                 multiprocessors: 108,
                 shared_per_block: 163 << 10,
                 shared_per_multiprocessor: 164 << 10,
@@ -90,7 +90,7 @@ impl Card {
                 bytes_per_cycle: 1446.0,
                 ..like(Architecture::Sm80)
             },
-            Self::Rtx4090 => Facts {
+            Self::Rtx4090 => DeviceProperties {
                 capability: (8, 9),
                 multiprocessors: 128,
                 threads_per_multiprocessor: 1536,
@@ -99,7 +99,7 @@ impl Card {
                 bytes_per_cycle: 400.0,
                 ..like(Architecture::Sm80)
             },
-            Self::Gtx980 => Facts {
+            Self::Gtx980 => DeviceProperties {
                 multiprocessors: 16,
                 f64_slowdown: 32,
                 bytes_per_cycle: 184.0,
@@ -113,5 +113,5 @@ impl Card {
 /// A device that plans each call as it would be on `card`, but allocates nothing and runs nothing. Its arrays may have
 /// any size, and read as zeros.
 pub fn planning_device(card: Card) -> Device {
-    Device::idle(card.facts())
+    Device::idle(card.properties())
 }

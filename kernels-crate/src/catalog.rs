@@ -15,16 +15,16 @@ use crate::conv::pool::{Pool, PoolParams, PoolTraits, Unpool};
 use crate::copy::{
     Cast, CopyParams, Duplicate, Fill, FillParams, Scatter, ScatterParams, Transpose, TransposeParams,
 };
-use crate::element::{Bf16, Kind, Wide, F16};
-use crate::gemm::finish::{Finish, FinishParams};
+use crate::element::{Bf16, DType, Wide, F16};
 use crate::gemm::fma::Fma;
-use crate::gemm::format::{SplitF32, Tf32};
+use crate::gemm::format::{Bf16x3, Tf32};
 use crate::gemm::gemv::{Axpy, Dots};
 use crate::gemm::hopper::{Hopper, HopperParams};
 use crate::gemm::ladder::{EachOutput, SharedTiles};
 use crate::gemm::mma::Mma;
-use crate::gemm::pack::{Pack, PackParams, Split};
+use crate::gemm::pack::{Pack, PackParams, SplitBf16x3};
 use crate::gemm::skinny::Skinny;
+use crate::gemm::split_k::{SplitKParams, SplitKReduce};
 use crate::gemm::unstaged::Unstaged;
 use crate::gemm::{GemmParams, GemmTraits};
 use crate::kernel::{Architecture, Entry, EntryPoint};
@@ -89,7 +89,7 @@ catalog! {
         transpose_4 (256, 3) = Transpose<u32>;
         transpose_8 (256, 3) = Transpose<u64>;
     }
-    CAST: CopyParams, Kind, "copy", Sm52 {
+    CAST: CopyParams, DType, "copy", Sm52 {
         cast_f32 (256, 4) = Cast<f32>;
         cast_f64 (256, 4) = Cast<f64>;
         cast_f16 (256, 4) = Cast<F16>;
@@ -98,7 +98,7 @@ catalog! {
         cast_u8 (256, 4) = Cast<u8>;
         cast_u64 (256, 4) = Cast<u64>;
     }
-    MAP: MapParams, (Kind, usize), "map", Sm52 {
+    MAP: MapParams, (DType, usize), "map", Sm52 {
         map_f32_1 (256, 6) = Map<f32, 1>;
         map_f32_4 (256, 6) = Map<f32, 4>;
         map_f64_1 (256, 4) = Map<f64, 1>;
@@ -113,7 +113,7 @@ catalog! {
         im2col_4 (128, 6) = Im2col<u32>;
         im2col_8 (128, 6) = Im2col<u64>;
     }
-    COL2IM: Col2imParams, Kind, "window", Sm52 {
+    COL2IM: Col2imParams, DType, "window", Sm52 {
         col2im_f32 (256, 4) = Col2im<f32>;
         col2im_f64 (256, 4) = Col2im<f64>;
         col2im_f16 (256, 4) = Col2im<F16>;
@@ -178,26 +178,26 @@ catalog! {
     IMPLICIT_HOPPER_F64: ImplicitParams, GemmTraits, "hopper_f64", Sm90 {
         hopper_f64_64x64_implicit (128, 2) = Implicit<Mma<f64, 32, 2, 2, 2, 4>>;
     }
-    FINISH: FinishParams, Kind, "gemv", Sm52 {
-        finish_f32 (256, 2) = Finish<f32, false>;
-        finish_f64 (256, 2) = Finish<f64, false>;
-        finish_f16 (256, 2) = Finish<F16, false>;
-        finish_bf16 (256, 2) = Finish<Bf16, false>;
+    SPLIT_K: SplitKParams, DType, "gemv", Sm52 {
+        splitk_f32 (256, 2) = SplitKReduce<f32, false>;
+        splitk_f64 (256, 2) = SplitKReduce<f64, false>;
+        splitk_f16 (256, 2) = SplitKReduce<F16, false>;
+        splitk_bf16 (256, 2) = SplitKReduce<Bf16, false>;
     }
-    FINISH_SM90: FinishParams, Kind, "finish_sm90", Sm90 {
-        finish_f32_sm90 (256, 2) = Finish<f32, true>;
-        finish_f16_sm90 (256, 2) = Finish<F16, true>;
-        finish_bf16_sm90 (256, 2) = Finish<Bf16, true>;
+    SPLIT_K_SM90: SplitKParams, DType, "split_k_sm90", Sm90 {
+        splitk_f32_sm90 (256, 2) = SplitKReduce<f32, true>;
+        splitk_f16_sm90 (256, 2) = SplitKReduce<F16, true>;
+        splitk_bf16_sm90 (256, 2) = SplitKReduce<Bf16, true>;
     }
-    SWEEP: SweepParams, Kind, "solver", Sm52 {
+    SWEEP: SweepParams, DType, "solver", Sm52 {
         sweep_f32 (512, 1) = Sweep<f32, 4>;
         sweep_f64 (512, 1) = Sweep<f64, 2>;
     }
-    RESIDUAL: ResidualParams, Kind, "solver", Sm52 {
+    RESIDUAL: ResidualParams, DType, "solver", Sm52 {
         residual_f32 (256, 4) = Residual<f32>;
         residual_f64 (256, 3) = Residual<f64>;
     }
-    CONTROL: ControlParams, Kind, "solver", Sm52 {
+    CONTROL: ControlParams, DType, "solver", Sm52 {
         control_f32 (1, 1) = Control<f32>;
         control_f64 (1, 1) = Control<f64>;
     }
@@ -254,7 +254,7 @@ catalog! {
         pack_2 (256, 4) = Pack<u16>;
         pack_4 (256, 4) = Pack<u32>;
         pack_8 (256, 4) = Pack<u64>;
-        pack_split (256, 4) = Split;
+        pack_bf16x3 (256, 4) = SplitBf16x3;
     }
     MMA: GemmParams, GemmTraits, "mma", Sm80 {
         mma_f16_128x128 (128, 2) = Mma<F16, 128, 4, 2, 2, 3>;
@@ -295,10 +295,10 @@ catalog! {
         hopper_tf32_128x128 (288, 1) = Hopper<Tf32, 2, 1, 64, 6, 2, 1>;
         hopper_tf32_64x128 (160, 2) = Hopper<Tf32, 1, 1, 64, 4, 2, 1>;
         hopper_tf32_64x64 (160, 2) = Hopper<Tf32, 1, 1, 32, 6, 2, 1>;
-        hopper_f32_128x128_pair (384, 1) = Hopper<SplitF32, 2, 1, 64, 4, 2, 2>;
-        hopper_f32_128x128 (384, 1) = Hopper<SplitF32, 2, 1, 64, 4, 2, 1>;
-        hopper_f32_128x64 (288, 1) = Hopper<SplitF32, 2, 1, 32, 5, 2, 1>;
-        hopper_f32_64x128 (160, 2) = Hopper<SplitF32, 1, 1, 64, 2, 2, 1>;
+        hopper_f32_128x128_pair (384, 1) = Hopper<Bf16x3, 2, 1, 64, 4, 2, 2>;
+        hopper_f32_128x128 (384, 1) = Hopper<Bf16x3, 2, 1, 64, 4, 2, 1>;
+        hopper_f32_128x64 (288, 1) = Hopper<Bf16x3, 2, 1, 32, 5, 2, 1>;
+        hopper_f32_64x128 (160, 2) = Hopper<Bf16x3, 1, 1, 64, 2, 2, 1>;
     }
     REDUCE: ReduceParams, ReduceTraits, "reduce", Sm52 {
         sum_f32_long (256, 4) = Long<Sum<f32>>;

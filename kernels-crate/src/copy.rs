@@ -1,8 +1,8 @@
 //! Copy, transpose, cast and fill, on any strides.
 
-use crate::element::{Bf16, Bits, Element, Kind, F16};
+use crate::element::{Bf16, Bits, DType, Element, F16};
 use crate::hw::{self, Words};
-use crate::index::{remaining, span, Divisor32, Layout};
+use crate::index::{remaining, span, FastDivmod32, Layout};
 use crate::kernel::Kernel;
 use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
@@ -19,14 +19,14 @@ pub struct CopyParams {
     pub from: u64,
     pub to: u64,
     /// What a [`Cast`] converts to.
-    pub to_kind: Kind,
+    pub to_dtype: DType,
     /// Offsets in `from` and in `to`.
     pub layout: Layout<2>,
 }
 
 #[inline(always)]
-fn element_index(turn: usize) -> u64 {
-    hw::block_index() as u64 * BLOCK_ELEMENTS + (turn as u32 * THREADS + hw::thread_index()) as u64
+fn element_index(step: usize) -> u64 {
+    hw::block_index() as u64 * BLOCK_ELEMENTS + (step as u32 * THREADS + hw::thread_index()) as u64
 }
 
 /// A thread's elements, and where they go.
@@ -39,20 +39,20 @@ impl<T: Bits> Cargo<T> {
     #[inline(always)]
     unsafe fn load(p: &CopyParams) -> Self {
         let mut cargo = Self { values: [T::zeroed(); PER_THREAD], targets: [0; PER_THREAD] };
-        for turn in 0..PER_THREAD {
-            let [source, target] = p.layout.offsets(element_index(turn));
-            cargo.values[turn] =
-                Global::new(p.from).offset(source).load_if(element_index(turn) < p.layout.len);
-            cargo.targets[turn] = target;
+        for step in 0..PER_THREAD {
+            let [source, target] = p.layout.offsets(element_index(step));
+            cargo.values[step] =
+                Global::new(p.from).offset(source).load_if(element_index(step) < p.layout.len);
+            cargo.targets[step] = target;
         }
         cargo
     }
 
     #[inline(always)]
     unsafe fn store<U: Bits>(&self, p: &CopyParams, convert: impl Fn(T) -> U) {
-        for turn in 0..PER_THREAD {
-            if element_index(turn) < p.layout.len {
-                Global::new(p.to).offset(self.targets[turn]).store(convert(self.values[turn]));
+        for step in 0..PER_THREAD {
+            if element_index(step) < p.layout.len {
+                Global::new(p.to).offset(self.targets[step]).store(convert(self.values[step]));
             }
         }
     }
@@ -86,7 +86,7 @@ pub struct ScatterParams {
     /// For each thread, the offsets in bytes of its first element in `from` and in `to`.
     pub threads: Layout<2, { SCATTER_AXES - 1 }>,
     /// For each of a thread's elements, its offsets from the first.
-    pub turns: Layout<2>,
+    pub steps: Layout<2>,
 }
 
 /// Copies along more axes than [`Duplicate`] walks. A thread takes several elements, to spread the cost of a division
@@ -105,9 +105,9 @@ impl Kernel for Scatter {
         if thread >= p.threads.len {
             return;
         }
-        let (first, mut turn) = (p.threads.offsets(thread), 0);
-        while turn < p.turns.len as u32 {
-            let [source, target] = p.turns.offsets(turn as u64);
+        let (first, mut step) = (p.threads.offsets(thread), 0);
+        while step < p.steps.len as u32 {
+            let [source, target] = p.steps.offsets(step as u64);
             let from = p.from.wrapping_add((first[0] + source) as u64);
             let to = p.to.wrapping_add((first[1] + target) as u64);
             match p.element_bytes {
@@ -116,7 +116,7 @@ impl Kernel for Scatter {
                 4 => Global::<u32>::new(to).store(Global::new(from).load()),
                 _ => Global::<u64>::new(to).store(Global::new(from).load()),
             }
-            turn = hw::opaque(turn + 1);
+            step = hw::opaque(step + 1);
         }
     }
 }
@@ -126,35 +126,35 @@ pub struct Cast<T>(PhantomData<T>);
 
 impl<T: Castable> Kernel for Cast<T> {
     type Params = CopyParams;
-    type Traits = Kind;
-    const TRAITS: Kind = T::KIND;
+    type Traits = DType;
+    const TRAITS: DType = T::DTYPE;
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
     unsafe fn run(p: &CopyParams) {
         let cargo = Cargo::<T>::load(p);
-        match p.to_kind {
-            Kind::F32 => cargo.store(p, T::to_f32),
-            Kind::F64 => cargo.store(p, T::to_f64),
-            Kind::F16 => cargo.store(
+        match p.to_dtype {
+            DType::F32 => cargo.store(p, T::to_f32),
+            DType::F64 => cargo.store(p, T::to_f64),
+            DType::F16 => cargo.store(
                 p,
                 #[inline(always)]
                 |value| F16::narrow(value.to_odd_f32()),
             ),
-            Kind::Bf16 => cargo.store(
+            DType::Bf16 => cargo.store(
                 p,
                 #[inline(always)]
                 |value| Bf16::narrow(value.to_odd_f32()),
             ),
-            Kind::I32 => cargo.store(p, T::to_i32),
-            Kind::U8 => cargo.store(p, T::to_u8),
-            Kind::U64 => cargo.store(p, T::to_u64),
+            DType::I32 => cargo.store(p, T::to_i32),
+            DType::U8 => cargo.store(p, T::to_u8),
+            DType::U64 => cargo.store(p, T::to_u64),
         }
     }
 }
 
 pub trait Castable: Bits {
-    const KIND: Kind;
+    const DTYPE: DType;
     fn to_f32(self) -> f32;
     fn to_f64(self) -> f64;
     fn to_i32(self) -> i32;
@@ -165,9 +165,9 @@ pub trait Castable: Bits {
 }
 
 macro_rules! castable {
-    ($($ty:ty, $kind:ident: |$x:ident| $primitive:expr, $odd:expr;)*) => {$(
+    ($($ty:ty, $dtype:ident: |$x:ident| $primitive:expr, $odd:expr;)*) => {$(
         impl Castable for $ty {
-            const KIND: Kind = Kind::$kind;
+            const DTYPE: DType = DType::$dtype;
             castable!(@as $x, $primitive, to_f32 f32, to_f64 f64, to_i32 i32, to_u8 u8, to_u64 u64);
 
             #[inline(always)]
@@ -228,9 +228,9 @@ impl<T: Bits> Kernel for Fill<T> {
 
     #[inline(always)]
     unsafe fn run(p: &FillParams) {
-        for turn in 0..PER_THREAD {
-            if element_index(turn) < p.layout.len {
-                let [offset] = p.layout.offsets(element_index(turn));
+        for step in 0..PER_THREAD {
+            if element_index(step) < p.layout.len {
+                let [offset] = p.layout.offsets(element_index(step));
                 Global::new(p.to).offset(offset).store(T::unpack(&p.pattern, 0));
             }
         }
@@ -245,7 +245,7 @@ pub const TRANSPOSE_TILE: u32 = 64;
 #[repr(C)]
 pub struct TransposeAxis {
     pub extent: u64,
-    pub tiles: Divisor32,
+    pub tiles: FastDivmod32,
     pub from_stride: i64,
     pub to_stride: i64,
 }
@@ -269,7 +269,7 @@ pub struct Transpose<T>(PhantomData<T>);
 impl<T: Bits> Transpose<T> {
     /// One bank more than a row, so that a column's elements lie in different banks.
     const PITCH: u32 = TRANSPOSE_TILE + if T::BYTES < 4 { 4 / T::BYTES as u32 } else { 1 };
-    const LINES_PER_TURN: u32 = THREADS / TRANSPOSE_TILE;
+    const LINES_PER_STEP: u32 = THREADS / TRANSPOSE_TILE;
 }
 
 impl<T: Bits> Kernel for Transpose<T> {
@@ -281,32 +281,32 @@ impl<T: Bits> Kernel for Transpose<T> {
 
     #[inline(always)]
     unsafe fn run(p: &TransposeParams) {
-        const TURNS: usize = (TRANSPOSE_TILE * TRANSPOSE_TILE / THREADS) as usize;
-        let (rest, write_tile) = p.write.tiles.divide(hw::block_index());
-        let (batch, read_tile) = p.read.tiles.divide(rest);
+        const STEPS: usize = (TRANSPOSE_TILE * TRANSPOSE_TILE / THREADS) as usize;
+        let (rest, write_tile) = p.write.tiles.divmod(hw::block_index());
+        let (batch, read_tile) = p.read.tiles.divmod(rest);
         let [source, target] = p.batch.offsets(batch as u64);
         let (r0, w0) = (read_tile as u64 * TRANSPOSE_TILE as u64, write_tile as u64 * TRANSPOSE_TILE as u64);
         let reads = remaining(r0, p.read.extent, TRANSPOSE_TILE);
         let writes = remaining(w0, p.write.extent, TRANSPOSE_TILE);
         let (line, lane) = (hw::thread_index() / TRANSPOSE_TILE, hw::thread_index() % TRANSPOSE_TILE);
-        let line_at = |turn: usize| line + turn as u32 * Self::LINES_PER_TURN;
+        let line_at = |step: usize| line + step as u32 * Self::LINES_PER_STEP;
         let tile = Shared::<T>::base();
 
         let from = Global::<T>::new(p.from).offset(source + span(r0 + lane as u64, p.read.from_stride));
-        let mut values = [T::zeroed(); TURNS];
-        for turn in 0..TURNS {
-            let at = from.offset(span(w0 + line_at(turn) as u64, p.write.from_stride));
-            values[turn] = at.load_if(lane < reads && line_at(turn) < writes);
+        let mut values = [T::zeroed(); STEPS];
+        for step in 0..STEPS {
+            let at = from.offset(span(w0 + line_at(step) as u64, p.write.from_stride));
+            values[step] = at.load_if(lane < reads && line_at(step) < writes);
         }
-        for turn in 0..TURNS {
-            tile.at(line_at(turn) * Self::PITCH + lane).store(values[turn]);
+        for step in 0..STEPS {
+            tile.at(line_at(step) * Self::PITCH + lane).store(values[step]);
         }
         hw::sync_threads();
         let to = Global::<T>::new(p.to).offset(target + span(w0 + lane as u64, p.write.to_stride));
-        for turn in 0..TURNS {
-            let value = tile.at(lane * Self::PITCH + line_at(turn)).load();
-            if lane < writes && line_at(turn) < reads {
-                to.offset(span(r0 + line_at(turn) as u64, p.read.to_stride)).store(value);
+        for step in 0..STEPS {
+            let value = tile.at(lane * Self::PITCH + line_at(step)).load();
+            if lane < writes && line_at(step) < reads {
+                to.offset(span(r0 + line_at(step) as u64, p.read.to_stride)).store(value);
             }
         }
     }

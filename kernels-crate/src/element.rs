@@ -7,7 +7,7 @@ use core::ops::{Add, Div, Mul, Neg, Sub};
 /// An element type, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u32)]
-pub enum Kind {
+pub enum DType {
     F32,
     F64,
     F16,
@@ -17,7 +17,7 @@ pub enum Kind {
     U64,
 }
 
-impl Kind {
+impl DType {
     pub const fn bytes(self) -> usize {
         match self {
             Self::U8 => 1,
@@ -127,7 +127,7 @@ impl Bits for Wide {
 }
 
 /// A type that sums are kept in. Integer arithmetic wraps.
-pub trait Number: Bits + PartialOrd + Neg<Output = Self> + Div<Output = Self> {
+pub trait Arithmetic: Bits + PartialOrd + Neg<Output = Self> + Div<Output = Self> {
     const ZERO: Self;
     const ONE: Self;
     /// Nothing is less.
@@ -143,7 +143,7 @@ pub trait Number: Bits + PartialOrd + Neg<Output = Self> + Div<Output = Self> {
 }
 
 /// `f32` or `f64`.
-pub trait Real: Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
+pub trait Real: Arithmetic + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
     /// A power of two that brings the squares of the largest and smallest values back into range.
     const RESCALE: Self;
 
@@ -177,7 +177,7 @@ macro_rules! forward {
 
 macro_rules! real {
     ($ty:ident, $bits:ty, $safe:expr, $($functions:tt)*) => {
-        impl Number for $ty {
+        impl Arithmetic for $ty {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
             const LOWEST: Self = $ty::NEG_INFINITY;
@@ -233,7 +233,7 @@ real!(f64, u64, TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_10
     fma(b, c) = math::fma; sqrt() = math::sqrt; exp() = math::exp; ln() = math::log; abs() = math::fabs;
     tanh() = math::tanh;);
 
-impl Number for i64 {
+impl Arithmetic for i64 {
     const ZERO: Self = 0;
     const ONE: Self = 1;
     const LOWEST: Self = i64::MIN;
@@ -258,8 +258,8 @@ impl Number for i64 {
 
 /// A type that arrays do arithmetic on, by way of a type `Acc` that holds it exactly.
 pub trait Element: Bits {
-    const KIND: Kind;
-    type Acc: Number;
+    const DTYPE: DType;
+    type Acc: Arithmetic;
 
     fn widen(self) -> Self::Acc;
     /// Rounds to nearest even, or wraps.
@@ -267,20 +267,20 @@ pub trait Element: Bits {
 }
 
 /// An [`Element`] whose `Acc` is [`Real`], under the name `Sum`.
-pub trait Float: Element<Acc = <Self as Float>::Sum> {
-    type Sum: Real;
+pub trait Float: Element<Acc = <Self as Float>::Accumulator> {
+    type Accumulator: Real;
 
     /// The half types round two values in one instruction.
     #[inline(always)]
-    fn narrow_pair(first: Self::Sum, second: Self::Sum) -> [Self; 2] {
+    fn narrow_pair(first: Self::Accumulator, second: Self::Accumulator) -> [Self; 2] {
         [Self::narrow(first), Self::narrow(second)]
     }
 }
 
 macro_rules! elements {
-    ($($ty:ty, $kind:ident, $acc:ty: |$x:ident| $widen:expr, $narrow:expr;)*) => {$(
+    ($($ty:ty, $dtype:ident, $acc:ty: |$x:ident| $widen:expr, $narrow:expr;)*) => {$(
         impl Element for $ty {
-            const KIND: Kind = Kind::$kind;
+            const DTYPE: DType = DType::$dtype;
             type Acc = $acc;
 
             #[inline(always)]
@@ -306,16 +306,16 @@ elements! {
 }
 
 impl Float for f32 {
-    type Sum = f32;
+    type Accumulator = f32;
 }
 impl Float for f64 {
-    type Sum = f64;
+    type Accumulator = f64;
 }
 
 macro_rules! half {
     ($($ty:ident: $pack:path;)*) => {$(
         impl Float for $ty {
-            type Sum = f32;
+            type Accumulator = f32;
 
             #[inline(always)]
             fn narrow_pair(first: f32, second: f32) -> [Self; 2] {

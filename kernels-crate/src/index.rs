@@ -29,14 +29,14 @@ macro_rules! divisor {
 
             /// The quotient and the remainder.
             #[inline(always)]
-            pub fn divide(&self, n: $int) -> ($int, $int) {
+            pub fn divmod(&self, n: $int) -> ($int, $int) {
                 let quotient = $scale(n, self.multiplier, self.shift);
                 (quotient, n - quotient * self.value)
             }
 
             #[inline(always)]
-            pub fn divide_up(&self, n: $int) -> $int {
-                self.divide(n + self.value - 1).0
+            pub fn div_ceil(&self, n: $int) -> $int {
+                self.divmod(n + self.value - 1).0
             }
         }
     };
@@ -44,43 +44,43 @@ macro_rules! divisor {
 
 divisor!(
     /// Divides numbers below 2^31 by multiplying.
-    Divisor32, u32, u64, math::scale_u32
+    FastDivmod32, u32, u64, math::scale_u32
 );
 divisor!(
     /// Divides numbers below 2^63 by multiplying.
-    Divisor64, u64, u128, math::scale_u64
+    FastDivmod64, u64, u128, math::scale_u64
 );
 
 /// Numbers the elements of a box below 2^31, with its first axis fastest. It has these `N` axes and one more.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Radix<const N: usize>([Divisor32; N]);
+pub struct Unravel<const N: usize>([FastDivmod32; N]);
 
-impl<const N: usize> Default for Radix<N> {
+impl<const N: usize> Default for Unravel<N> {
     fn default() -> Self {
         Self::new([1; N])
     }
 }
 
-impl<const N: usize> Radix<N> {
+impl<const N: usize> Unravel<N> {
     /// For the host. No extent may be 0.
     pub fn new(extents: [u32; N]) -> Self {
-        Self(extents.map(Divisor32::new))
+        Self(extents.map(FastDivmod32::new))
     }
 
     #[inline(always)]
-    pub fn divisor(&self, axis: usize) -> &Divisor32 {
+    pub fn divisor(&self, axis: usize) -> &FastDivmod32 {
         &self.0[axis]
     }
 
     /// An element's place along the `N` axes, and along the last.
     #[inline(always)]
-    pub fn digits(&self, mut index: u32) -> ([u32; N], u32) {
-        let mut digits = [0; N];
+    pub fn coordinates(&self, mut index: u32) -> ([u32; N], u32) {
+        let mut coordinates = [0; N];
         for axis in 0..N {
-            (index, digits[axis]) = self.0[axis].divide(index);
+            (index, coordinates[axis]) = self.0[axis].divmod(index);
         }
-        (digits, index)
+        (coordinates, index)
     }
 }
 
@@ -95,7 +95,7 @@ pub struct Layout<const N: usize, const INNER: usize = { MAX_AXES - 1 }> {
     /// The elements in the box.
     pub len: u64,
     inner_axes: u32,
-    extents: [Divisor64; INNER],
+    extents: [FastDivmod64; INNER],
     strides: [[i64; N]; INNER],
     /// The last axis needs no division, so it is kept apart.
     last_strides: [i64; N],
@@ -108,12 +108,12 @@ impl<const N: usize, const INNER: usize> Layout<N, INNER> {
         let mut layout = Self {
             len: axes.iter().map(|axis| axis.0).product(),
             inner_axes: inner.len() as u32,
-            extents: [Divisor64::new(1); INNER],
+            extents: [FastDivmod64::new(1); INNER],
             strides: [[0; N]; INNER],
             last_strides: last,
         };
         for (i, &(extent, strides)) in inner.iter().enumerate() {
-            (layout.extents[i], layout.strides[i]) = (Divisor64::new(extent), strides);
+            (layout.extents[i], layout.strides[i]) = (FastDivmod64::new(extent), strides);
         }
         layout
     }
@@ -126,8 +126,8 @@ impl<const N: usize, const INNER: usize> Layout<N, INNER> {
             if axis as u32 >= self.inner_axes {
                 break;
             }
-            let (rest, digit) = self.extents[axis].divide(index);
-            advance(&mut offsets, digit, &self.strides[axis]);
+            let (rest, coordinate) = self.extents[axis].divmod(index);
+            advance(&mut offsets, coordinate, &self.strides[axis]);
             index = rest;
         }
         advance(&mut offsets, index, &self.last_strides);

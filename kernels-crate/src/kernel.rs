@@ -16,7 +16,7 @@ pub trait Kernel {
     /// How many [`TensorMap`](crate::hw::TensorMap)s its parameters begin with.
     const TENSOR_MAPS: usize = 0;
     /// Whether it may start while the launch before it is still running.
-    const OVERLAPS: bool = false;
+    const DEPENDENT_LAUNCH: bool = false;
 
     /// Tells a thread's copy of the parameters where the originals lie, since TMA reads its maps in place.
     #[inline(always)]
@@ -54,7 +54,7 @@ pub struct EntryPoint {
     pub shared_bytes: u32,
     pub cluster: u32,
     pub tensor_maps: usize,
-    pub overlaps: bool,
+    pub dependent_launch: bool,
     /// The work of one emulated thread, given the address of the parameters.
     pub emulate: unsafe fn(*const u8),
 }
@@ -82,7 +82,7 @@ impl<Params, Traits> Entry<Params, Traits> {
             shared_bytes: K::SHARED_BYTES,
             cluster: K::CLUSTER,
             tensor_maps: K::TENSOR_MAPS,
-            overlaps: K::OVERLAPS,
+            dependent_launch: K::DEPENDENT_LAUNCH,
             emulate: emulate::<K>,
         };
         Self { point, traits: K::TRAITS, params: PhantomData }

@@ -1,7 +1,7 @@
 //! Element-wise arithmetic, on any strides. One kernel for each type and width of access serves every function.
 
 use crate::activation::{one_by_one, Activation};
-use crate::element::{Bits, Float, Kind, Number, Real};
+use crate::element::{Arithmetic, Bits, DType, Float, Real};
 use crate::hw::{self, Words};
 use crate::index::Layout;
 use crate::kernel::Kernel;
@@ -61,14 +61,14 @@ pub struct Source {
 impl Source {
     /// The output may be one of the operands.
     #[inline(always)]
-    unsafe fn load<T: Bits, const RUN: usize>(&self, offset: i64) -> [T; RUN] {
+    unsafe fn load<T: Bits, const VECTOR: usize>(&self, offset: i64) -> [T; VECTOR] {
         let (from, mut values) =
-            (Global::new(self.address).offset(offset), [T::unpack(&self.scalar, 0); RUN]);
-        if self.address != 0 && RUN > 1 && self.repeats {
-            from.load_mutable_run(&mut values[..1]);
-            values = [values[0]; RUN];
+            (Global::new(self.address).offset(offset), [T::unpack(&self.scalar, 0); VECTOR]);
+        if self.address != 0 && VECTOR > 1 && self.repeats {
+            from.load_mutable_vector(&mut values[..1]);
+            values = [values[0]; VECTOR];
         } else if self.address != 0 {
-            from.load_mutable_run(&mut values);
+            from.load_mutable_vector(&mut values);
         }
         values
     }
@@ -82,11 +82,11 @@ pub struct MapParams {
     pub sources: [Source; 3],
     pub out: u64,
     /// For each run: its offsets in the sources and in the output.
-    pub runs: Layout<4>,
+    pub vectors: Layout<4>,
 }
 
-/// A thread takes `RUN` contiguous and aligned elements.
-pub struct Map<T, const RUN: usize>(PhantomData<T>);
+/// A thread takes `VECTOR` contiguous and aligned elements.
+pub struct Map<T, const VECTOR: usize>(PhantomData<T>);
 
 /// The functions that take many instructions, for one element.
 #[inline(always)]
@@ -107,10 +107,10 @@ fn curve<A: Real>(p: &MapParams, [a, b, _]: [A; 3]) -> A {
 
 /// Replaces each element's `a` with its result.
 #[inline(always)]
-fn apply<A: Real, const RUN: usize>(p: &MapParams, operands: &mut [[A; 3]; RUN]) {
+fn apply<A: Real, const VECTOR: usize>(p: &MapParams, operands: &mut [[A; 3]; VECTOR]) {
     macro_rules! each {
         (|$a:pat_param, $b:pat_param, $c:pat_param| $result:expr) => {
-            for i in 0..RUN {
+            for i in 0..VECTOR {
                 let [$a, $b, $c] = operands[i];
                 operands[i][0] = $result;
             }
@@ -144,48 +144,48 @@ fn apply<A: Real, const RUN: usize>(p: &MapParams, operands: &mut [[A; 3]; RUN])
     }
 }
 
-impl<T: Float, const RUN: usize> Kernel for Map<T, RUN> {
+impl<T: Float, const VECTOR: usize> Kernel for Map<T, VECTOR> {
     type Params = MapParams;
-    type Traits = (Kind, usize);
-    const TRAITS: (Kind, usize) = (T::KIND, RUN);
+    type Traits = (DType, usize);
+    const TRAITS: (DType, usize) = (T::DTYPE, VECTOR);
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
     unsafe fn run(p: &MapParams) {
         let index = hw::block_index() as u64 * THREADS as u64 + hw::thread_index() as u64;
-        if index >= p.runs.len {
+        if index >= p.vectors.len {
             return;
         }
-        let [in_a, in_b, in_c, in_out] = p.runs.offsets(index);
-        let (a, b) = (p.sources[0].load::<T, RUN>(in_a), p.sources[1].load::<T, RUN>(in_b));
-        let mut operands = [[T::Sum::ZERO; 3]; RUN];
+        let [in_a, in_b, in_c, in_out] = p.vectors.offsets(index);
+        let (a, b) = (p.sources[0].load::<T, VECTOR>(in_a), p.sources[1].load::<T, VECTOR>(in_b));
+        let mut operands = [[T::Accumulator::ZERO; 3]; VECTOR];
         if p.function == Function::Select {
-            let mask = p.sources[2].load::<u8, RUN>(in_c);
-            for i in 0..RUN {
-                operands[i][2] = if mask[i] == 0 { Number::ZERO } else { Number::ONE };
+            let mask = p.sources[2].load::<u8, VECTOR>(in_c);
+            for i in 0..VECTOR {
+                operands[i][2] = if mask[i] == 0 { Arithmetic::ZERO } else { Arithmetic::ONE };
             }
         } else if p.function == Function::MultiplyAdd {
-            let c = p.sources[2].load::<T, RUN>(in_c);
-            for i in 0..RUN {
+            let c = p.sources[2].load::<T, VECTOR>(in_c);
+            for i in 0..VECTOR {
                 operands[i][2] = c[i].widen();
             }
         }
-        for i in 0..RUN {
+        for i in 0..VECTOR {
             (operands[i][0], operands[i][1]) = (a[i].widen(), b[i].widen());
         }
         apply(p, &mut operands);
 
-        let (mut mask, mut values) = ([0u8; RUN], a);
+        let (mut mask, mut values) = ([0u8; VECTOR], a);
         if p.function.gives_mask() {
-            for i in 0..RUN {
-                mask[i] = (operands[i][0] != Number::ZERO) as u8;
+            for i in 0..VECTOR {
+                mask[i] = (operands[i][0] != Arithmetic::ZERO) as u8;
             }
-            return Global::new(p.out).offset(in_out).store_run(&mask);
+            return Global::new(p.out).offset(in_out).store_vector(&mask);
         }
         values[0] = T::narrow(operands[0][0]);
-        for i in 0..RUN / 2 {
+        for i in 0..VECTOR / 2 {
             [values[2 * i], values[2 * i + 1]] = T::narrow_pair(operands[2 * i][0], operands[2 * i + 1][0]);
         }
-        Global::new(p.out).offset(in_out).store_run(&values);
+        Global::new(p.out).offset(in_out).store_vector(&values);
     }
 }

@@ -69,7 +69,7 @@ impl<T: Bits> Global<T> {
     }
 
     #[inline(always)]
-    pub unsafe fn load_run(self, values: &mut [T]) {
+    pub unsafe fn load_vector(self, values: &mut [T]) {
         gather(
             values,
             #[inline(always)]
@@ -77,9 +77,9 @@ impl<T: Bits> Global<T> {
         );
     }
 
-    /// [`Self::load_run`] if `wanted`, else zeros.
+    /// [`Self::load_vector`] if `wanted`, else zeros.
     #[inline(always)]
-    pub unsafe fn load_run_if(self, wanted: bool, values: &mut [T]) {
+    pub unsafe fn load_vector_if(self, wanted: bool, values: &mut [T]) {
         gather(
             values,
             #[inline(always)]
@@ -89,7 +89,7 @@ impl<T: Bits> Global<T> {
 
     /// Loads from memory that this launch also writes.
     #[inline(always)]
-    pub unsafe fn load_mutable_run(self, values: &mut [T]) {
+    pub unsafe fn load_mutable_vector(self, values: &mut [T]) {
         gather(
             values,
             #[inline(always)]
@@ -99,11 +99,11 @@ impl<T: Bits> Global<T> {
 
     #[inline(always)]
     pub unsafe fn store(self, value: T) {
-        self.store_run(&[value]);
+        self.store_vector(&[value]);
     }
 
     #[inline(always)]
-    pub unsafe fn store_run(self, values: &[T]) {
+    pub unsafe fn store_vector(self, values: &[T]) {
         scatter(
             values,
             #[inline(always)]
@@ -145,7 +145,7 @@ impl<T: Bits> Shared<T> {
     }
 
     #[inline(always)]
-    pub unsafe fn load_run(self, values: &mut [T]) {
+    pub unsafe fn load_vector(self, values: &mut [T]) {
         gather(
             values,
             #[inline(always)]
@@ -155,11 +155,11 @@ impl<T: Bits> Shared<T> {
 
     #[inline(always)]
     pub unsafe fn store(self, value: T) {
-        self.store_run(&[value]);
+        self.store_vector(&[value]);
     }
 
     #[inline(always)]
-    pub unsafe fn store_run(self, values: &[T]) {
+    pub unsafe fn store_vector(self, values: &[T]) {
         scatter(
             values,
             #[inline(always)]
@@ -168,7 +168,7 @@ impl<T: Bits> Shared<T> {
     }
 
     #[inline(always)]
-    pub unsafe fn store_run_if(self, wanted: bool, values: &[T]) {
+    pub unsafe fn store_vector_if(self, wanted: bool, values: &[T]) {
         scatter(
             values,
             #[inline(always)]

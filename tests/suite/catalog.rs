@@ -20,7 +20,7 @@ use warpfold_tests::with_float;
 /// The oldest architecture that uses a kernel.
 pub fn architecture_of(kernel: &str) -> Architecture {
     match kernel.split('_').next() {
-        _ if kernel == "pack_split" || kernel.ends_with("sm90") => Architecture::Sm90,
+        _ if kernel == "pack_bf16x3" || kernel.ends_with("sm90") => Architecture::Sm90,
         Some("hopper") => Architecture::Sm90,
         Some("mma" | "pack" | "skinny" | "unstaged") => Architecture::Sm80,
         _ if kernel.ends_with("sm80") => Architecture::Sm80,

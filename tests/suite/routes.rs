@@ -60,7 +60,7 @@ fn each_phase_of_a_stride_is_stored_straight_into_the_output() {
         };
         let kernels = launched(layer.setup, || layer.check());
         assert!(
-            kernels.contains(&kernel) && !kernels.iter().any(|name| name.starts_with("finish")),
+            kernels.contains(&kernel) && !kernels.iter().any(|name| name.starts_with("splitk")),
             "{kernels:?}"
         );
     }

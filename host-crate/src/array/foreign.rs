@@ -57,6 +57,6 @@ impl Device {
             )));
         }
         let storage = Storage { device: self.clone(), memory: self.foreign_memory(address) };
-        Ok(DeviceArray::from_parts(Owned(storage), Tensor::row_major(address, T::KIND, shape.slice())))
+        Ok(DeviceArray::from_parts(Owned(storage), Tensor::row_major(address, T::DTYPE, shape.slice())))
     }
 }

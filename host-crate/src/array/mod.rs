@@ -68,7 +68,7 @@ pub type DeviceCow<'a, T, D> = DeviceArrayBase<MaybeOwned<'a>, T, D>;
 
 impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
     fn from_parts(data: S, tensor: Tensor) -> Self {
-        debug_assert!(tensor.kind == T::KIND && D::NDIM.is_none_or(|rank| rank == tensor.shape.len()));
+        debug_assert!(tensor.dtype == T::DTYPE && D::NDIM.is_none_or(|rank| rank == tensor.shape.len()));
         Self { data, tensor, types: PhantomData }
     }
 
@@ -138,7 +138,7 @@ impl<S: Data> DeviceArrayBase<S, u64, Ix1> {
     /// The low bytes of the first word, as an array of one `T`. No element type is wider.
     pub(crate) fn reinterpret_first<T: Element>(self) -> DeviceArrayBase<S, T, Ix1> {
         assert!(!self.is_empty());
-        DeviceArrayBase::from_parts(self.data, Tensor::row_major(self.tensor.address, T::KIND, &[1]))
+        DeviceArrayBase::from_parts(self.data, Tensor::row_major(self.tensor.address, T::DTYPE, &[1]))
     }
 }
 
@@ -151,7 +151,7 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
         order: impl IntoIterator<Item = usize>,
     ) -> Result<Self> {
         call.check_size(shape, size_of::<T>())?;
-        let mut tensor = Tensor::dense(0, T::KIND, shape, order.into_iter());
+        let mut tensor = Tensor::dense(0, T::DTYPE, shape, order.into_iter());
         let memory = device.allocate(tensor.bytes())?;
         tensor.address = memory.address();
         Ok(Self::from_parts(Owned(Storage { device: device.clone(), memory }), tensor))
@@ -173,7 +173,7 @@ fn dimension<D: Dimension>(lengths: &[usize]) -> D {
 impl<S: Data, T: Element, D: Dimension> fmt::Debug for DeviceArrayBase<S, T, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("DeviceArray");
-        fields.field("element", &T::KIND).field("shape", &self.shape()).field("strides", &self.strides());
+        fields.field("element", &T::DTYPE).field("shape", &self.shape()).field("strides", &self.strides());
         fields.field("device", self.device()).finish()
     }
 }

@@ -145,7 +145,7 @@ impl<S: DataMut, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
 }
 
 fn layout_of<T: Element, D: Dimension>(host: &ArrayRef<T, D>) -> Tensor {
-    Tensor { address: 0, kind: T::KIND, shape: host.shape().into(), strides: host.strides().into() }
+    Tensor { address: 0, dtype: T::DTYPE, shape: host.shape().into(), strides: host.strides().into() }
 }
 
 /// Whether one plain copy of bytes takes each element of one to its place in the other.
@@ -163,7 +163,7 @@ fn host_array<T: Element, D: Dimension>(like: &Tensor) -> Result<Array<T, D>> {
     advise_huge_pages(start, like.bytes());
     // SAFETY: the global allocator made this with a vector's layout, and zero bits are an element.
     let values = unsafe { Vec::from_raw_parts(start.cast::<T>(), len, len) };
-    let dense = Tensor::dense(0, T::KIND, &like.shape, like.memory_order().into_iter());
+    let dense = Tensor::dense(0, T::DTYPE, &like.shape, like.memory_order().into_iter());
     let strides: Vec<usize> = dense.strides.iter().map(|&stride| stride as usize).collect();
     Ok(Array::from_shape_vec(shape.strides(dimension(&strides)), values)
         .expect("dense strides fit their shape"))

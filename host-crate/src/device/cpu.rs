@@ -3,7 +3,7 @@
 use super::backend::{ALIGNMENT, Backend, Replay, Work};
 use super::host;
 use super::info::Limits;
-use crate::plan::{self, Facts};
+use crate::plan::{self, DeviceProperties};
 use crate::{Error, Memory, Result};
 use std::alloc::{self, Layout};
 use std::ffi::c_void;
@@ -21,9 +21,9 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    pub fn new(facts: &Facts, order: Order) -> Self {
-        let name = format!("CPU (emulating {})", super::Architecture::of(facts.architecture));
-        Self { name, shared_limit: facts.shared_per_block, order, turn: Lock::default() }
+    pub fn new(properties: &DeviceProperties, order: Order) -> Self {
+        let name = format!("CPU (emulating {})", super::Architecture::of(properties.architecture));
+        Self { name, shared_limit: properties.shared_per_block, order, turn: Lock::default() }
     }
 
     fn take_turn(&self) -> Result<Guard<'_, ()>> {
@@ -38,7 +38,7 @@ impl Cpu {
             shared_bytes: point.shared_bytes,
             shared_limit: self.shared_limit,
             order: self.order,
-            overlaps: point.overlaps,
+            overlaps: point.dependent_launch,
             ..Launch::new(point.name, launch.blocks, point.threads)
         }
     }

@@ -3,7 +3,7 @@
 use super::Device;
 use super::backend::{ALIGNMENT, Backend, Replay, Work};
 use super::info::Limits;
-use crate::plan::Facts;
+use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -13,14 +13,14 @@ use std::time::Duration;
 const THREADS_PER_BLOCK: u32 = 1024;
 
 struct Idle {
-    facts: Facts,
+    properties: DeviceProperties,
     next_address: AtomicU64,
 }
 
 impl Device {
-    /// A device that plans every call as a card with these `facts` would. All that is read from it is zeros.
-    pub(crate) fn idle(facts: Facts) -> Self {
-        Self::new(Idle { facts, next_address: AtomicU64::new(ALIGNMENT as u64) }, facts)
+    /// A device that plans every call as a card with these `properties` would. All that is read from it is zeros.
+    pub(crate) fn idle(properties: DeviceProperties) -> Self {
+        Self::new(Idle { properties, next_address: AtomicU64::new(ALIGNMENT as u64) }, properties)
     }
 }
 
@@ -62,7 +62,8 @@ impl Backend for Idle {
     }
 
     unsafe fn run(&self, work: &Work) -> Result<()> {
-        match work.launches.iter().find(|launch| launch.blocks == 0 || !self.facts.can_run(launch.point)) {
+        match work.launches.iter().find(|launch| launch.blocks == 0 || !self.properties.can_run(launch.point))
+        {
             Some(launch) => Err(Error::Kernel(format!(
                 "the card cannot launch {} with {} blocks",
                 launch.point.name, launch.blocks

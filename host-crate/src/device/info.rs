@@ -54,19 +54,19 @@ impl Device {
     /// # Errors
     /// If the driver fails to answer.
     pub fn info(&self) -> Result<DeviceInfo> {
-        let (facts, limits) = (&self.0.facts, self.0.backend.limits()?);
+        let (properties, limits) = (&self.0.properties, self.0.backend.limits()?);
         Ok(DeviceInfo {
             name: self.name().into(),
-            compute_capability: facts.capability,
-            multiprocessors: facts.multiprocessors,
+            compute_capability: properties.capability,
+            multiprocessors: properties.multiprocessors,
             total_memory: limits.memory.map(|memory| memory.1),
             free_memory: limits.memory.map(|memory| memory.0),
-            l2_cache: facts.l2_bytes as usize,
-            shared_memory_per_block: facts.shared_per_block as usize,
-            shared_memory_per_multiprocessor: facts.shared_per_multiprocessor as usize,
+            l2_cache: properties.l2_bytes as usize,
+            shared_memory_per_block: properties.shared_per_block as usize,
+            shared_memory_per_multiprocessor: properties.shared_per_multiprocessor as usize,
             warp_size: limits.warp_size,
             max_threads_per_block: limits.threads_per_block,
-            max_threads_per_multiprocessor: facts.threads_per_multiprocessor,
+            max_threads_per_multiprocessor: properties.threads_per_multiprocessor,
             max_grid: limits.grid,
         })
     }

@@ -8,7 +8,7 @@ use crate::array::Operand;
 use crate::error::Call;
 use crate::plan::{self, Tensor};
 use std::sync::Arc;
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 
 /// Device memory, freed on drop. It keeps its back end alive.
 pub struct Allocation {
@@ -61,7 +61,7 @@ impl Device {
         let mut queue = self.queue()?;
         // A recorded operation fills its output only when the graph runs, and the array can be read before.
         if bytes > 0 && queue.recording().is_some() {
-            let all = Tensor::row_major(memory.address(), Kind::U8, &[bytes]);
+            let all = Tensor::row_major(memory.address(), DType::U8, &[bytes]);
             let call = Call { name: "zeros", shapes: &[&[bytes]] };
             let Ready { work, .. } =
                 self.plan(&mut queue, call, vec![all.region(true)], &|plan| plan::fill(plan, &all, &[0]))?;

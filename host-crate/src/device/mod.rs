@@ -22,7 +22,7 @@ pub(crate) use memory::Allocation;
 pub use options::DeviceOptions;
 pub use queue::LoggedLaunch;
 
-use crate::plan::Facts;
+use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use backend::Backend;
 use queue::Queue;
@@ -46,7 +46,7 @@ pub struct Device(Arc<Shared>);
 
 struct Shared {
     backend: Arc<dyn Backend>,
-    facts: Facts,
+    properties: DeviceProperties,
     queue: Lock<Queue>,
     /// Changed only with the queue locked. It lies outside, so that reading it cannot fail.
     scratch_limit: AtomicUsize,
@@ -136,7 +136,7 @@ impl Device {
 
     /// The newest kernels that this device uses.
     pub fn architecture(&self) -> Architecture {
-        Architecture::of(self.0.facts.architecture)
+        Architecture::of(self.0.properties.architecture)
     }
 
     /// The `CUstream` that all of this device's work goes on, in the GPU's primary context. `None` for the CPU.
@@ -227,13 +227,18 @@ impl Device {
         self.0.backend.trim()
     }
 
-    fn new(backend: impl Backend + 'static, facts: Facts) -> Self {
+    fn new(backend: impl Backend + 'static, properties: DeviceProperties) -> Self {
         let scratch_limit = AtomicUsize::new(256 << 20);
-        Self(Arc::new(Shared { backend: Arc::new(backend), facts, queue: Lock::default(), scratch_limit }))
+        Self(Arc::new(Shared {
+            backend: Arc::new(backend),
+            properties,
+            queue: Lock::default(),
+            scratch_limit,
+        }))
     }
 
-    pub(crate) fn facts(&self) -> &Facts {
-        &self.0.facts
+    pub(crate) fn properties(&self) -> &DeviceProperties {
+        &self.0.properties
     }
 
     pub(crate) fn queue(&self) -> Result<Guard<'_, Queue>> {

@@ -2,7 +2,7 @@
 
 use super::cpu::Cpu;
 use super::{Architecture, Device};
-use crate::plan::Facts;
+use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use std::ffi::c_void;
 use warpfold_emulator::Order;
@@ -56,9 +56,10 @@ impl DeviceOptions {
 
     /// As [`Device::cpu`].
     pub fn cpu(self) -> Device {
-        let facts = Facts::emulated(self.architecture.unwrap_or(Architecture::Sm52).kernels());
+        let properties =
+            DeviceProperties::emulated(self.architecture.unwrap_or(Architecture::Sm52).kernels());
         let order = if self.reverse_threads { Order::Reverse } else { Order::Forward };
-        Device::new(Cpu::new(&facts, order), facts)
+        Device::new(Cpu::new(&properties, order), properties)
     }
 
     /// As [`Device::cuda`], and with the same errors.
@@ -91,11 +92,11 @@ impl DeviceOptions {
 
     #[cfg(cuda)]
     fn open_gpu(self, ordinal: usize, stream: Option<*mut c_void>) -> Result<Device> {
-        let (gpu, mut facts) = super::cuda::Gpu::open(ordinal, stream)?;
+        let (gpu, mut properties) = super::cuda::Gpu::open(ordinal, stream)?;
         if let Some(limit) = self.architecture {
-            facts.architecture = facts.architecture.min(limit.kernels());
+            properties.architecture = properties.architecture.min(limit.kernels());
         }
-        Ok(Device::new(gpu, facts))
+        Ok(Device::new(gpu, properties))
     }
 
     #[cfg(not(cuda))]

@@ -154,7 +154,7 @@ impl Device {
         build: &dyn Fn(&mut Plan) -> Planned,
     ) -> Result<Plan> {
         let within = |scratch_limit: usize| {
-            let mut plan = Plan::new(self.0.facts, queue.preference, address, scratch_limit);
+            let mut plan = Plan::new(self.0.properties, queue.preference, address, scratch_limit);
             build(&mut plan).map(|()| plan)
         };
         let cause = match within(self.scratch_limit()) {

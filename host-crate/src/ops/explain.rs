@@ -50,16 +50,16 @@ pub enum Bound {
 
 impl Explanation {
     pub(crate) fn new(plan: Plan) -> Self {
-        let (facts, estimate, scratch_bytes) = (plan.facts, plan.estimate, plan.scratch_bytes());
+        let (properties, estimate, scratch_bytes) = (plan.properties, plan.estimate, plan.scratch_bytes());
         let describe = |&Launch { point, blocks, .. }: &Launch| KernelLaunch {
             kernel: point.name,
             blocks,
             threads: point.threads,
             cluster: point.cluster,
             shared_bytes: point.shared_bytes,
-            resident_blocks: facts.resident_blocks(point),
-            occupancy: f64::from(facts.resident_blocks(point) * point.threads)
-                / f64::from(facts.threads_per_multiprocessor),
+            resident_blocks: properties.resident_blocks(point),
+            occupancy: f64::from(properties.resident_blocks(point) * point.threads)
+                / f64::from(properties.threads_per_multiprocessor),
         };
         let bound = if estimate.arithmetic > estimate.memory { Bound::Arithmetic } else { Bound::Memory };
         Self { launches: plan.into_launches().iter().map(describe).collect(), scratch_bytes, bound }

@@ -4,7 +4,7 @@ use crate::array::Operand;
 use crate::error::Call;
 use crate::plan::conv::outputs::Outputs;
 use crate::plan::conv::{Convolution, direct};
-use crate::plan::window::Slide;
+use crate::plan::window::AxisGeometry;
 use crate::plan::{Tensor, chains};
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Precision, Result};
 use ndarray::Ix2;
@@ -133,19 +133,29 @@ impl Filter {
             (0..4).for_each(|_| tensor.insert_axis(0));
             tensor
         };
-        let (input, mut filters, mut slides) =
-            (as_layer(image.tensor), as_layer(kernel.tensor), [Slide::NONE; 3]);
+        let (input, mut filters, mut geometry) =
+            (as_layer(image.tensor), as_layer(kernel.tensor), [AxisGeometry::NONE; 3]);
         for axis in [4, 5] {
             let (taps, mut centre) = (filters.shape[axis], filters.shape[axis] / 2);
             if sense == Sense::Convolve {
                 (filters, centre) = (filters.stepped(axis, taps - 1, taps, -1), taps - 1 - centre);
             }
-            slides[axis - 3] =
-                Slide { taps, positions: input.shape[axis], padding: centre as isize, ..Slide::NONE };
+            geometry[axis - 3] = AxisGeometry {
+                taps,
+                out_pixels: input.shape[axis],
+                padding: centre as isize,
+                ..AxisGeometry::NONE
+            };
         }
         let outputs = Outputs::bare(as_layer(out.tensor));
-        let conv =
-            Convolution { input, filters, outputs, slides, border: self.border, precision: Precision::Full };
+        let conv = Convolution {
+            input,
+            filters,
+            outputs,
+            geometry,
+            border: self.border,
+            precision: Precision::Full,
+        };
         let constant = if let Border::Constant(value) = self.border { value.to_bits() } else { 0 };
         let options = Some((std::mem::discriminant(&self.border), constant));
         out.storage.device.execute_remembered(call, options, &[image, kernel], out, &|plan| {

@@ -6,12 +6,12 @@ use crate::array::Operand;
 use crate::error::Call;
 use crate::plan::pool::{pool, unpool};
 use crate::plan::tensor::PerAxis;
-use crate::plan::window::Slides;
+use crate::plan::window::Geometry;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result};
 use ndarray::{Dimension, IntoDimension};
 use warpfold_kernels::conv::pool::Pooling;
 
-/// How much longer than the input a window may be. A gradient's kernel may try every tap for each cell, and no array
+/// How much longer than the input a window may be. A gradient's kernel may try every tap for each pixel, and no array
 /// has the window's size, so nothing else bounds that search.
 const MOST_OVERHANG: usize = 1 << 20;
 
@@ -21,8 +21,8 @@ impl Window {
         Self { counts_padding, ..self }
     }
 
-    /// The largest cell of each window, or NaN if it has one. Padding takes no part. The result is
-    /// `[N, C, positions..]`, and channels-last if `x` is.
+    /// The largest pixel of each window, or NaN if it has one. Padding takes no part. The result is
+    /// `[N, C, out_pixels..]`, and channels-last if `x` is.
     ///
     /// ```
     /// # use warpfold::{Device, Window, ndarray::array};
@@ -34,7 +34,7 @@ impl Window {
     ///
     /// # Errors
     /// If an option is 0, too large or has the wrong number of axes; if the window is larger than the padded input,
-    /// or over 2^20 cells longer than the input itself; if some window holds only padding; or if memory runs out.
+    /// or over 2^20 pixels longer than the input itself; if some window holds only padding; or if memory runs out.
     pub fn max_pool<T: Float, D: Dimension>(
         &self,
         x: &DeviceArrayBase<impl Data, T, D>,
@@ -51,7 +51,7 @@ impl Window {
         self.pool_into(Pooling::Max, x.operand(), out.operand())
     }
 
-    /// The mean of each window. The result is `[N, C, positions..]`, and channels-last if `x` is.
+    /// The mean of each window. The result is `[N, C, out_pixels..]`, and channels-last if `x` is.
     ///
     /// ```
     /// # use warpfold::{Device, Window, ndarray::array};
@@ -81,7 +81,7 @@ impl Window {
     }
 
     /// The gradient of `x`, given the gradient `dy` of its [`max_pool`](Self::max_pool). Each window's goes to its first
-    /// NaN, or else to its first largest cell, in row-major order.
+    /// NaN, or else to its first largest pixel, in row-major order.
     ///
     /// ```
     /// # use warpfold::{Device, Window, ndarray::array};
@@ -145,20 +145,23 @@ impl Window {
     }
 
     /// The window's movement, and the result's shape.
-    fn fit_pool(&self, call: Call<'_>, pooling: Pooling, x: &[usize]) -> Result<(Slides, PerAxis<usize>)> {
-        let slides = self.sliding.over(call, x, self.size)?;
-        let own = &slides[5 - x.len()..];
-        for (axis, (slide, &cells)) in own.iter().zip(&x[2..]).enumerate() {
-            let fault = if pooling != Pooling::PaddedMean && has_blind_window(slide, cells) {
+    fn fit_pool(&self, call: Call<'_>, pooling: Pooling, x: &[usize]) -> Result<(Geometry, PerAxis<usize>)> {
+        let geometry = self.sliding.over(call, x, self.size)?;
+        let own = &geometry[5 - x.len()..];
+        for (axis, (axis_geometry, &pixels)) in own.iter().zip(&x[2..]).enumerate() {
+            let fault = if pooling != Pooling::PaddedMean && has_blind_window(axis_geometry, pixels) {
                 "a window holds only padding".into()
-            } else if slide.taps.saturating_sub(cells) > MOST_OVERHANG {
-                format!("a window of {} is too large for a length of {cells}", slide.taps)
+            } else if axis_geometry.taps.saturating_sub(pixels) > MOST_OVERHANG {
+                format!("a window of {} is too large for a length of {pixels}", axis_geometry.taps)
             } else {
                 continue;
             };
             return Err(call.invalid(format!("{fault} on spatial axis {axis}")));
         }
-        Ok((slides, x[..2].iter().copied().chain(own.iter().map(|slide| slide.positions)).collect()))
+        Ok((
+            geometry,
+            x[..2].iter().copied().chain(own.iter().map(|axis_geometry| axis_geometry.out_pixels)).collect(),
+        ))
     }
 
     fn pool<T: Float, D: Dimension>(&self, pooling: Pooling, x: Operand<'_>) -> Result<DeviceArray<T, D>> {
@@ -171,10 +174,10 @@ impl Window {
 
     fn pool_into(&self, pooling: Pooling, x: Operand<'_>, out: Operand<'_>) -> Result<()> {
         let call = Call { name: name(pooling), shapes: &[&x.tensor.shape] };
-        let (slides, shape) = self.fit_pool(call, pooling, &x.tensor.shape)?;
+        let (geometry, shape) = self.fit_pool(call, pooling, &x.tensor.shape)?;
         call.check_output(&out.tensor.shape, &shape)?;
         let [input, pooled] = [x.tensor, out.tensor].map(with_three_spatial_axes);
-        out.storage.device.execute(call, &[x], out, &|plan| pool(plan, pooling, &slides, &input, &pooled))
+        out.storage.device.execute(call, &[x], out, &|plan| pool(plan, pooling, &geometry, &input, &pooled))
     }
 
     /// Only the gradient of a maximum has an `x`.
@@ -184,13 +187,13 @@ impl Window {
         is_max: bool,
         dy: &[usize],
         shape: &[usize],
-    ) -> Result<(Pooling, Slides)> {
+    ) -> Result<(Pooling, Geometry)> {
         let pooling = if is_max { Pooling::Max } else { self.mean() };
-        let (slides, pooled) = self.fit_pool(call, pooling, shape)?;
+        let (geometry, pooled) = self.fit_pool(call, pooling, shape)?;
         if *dy != *pooled {
             return Err(call.invalid(format!("an input of shape {shape:?} needs a `dy` of shape {pooled:?}")));
         }
-        Ok((pooling, slides))
+        Ok((pooling, geometry))
     }
 
     fn unpool<T: Float, D: Dimension>(
@@ -214,11 +217,11 @@ impl Window {
         dx: Operand<'_>,
     ) -> Result<()> {
         let call = Call { name: gradient_name(x.is_some()), shapes: &[&dy.tensor.shape, shape] };
-        let (pooling, slides) = self.fit_gradient(call, x.is_some(), &dy.tensor.shape, shape)?;
+        let (pooling, geometry) = self.fit_gradient(call, x.is_some(), &dy.tensor.shape, shape)?;
         call.check_output(&dx.tensor.shape, shape)?;
         let [slopes, gradient] = [dy.tensor, dx.tensor].map(with_three_spatial_axes);
         let (input, inputs) = (x.map(|x| with_three_spatial_axes(x.tensor)), [dy, x.unwrap_or(dy)]);
-        let build = |plan: &mut _| unpool(plan, pooling, &slides, (input.as_ref(), &slopes), &gradient);
+        let build = |plan: &mut _| unpool(plan, pooling, &geometry, (input.as_ref(), &slopes), &gradient);
         dx.storage.device.execute(call, &inputs, dx, &build)
     }
 }

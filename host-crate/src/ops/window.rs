@@ -4,7 +4,7 @@ use super::sliding::{PerAxis, Sliding, sliding_options, with_three_spatial_axes}
 use crate::array::Operand;
 use crate::error::Call;
 use crate::plan::tensor::checked_size;
-use crate::plan::window::{self, Slides, Windows, unfolded};
+use crate::plan::window::{self, Geometry, Windows, unfolded};
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result};
 use ndarray::{Dimension, IntoDimension, Ix3};
 
@@ -27,14 +27,14 @@ pub struct Window {
 }
 
 impl Window {
-    /// A window of this many cells on each spatial axis. Its stride is 1, for pooling too, where PyTorch's is the size.
+    /// A window of this many pixels on each spatial axis. Its stride is 1, for pooling too, where PyTorch's is the size.
     pub fn new(size: impl Into<PerAxis>) -> Self {
         Self { size: size.into(), sliding: Sliding::default(), counts_padding: true }
     }
 
     sliding_options!();
 
-    /// Each window as a column: the result is `[N, C * cells, positions]`, in the order of PyTorch's `unfold`.
+    /// Each window as a column: the result is `[N, C * pixels, out_pixels]`, in the order of PyTorch's `unfold`.
     ///
     /// ```
     /// # use warpfold::{Device, Window, ndarray::array};
@@ -65,7 +65,7 @@ impl Window {
         self.unfold(x.operand(), columns.operand())
     }
 
-    /// The adjoint of [`im2col`](Self::im2col): a row-major array of `shape`, each of whose cells is the sum of
+    /// The adjoint of [`im2col`](Self::im2col): a row-major array of `shape`, each of whose pixels is the sum of
     /// the elements of `columns` that `im2col` would take from it.
     ///
     /// ```
@@ -100,33 +100,33 @@ impl Window {
     }
 
     /// The window's movement over an input, and the shape of its im2col matrix.
-    fn fit(&self, call: Call<'_>, input: &[usize]) -> Result<(Slides, [usize; 3])> {
-        let slides = self.sliding.over(call, input, self.size)?;
-        let factors = [[input[0], input[1], 1], slides.map(|s| s.taps), slides.map(|s| s.positions)];
+    fn fit(&self, call: Call<'_>, input: &[usize]) -> Result<(Geometry, [usize; 3])> {
+        let geometry = self.sliding.over(call, input, self.size)?;
+        let factors = [[input[0], input[1], 1], geometry.map(|s| s.taps), geometry.map(|s| s.out_pixels)];
         if checked_size(factors.as_flattened()).is_none() {
             return Err(call.invalid("with this window and padding, the matrix is too large to address"));
         }
-        let [_, taps, positions] = factors.map(|lens| lens.iter().product());
-        Ok((slides, [input[0], input[1] * taps, positions]))
+        let [_, taps, out_pixels] = factors.map(|lens| lens.iter().product());
+        Ok((geometry, [input[0], input[1] * taps, out_pixels]))
     }
 
-    fn fit_columns(&self, call: Call<'_>, columns: &[usize], image: &[usize]) -> Result<Slides> {
-        let (slides, needed) = self.fit(call, image)?;
+    fn fit_columns(&self, call: Call<'_>, columns: &[usize], image: &[usize]) -> Result<Geometry> {
+        let (geometry, needed) = self.fit(call, image)?;
         if columns != needed {
             return Err(
                 call.invalid(format!("an image of shape {image:?} needs columns of shape {needed:?}"))
             );
         }
-        Ok(slides)
+        Ok(geometry)
     }
 
     fn unfold(&self, x: Operand<'_>, columns: Operand<'_>) -> Result<()> {
         let call = Call { name: "im2col", shapes: &[&x.tensor.shape] };
-        let (slides, shape) = self.fit(call, &x.tensor.shape)?;
+        let (geometry, shape) = self.fit(call, &x.tensor.shape)?;
         call.check_output(&columns.tensor.shape, &shape)?;
         let input = with_three_spatial_axes(x.tensor).grouped(1, 1);
-        let matrix = window::unfold_matrix(columns.tensor, x.tensor.shape[1], &slides);
-        let windows = Windows::new(&input, &slides);
+        let matrix = window::unfold_matrix(columns.tensor, x.tensor.shape[1], &geometry);
+        let windows = Windows::new(&input, &geometry);
         columns
             .storage
             .device
@@ -135,9 +135,11 @@ impl Window {
 
     fn fold(&self, columns: Operand<'_>, x: Operand<'_>) -> Result<()> {
         let call = Call { name: "col2im", shapes: &[&columns.tensor.shape, &x.tensor.shape] };
-        let slides = self.fit_columns(call, &columns.tensor.shape, &x.tensor.shape)?;
+        let geometry = self.fit_columns(call, &columns.tensor.shape, &x.tensor.shape)?;
         let image = with_three_spatial_axes(x.tensor);
-        let matrix = window::unfold_matrix(columns.tensor, image.shape[1], &slides);
-        x.storage.device.execute(call, &[columns], x, &|plan| window::col2im(plan, &matrix, &slides, &image))
+        let matrix = window::unfold_matrix(columns.tensor, image.shape[1], &geometry);
+        x.storage
+            .device
+            .execute(call, &[columns], x, &|plan| window::col2im(plan, &matrix, &geometry, &image))
     }
 }

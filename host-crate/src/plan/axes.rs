@@ -91,9 +91,9 @@ pub fn peel<const N: usize>(mut axes: Axes<N>, most: usize) -> (Axes<N>, Axes<N>
 pub fn positions<const N: usize>(axes: &[Axis<N>]) -> impl Iterator<Item = [i64; N]> {
     (0..size(axes)).map(move |mut index| {
         axes.iter().fold([0; N], |offsets, axis| {
-            let digit = index % axis.len;
+            let coordinate = index % axis.len;
             index /= axis.len;
-            add(offsets, axis.at(digit))
+            add(offsets, axis.at(coordinate))
         })
     })
 }

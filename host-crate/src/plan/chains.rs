@@ -45,12 +45,12 @@ pub fn keep_short(plan: &mut Plan, work: impl Fn(&mut Plan) -> Planned) -> Plann
 /// The sums of one launch, and the room that there is to split them.
 #[derive(Clone, Copy)]
 pub struct Sums {
-    /// Each is so many steps that no split can cut: turns of a mainloop, stages, or rows of taps.
+    /// Each is so many steps that no split can cut: k-iterations of a mainloop, stages, or rows of taps.
     pub steps: u64,
     /// The additions into one accumulator in a step. It is 0 for a kernel that compensates.
     pub additions_per_step: u64,
-    /// The jobs in one split, and how many the device runs at once.
-    pub jobs: u64,
+    /// The work tiles in one split, and how many the device runs at once.
+    pub work_tiles: u64,
     pub slots: u64,
     /// As the scratch and the grid allow. At least 1.
     pub most_splits: u64,
@@ -91,7 +91,7 @@ impl Sums {
 
     /// The most splits that take no more waves than these do.
     fn filling_the_last_wave(&self, splits: u64) -> u64 {
-        let jobs = self.jobs.saturating_mul(splits).checked_next_multiple_of(self.slots);
-        jobs.map_or(splits, |jobs| jobs / self.jobs).min(self.steps)
+        let work_tiles = self.work_tiles.saturating_mul(splits).checked_next_multiple_of(self.slots);
+        work_tiles.map_or(splits, |work_tiles| work_tiles / self.work_tiles).min(self.steps)
     }
 }

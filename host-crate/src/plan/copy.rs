@@ -9,14 +9,14 @@ use warpfold_kernels::copy::{
     TransposeAxis, TransposeParams,
 };
 use warpfold_kernels::hw::WARP;
-use warpfold_kernels::index::{Divisor32, MAX_AXES};
+use warpfold_kernels::index::{FastDivmod32, MAX_AXES};
 
 const FROM: usize = 0;
 const TO: usize = 1;
 /// The usual kernels move vectors and tiles, so up to this many launches of them are chosen over one that scatters.
 const FEW_LAUNCHES: u64 = 4;
 /// The most elements that one thread scatters.
-const MOST_TURNS: u64 = 32;
+const MOST_PER_THREAD: u64 = 32;
 
 /// `to = from`, for tensors of one shape. It casts if their kinds differ.
 pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
@@ -31,18 +31,18 @@ pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
     let params = |addresses: [u64; 2], walked: &[_]| CopyParams {
         from: addresses[FROM],
         to: addresses[TO],
-        to_kind: to.kind,
+        to_dtype: to.dtype,
         layout: axes::layout(walked),
     };
-    if from.kind != to.kind {
+    if from.dtype != to.dtype {
         let [source, target] = addresses([0; 2]);
         let operands = [
-            Operand::element(source, from.kind, Access::Read),
-            Operand::element(target, to.kind, Access::Write),
+            Operand::element(source, from.dtype, Access::Read),
+            Operand::element(target, to.dtype, Access::Write),
         ];
         return many_axes::walk(plan, all, MAX_AXES, operands.map(Some), |plan, walked, items| {
             plan.launch(
-                entry(CAST, from.kind),
+                entry(CAST, from.dtype),
                 blocks(&walked),
                 params(many_axes::addresses(&items), &walked),
             )
@@ -50,14 +50,14 @@ pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
     }
     let (walked, looped) = axes::peel(all.clone(), MAX_AXES);
     if axes::size(&looped) > FEW_LAUNCHES {
-        return scatter(plan, addresses([0; 2]), to.kind.bytes(), all);
+        return scatter(plan, addresses([0; 2]), to.dtype.bytes(), all);
     }
     axes::positions(&looped).map(addresses).try_for_each(|addresses| {
         let mut walked = walked.clone();
         if let Some(read) = transposed_axis(&walked) {
-            return transpose(plan, addresses, to.kind.bytes(), walked, read);
+            return transpose(plan, addresses, to.dtype.bytes(), walked, read);
         }
-        let unit = widen(&mut walked, addresses, to.kind.bytes());
+        let unit = widen(&mut walked, addresses, to.dtype.bytes());
         plan.launch(entry(COPY, unit), blocks(&walked), params(addresses, &walked))
     })
 }
@@ -73,7 +73,7 @@ pub fn fill(plan: &mut Plan, to: &Tensor, value: &[u8]) -> Planned {
     if walked.len() > MAX_AXES {
         // A copy takes any number of axes, and can repeat one element along them all.
         return plan.scope(|plan| {
-            let element = plan.temporary(to.kind, &[], [])?;
+            let element = plan.temporary(to.dtype, &[], [])?;
             fill(plan, &element, value)?;
             copy(plan, &element.broadcast(&to.shape).expect("one element broadcasts to any shape"), to)
         });
@@ -89,18 +89,18 @@ fn scatter(plan: &mut Plan, [from, to]: [u64; 2], bytes: usize, mut spread: Axes
     // A warp keeps the target's fastest axes, so that its stores are coalesced. A thread takes the fastest of the others
     // in the source, so that it uses more of each sector that it loads.
     let kept = (0..spread.len()).find(|&i| axes::size(&spread[..i]) >= WARP.into()).unwrap_or(spread.len());
-    let mut turns = Axes::new();
+    let mut steps = Axes::new();
     while let Some(fastest) = (kept..spread.len())
-        .filter(|&i| axes::size(&turns) * spread[i].len <= MOST_TURNS)
+        .filter(|&i| axes::size(&steps) * spread[i].len <= MOST_PER_THREAD)
         .min_by_key(|&i| spread[i].strides[FROM].unsigned_abs())
     {
-        turns.push(spread.remove(fastest));
+        steps.push(spread.remove(fastest));
     }
     if spread.len() > SCATTER_AXES {
         return Err(Refusal::TooLarge);
     }
-    let (threads, turns) = (axes::layout(&spread), axes::layout(&turns));
-    let params = ScatterParams { from, to, element_bytes: bytes as u32, threads, turns };
+    let (threads, steps) = (axes::layout(&spread), axes::layout(&steps));
+    let params = ScatterParams { from, to, element_bytes: bytes as u32, threads, steps };
     plan.launch(entry(SCATTER, ()), threads.len.div_ceil(SCATTER_THREADS.into()), params)
 }
 
@@ -140,7 +140,7 @@ fn transpose(
     read: usize,
 ) -> Planned {
     let describe = |Axis { len, strides: [from_stride, to_stride] }| {
-        let tiles = Divisor32::new(grid(len.div_ceil(TRANSPOSE_TILE.into()))?);
+        let tiles = FastDivmod32::new(grid(len.div_ceil(TRANSPOSE_TILE.into()))?);
         Ok(TransposeAxis { extent: len, tiles, from_stride, to_stride })
     };
     let (read, write) = (describe(batch.remove(read))?, describe(batch.remove(0))?);

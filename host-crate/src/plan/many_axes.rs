@@ -8,7 +8,7 @@ use super::axes::{self, Axes, Axis};
 use super::gemm::cost;
 use super::tensor::PerAxis;
 use super::{Plan, Planned, SCRATCH_ALIGNMENT, Tensor, copy};
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -25,8 +25,8 @@ pub struct Operand {
 }
 
 impl Operand {
-    pub fn element(address: u64, kind: Kind, access: Access) -> Self {
-        Self { item: Tensor::row_major(address, kind, &[]), access }
+    pub fn element(address: u64, dtype: DType, access: Access) -> Self {
+        Self { item: Tensor::row_major(address, dtype, &[]), access }
     }
 
     /// The item without the repeats that broadcasting makes.
@@ -56,7 +56,7 @@ pub fn walk<const N: usize>(
         return work(plan, axes, operands.map(|operand| operand.map(|operand| operand.item)));
     }
     let (walked, looped) = axes::peel(axes.clone(), most);
-    let looping = axes::size(&looped) as f64 * cost::of_pass(&plan.facts, 0.0, 0.0).cycles;
+    let looping = axes::size(&looped) as f64 * cost::of_pass(&plan.properties, 0.0, 0.0).cycles;
     let staging = Staging::new(plan, axes, &operands);
     if let Some(staging) =
         staging.filter(|staging| staging.cycles(plan) < looping || !plan.has_launches(axes::size(&looped)))
@@ -117,10 +117,10 @@ impl<'a, const N: usize> Staging<'a, N> {
             let operand = self.operands[i].as_ref()?;
             let elements = operand.distinct().len() as f64 * axes::size(&axes) as f64;
             let each =
-                cost::of_pass(&plan.facts, 2.0 * elements * operand.item.kind.bytes() as f64, elements);
+                cost::of_pass(&plan.properties, 2.0 * elements * operand.item.dtype.bytes() as f64, elements);
             Some(each.cycles * if operand.access == Access::ReadAndWrite { 2.0 } else { 1.0 })
         });
-        self.chunks() as f64 * (copies.sum::<f64>() + cost::of_pass(&plan.facts, 0.0, 0.0).cycles)
+        self.chunks() as f64 * (copies.sum::<f64>() + cost::of_pass(&plan.properties, 0.0, 0.0).cycles)
     }
 
     fn run(&self, plan: &mut Plan, work: impl Fn(&mut Plan, Axes<N>, Items<N>) -> Planned) -> Planned {
@@ -156,7 +156,7 @@ impl<'a, const N: usize> Staging<'a, N> {
                 home.memory_order().into_iter().chain(item_axes..item_axes + axes.len()).collect();
             home.shape.extend(axes.iter().map(|axis| axis.len as usize));
             home.strides.extend(axes.iter().map(|axis| axis.strides[i] as isize));
-            let staged = plan.temporary(home.kind, &home.shape, order)?;
+            let staged = plan.temporary(home.dtype, &home.shape, order)?;
             if operand.access != Access::Write {
                 charged_copy(plan, &home, &staged)?;
             }

@@ -5,7 +5,7 @@ use super::many_axes::{self, Access, Operand};
 use super::{Plan, Planned, Tensor, entry};
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::catalog::MAP;
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 use warpfold_kernels::hw::Words;
 use warpfold_kernels::index::MAX_AXES;
 use warpfold_kernels::map::{Function, MapParams, Source, THREADS};
@@ -19,11 +19,11 @@ pub enum Input {
     Scalar(Words),
 }
 
-/// `kind` is the type of the operands that are not masks.
+/// `dtype` is the type of the operands that are not masks.
 pub fn map(
     plan: &mut Plan,
     (function, activation): (Function, Activation),
-    kind: Kind,
+    dtype: DType,
     inputs: &[Input],
     out: &Tensor,
 ) -> Planned {
@@ -37,10 +37,10 @@ pub fn map(
     let origin = axes::make_ascending(&mut all, OUT);
     let operands = std::array::from_fn(|i| {
         let access = if i == OUT { Access::Write } else { Access::Read };
-        tensors[i].map(|tensor| Operand::element(tensor.address_at(origin[i]), tensor.kind, access))
+        tensors[i].map(|tensor| Operand::element(tensor.address_at(origin[i]), tensor.dtype, access))
     });
     many_axes::walk(plan, axes::simplify(all, OUT), MAX_AXES, operands, |plan, walked, firsts| {
-        let launch = |plan: &mut Plan, offsets: [i64; 4], axes: &[Axis<4>], run: usize| {
+        let launch = |plan: &mut Plan, offsets: [i64; 4], axes: &[Axis<4>], vector: usize| {
             let address = |i: usize| firsts[i].as_ref().map_or(0, |first| first.address_at(offsets[i]));
             let sources = std::array::from_fn(|i| Source {
                 address: address(i),
@@ -48,26 +48,26 @@ pub fn map(
                 repeats: axes.first().is_some_and(|axis| axis.strides[i] == 0),
             });
             let params =
-                MapParams { function, activation, sources, out: address(OUT), runs: axes::layout(axes) };
-            plan.launch(entry(MAP, (kind, run)), params.runs.len.div_ceil(THREADS.into()), params)
+                MapParams { function, activation, sources, out: address(OUT), vectors: axes::layout(axes) };
+            plan.launch(entry(MAP, (dtype, vector)), params.vectors.len.div_ceil(THREADS.into()), params)
         };
-        let run = 16 / kind.bytes() as u64;
+        let vector = 16 / dtype.bytes() as u64;
         let (line, others) = walked.split_first().unwrap_or((&Axis::UNIT, &[]));
         let is_aligned = |(i, first): (usize, &Option<Tensor>)| match (first, line.strides[i]) {
             (Some(first), 1) => {
-                first.address.is_multiple_of(run * first.kind.bytes() as u64)
-                    && others.iter().all(|axis| axis.strides[i] % run as i64 == 0)
+                first.address.is_multiple_of(vector * first.dtype.bytes() as u64)
+                    && others.iter().all(|axis| axis.strides[i] % vector as i64 == 0)
             }
             (_, stride) => stride == 0,
         };
         // Whole vectors go first, and what is left of each line goes element by element.
-        let vectors = if firsts.iter().enumerate().all(is_aligned) { line.len / run } else { 0 };
+        let vectors = if firsts.iter().enumerate().all(is_aligned) { line.len / vector } else { 0 };
         let parts = [
-            (0, Axis { len: vectors, strides: line.at(run) }, run),
-            (vectors * run, Axis { len: line.len - vectors * run, ..*line }, 1),
+            (0, Axis { len: vectors, strides: line.at(vector) }, vector),
+            (vectors * vector, Axis { len: line.len - vectors * vector, ..*line }, 1),
         ];
-        for (start, part, run) in parts.into_iter().filter(|part| part.1.len > 0) {
-            launch(plan, line.at(start), &[&[part], others].concat(), run as usize)?;
+        for (start, part, vector) in parts.into_iter().filter(|part| part.1.len > 0) {
+            launch(plan, line.at(start), &[&[part], others].concat(), vector as usize)?;
         }
         Ok(())
     })

@@ -1,4 +1,4 @@
-//! From shapes, strides and a device's facts to a list of launches.
+//! From shapes, strides and a device's properties to a list of launches.
 //!
 //! Planning is pure: it calls no driver and times nothing, so the same call always gets the same plan.
 //! Its inputs have been validated, and outputs are not empty.
@@ -7,21 +7,21 @@ pub mod axes;
 pub mod chains;
 pub mod conv;
 mod copy;
-mod facts;
 pub mod gemm;
 mod many_axes;
 pub mod map;
 pub mod pool;
+mod properties;
 pub mod reduce;
 pub mod tensor;
 pub mod window;
 
 pub use copy::{copy, fill};
-pub use facts::Facts;
+pub use properties::DeviceProperties;
 pub use tensor::Tensor;
 
 use std::mem::MaybeUninit;
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 use warpfold_kernels::kernel::{Entry, EntryPoint};
 
 /// Why a way to do the work was given up. Most of these only steer the planner to another way, or to smaller pieces.
@@ -94,7 +94,7 @@ impl Launch {
 
 /// A plan in the making.
 pub struct Plan {
-    pub facts: Facts,
+    pub properties: DeviceProperties,
     pub preference: Preference,
     /// Of the products and convolutions planned so far.
     pub estimate: gemm::Estimate,
@@ -118,10 +118,15 @@ pub struct Plan {
 const SCRATCH_ALIGNMENT: u64 = 256;
 
 impl Plan {
-    pub fn new(facts: Facts, preference: Preference, scratch_address: u64, scratch_limit: usize) -> Self {
+    pub fn new(
+        properties: DeviceProperties,
+        preference: Preference,
+        scratch_address: u64,
+        scratch_limit: usize,
+    ) -> Self {
         let scratch_limit = scratch_limit as u64 / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
         Self {
-            facts,
+            properties,
             preference,
             estimate: gemm::Estimate::default(),
             ceiling: f64::INFINITY,
@@ -178,13 +183,13 @@ impl Plan {
     /// A dense tensor in scratch, with its axes `order`ed from the fastest.
     pub fn temporary(
         &mut self,
-        kind: Kind,
+        dtype: DType,
         shape: &[usize],
         order: impl IntoIterator<Item = usize>,
     ) -> Planned<Tensor> {
-        let bytes = tensor::checked_size(shape).and_then(|size| size.checked_mul(kind.bytes()));
+        let bytes = tensor::checked_size(shape).and_then(|size| size.checked_mul(dtype.bytes()));
         let bytes = bytes.filter(|&bytes| bytes as u64 <= self.scratch_left()).ok_or(Refusal::NoRoom)?;
-        Ok(Tensor::dense(self.reserve(bytes as u64), kind, shape, order.into_iter()))
+        Ok(Tensor::dense(self.reserve(bytes as u64), dtype, shape, order.into_iter()))
     }
 
     pub fn charge(&mut self, estimate: gemm::Estimate) -> Planned {
@@ -194,7 +199,7 @@ impl Plan {
 
     /// Charges for a launch that moves `bytes`, and finds the addresses of so many `elements` one by one.
     pub fn charge_pass(&mut self, bytes: usize, elements: usize) -> Planned {
-        self.charge(gemm::cost::of_pass(&self.facts, bytes as f64, elements as f64))
+        self.charge(gemm::cost::of_pass(&self.properties, bytes as f64, elements as f64))
     }
 
     /// An empty plan that goes on from this one.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use warpfold_emulator::Region;
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 
 /// One value for each axis.
 pub type PerAxis<T> = SmallVec<[T; 6]>;
@@ -11,7 +11,7 @@ pub type PerAxis<T> = SmallVec<[T; 6]>;
 pub struct Tensor {
     /// Of the element whose indices are all 0.
     pub address: u64,
-    pub kind: Kind,
+    pub dtype: DType,
     pub shape: PerAxis<usize>,
     /// In elements.
     pub strides: PerAxis<isize>,
@@ -25,18 +25,18 @@ pub fn checked_size(shape: &[usize]) -> Option<usize> {
 
 impl Tensor {
     /// A tensor with no gaps, whose axes are `order`ed from the fastest. Its shape has a [`checked_size`].
-    pub fn dense(address: u64, kind: Kind, shape: &[usize], order: impl Iterator<Item = usize>) -> Self {
+    pub fn dense(address: u64, dtype: DType, shape: &[usize], order: impl Iterator<Item = usize>) -> Self {
         let mut strides: PerAxis<isize> = shape.iter().map(|_| 0).collect();
         let mut stride = 1;
         for axis in order {
             strides[axis] = stride;
             stride *= shape[axis].max(1) as isize;
         }
-        Self { address, kind, shape: shape.into(), strides }
+        Self { address, dtype, shape: shape.into(), strides }
     }
 
-    pub fn row_major(address: u64, kind: Kind, shape: &[usize]) -> Self {
-        Self::dense(address, kind, shape, (0..shape.len()).rev())
+    pub fn row_major(address: u64, dtype: DType, shape: &[usize]) -> Self {
+        Self::dense(address, dtype, shape, (0..shape.len()).rev())
     }
 
     pub fn len(&self) -> usize {
@@ -49,7 +49,7 @@ impl Tensor {
 
     /// The size of a dense copy.
     pub fn bytes(&self) -> usize {
-        self.len().saturating_mul(self.kind.bytes())
+        self.len().saturating_mul(self.dtype.bytes())
     }
 
     /// The axes from the fastest in memory to the slowest. A broadcast view counts as row-major.
@@ -83,7 +83,7 @@ impl Tensor {
 
     /// The address `elements` on from the first element.
     pub fn address_at(&self, elements: i64) -> u64 {
-        offset_address(self.address, self.kind, elements)
+        offset_address(self.address, self.dtype, elements)
     }
 
     /// The same shape and strides, from that address on.
@@ -100,7 +100,7 @@ impl Tensor {
         let (low, high): (i64, i64) = (reaches().map(|r| r.min(0)).sum(), reaches().map(|r| r.max(0)).sum());
         Region {
             address: self.address_at(low),
-            bytes: (high - low + 1) as u64 * self.kind.bytes() as u64,
+            bytes: (high - low + 1) as u64 * self.dtype.bytes() as u64,
             writable,
         }
     }
@@ -142,12 +142,12 @@ impl Tensor {
     }
 
     /// Whether it is made of aligned runs of `run` contiguous elements along an axis.
-    pub fn has_runs(&self, axis: usize, run: usize) -> bool {
+    pub fn has_vectors(&self, axis: usize, vector: usize) -> bool {
         let fits = |(i, (len, stride)): (usize, (usize, isize))| match i == axis {
-            true => stride == 1 && len % run == 0,
-            false => len == 1 || stride % run as isize == 0,
+            true => stride == 1 && len % vector == 0,
+            false => len == 1 || stride % vector as isize == 0,
         };
-        self.address.is_multiple_of((run * self.kind.bytes()).min(16) as u64)
+        self.address.is_multiple_of((vector * self.dtype.bytes()).min(16) as u64)
             && self.axes().enumerate().all(fits)
     }
 
@@ -172,7 +172,7 @@ impl Tensor {
 
     /// The same elements in row-major order under another shape of the same size, if strides can do that.
     pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
-        let mut reshaped = Self::row_major(self.address, self.kind, shape);
+        let mut reshaped = Self::row_major(self.address, self.dtype, shape);
         if self.is_empty() {
             return Some(reshaped);
         }
@@ -196,6 +196,6 @@ impl Tensor {
     }
 }
 
-pub fn offset_address(address: u64, kind: Kind, elements: i64) -> u64 {
-    address.wrapping_add_signed(elements.wrapping_mul(kind.bytes() as i64))
+pub fn offset_address(address: u64, dtype: DType, elements: i64) -> u64 {
+    address.wrapping_add_signed(elements.wrapping_mul(dtype.bytes() as i64))
 }

@@ -82,7 +82,7 @@ impl<T: Real> Control<T> {
             is_best: self.is_best().device_ptr(),
         };
         let inputs = [slope, image, residual, felt, gradient, correction].map(DeviceArray::operand);
-        let build = |plan: &mut Plan| plan.launch(entry(CONTROL, T::KIND), 1, params);
+        let build = |plan: &mut Plan| plan.launch(entry(CONTROL, T::DTYPE), 1, params);
         self.words.device().execute(
             Call { name: "solve", shapes: &[] },
             &inputs,

@@ -7,7 +7,7 @@ use crate::{DeviceArray, DeviceView, Real, Result};
 use ndarray::Ix2;
 use warpfold_kernels::catalog::RESIDUAL;
 use warpfold_kernels::hw::WARP;
-use warpfold_kernels::index::Divisor64;
+use warpfold_kernels::index::FastDivmod64;
 use warpfold_kernels::solver::residual::{ResidualParams, THREADS};
 
 /// A thread with fewer terms than this does not repay the launch that adds up the pieces.
@@ -32,14 +32,14 @@ pub fn accurate<T: Real>(
 
     let launch = |plan: &mut Plan, params: ResidualParams| {
         let threads = (rows * u64::from(params.pieces)) << params.lane_bits;
-        plan.launch(entry(RESIDUAL, T::KIND), threads.div_ceil(THREADS.into()), params)
+        plan.launch(entry(RESIDUAL, T::DTYPE), threads.div_ceil(THREADS.into()), params)
     };
     let build = |plan: &mut Plan| {
         let whole = ResidualParams {
             a: a.device_ptr(),
             row_stride,
             column_stride,
-            rows: Divisor64::new(rows),
+            rows: FastDivmod64::new(rows),
             columns,
             x: x.device_ptr(),
             scale: alpha,
@@ -48,7 +48,7 @@ pub fn accurate<T: Real>(
             pieces: 1,
             out: out.device_ptr(),
         };
-        let filling = u64::from(plan.facts.multiprocessors * plan.facts.threads_per_multiprocessor);
+        let filling = u64::from(plan.properties.multiprocessors * plan.properties.threads_per_multiprocessor);
         let piece_bytes = 2 * rows * size_of::<T>() as u64;
         let pieces = (filling / (rows * lanes))
             .min(columns / lanes / FEWEST_TERMS)

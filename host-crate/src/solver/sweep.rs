@@ -38,10 +38,10 @@ impl<T: Real> Sweep<T> {
     /// `None` unless `a` has aligned rows of a length that suits, and so many that the blocks' shares are small beside it.
     pub fn new(a: &DeviceView<'_, T, Ix2>) -> Result<Option<Self>> {
         let (device, (rows, columns)) = (a.device(), a.dim());
-        let wave = device.facts().multiprocessors as usize;
+        let wave = device.properties().multiprocessors as usize;
         let blocks = rows.div_ceil(MOST_BLOCK_ROWS).next_multiple_of(wave);
         // The shares of a broadcast row could be far larger than it is.
-        let suits = a.operand().tensor.has_runs(1, 16 / size_of::<T>())
+        let suits = a.operand().tensor.has_vectors(1, 16 / size_of::<T>())
             && a.strides()[0] != 0
             && (SHORTEST_ROW_BYTES..=LONGEST_ROW_BYTES).contains(&(columns * size_of::<T>()))
             && (8 * wave..1 << 31).contains(&rows);
@@ -81,7 +81,7 @@ impl<T: Real> Sweep<T> {
         };
         let inputs: Vec<_> =
             [Some(x), b, r].into_iter().flatten().map(DeviceArray::operand).chain([a.operand()]).collect();
-        let build = |plan: &mut Plan| plan.launch(entry(SWEEP, T::KIND), self.blocks as u64, params);
+        let build = |plan: &mut Plan| plan.launch(entry(SWEEP, T::DTYPE), self.blocks as u64, params);
         a.device().execute(
             Call { name: "solve", shapes: &[a.shape()] },
             &inputs,

@@ -34,7 +34,7 @@ impl Activation {
             one_by_one(
                 stack,
                 #[inline(always)]
-                |quad| self.apply_curve(quad),
+                |vec4| self.apply_curve(vec4),
             );
         }
     }

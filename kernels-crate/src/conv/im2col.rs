@@ -1,9 +1,9 @@
-//! Copies the cells under a box of windows into a matrix, with zeros for padding.
+//! Copies the pixels under a box of windows into a matrix, with zeros for padding.
 
 use super::window::Point;
 use crate::element::Bits;
 use crate::hw;
-use crate::index::{remaining, Divisor32, Layout};
+use crate::index::{remaining, FastDivmod32, Layout};
 use crate::kernel::Kernel;
 use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
@@ -18,7 +18,7 @@ const IN_FLIGHT: usize = 8;
 const POINT_WORDS: usize = 6;
 
 /// The matrix's elements are the pairs of a point of `lanes` and a point of `lines`. Either may be the
-/// positions and the other the taps: the planner puts the contiguous side on the lanes.
+/// output pixels and the other the taps: the planner puts the contiguous side on the lanes.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Im2colParams {
@@ -31,7 +31,7 @@ pub struct Im2colParams {
     pub extents: [i64; 3],
     pub lanes: Layout<5>,
     pub lines: Layout<5>,
-    pub lane_blocks: Divisor32,
+    pub lane_blocks: FastDivmod32,
 }
 
 /// Moves elements of `T::BYTES`.
@@ -46,12 +46,12 @@ impl<T: Bits> Kernel for Im2col<T> {
 
     #[inline(always)]
     unsafe fn run(p: &Im2colParams) {
-        let (line_block, lane_block) = p.lane_blocks.divide(hw::block_index());
+        let (line_block, lane_block) = p.lane_blocks.divmod(hw::block_index());
         let (thread, first_line) = (hw::thread_index(), line_block as u64 * BLOCK_LINES as u64);
         let table = |line: u32| Shared::<i64>::base().at(line * POINT_WORDS as u32);
         if thread < BLOCK_LINES {
             let [source, z, y, x, target] = p.lines.offsets(first_line + thread as u64);
-            table(thread).store_run(&[source, z, y, x, target, 0]);
+            table(thread).store_vector(&[source, z, y, x, target, 0]);
         }
         let lane = lane_block as u64 * BLOCK_LANES as u64 + thread as u64;
         let point = |functions: &[i64]| Point::new([functions[0], functions[1], functions[2], functions[3]]);
@@ -66,7 +66,7 @@ impl<T: Bits> Kernel for Im2col<T> {
             for i in 0..IN_FLIGHT {
                 let line = first + i as u32;
                 let mut words = [0; POINT_WORDS];
-                table(line).load_run(&mut words);
+                table(line).load_vector(&mut words);
                 let point = mine.plus(&point(&words));
                 let wanted = (line < lines) & point.is_inside(&p.extents);
                 moves[i] = (

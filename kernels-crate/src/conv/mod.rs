@@ -2,8 +2,8 @@
 
 pub mod col2im;
 pub mod direct;
+pub mod geometry;
 pub mod im2col;
 pub mod implicit;
 pub mod pool;
-pub mod slide;
 pub mod window;

@@ -1,10 +1,10 @@
 //! Window coordinates.
 //!
-//! The input cell under tap `t` of the window at position `p` is `p * stride + t * dilation - padding`
-//! on each axis. That is a term from the position plus a term from the tap, and so is the cell's address.
+//! The input pixel under tap `t` of the window at output pixel `p` is `p * stride + t * dilation - padding`
+//! on each axis. That is a term from the output pixel plus a term from the tap, and so is the pixel's address.
 //! Each term is a [`Point`], worked out once for a whole row or column of the im2col matrix.
 
-use crate::index::Radix;
+use crate::index::Unravel;
 
 /// im2col counts in `i64`, and takes any array. A mainloop can spare only `i32`s.
 pub trait Coordinate: Copy {
@@ -31,45 +31,45 @@ macro_rules! coordinate {
 
 coordinate! { i32, u32; i64, u64; }
 
-/// What a position, or a tap, adds to the description of one element of the im2col matrix.
+/// What a output pixel, or a tap, adds to the description of one element of the im2col matrix.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Point<I> {
     /// The offset in the input.
     pub source: I,
     /// The spatial coordinates in the input.
-    pub cell: [I; 3],
+    pub pixel: [I; 3],
 }
 
 impl<I: Coordinate> Point<I> {
     #[inline(always)]
     pub fn new([source, z, y, x]: [I; 4]) -> Self {
-        Self { source, cell: [z, y, x] }
+        Self { source, pixel: [z, y, x] }
     }
 
     #[inline(always)]
     pub fn plus(&self, other: &Self) -> Self {
-        let sum = |axis: usize| self.cell[axis].plus(other.cell[axis]);
-        Self { source: self.source.plus(other.source), cell: [sum(0), sum(1), sum(2)] }
+        let sum = |axis: usize| self.pixel[axis].plus(other.pixel[axis]);
+        Self { source: self.source.plus(other.source), pixel: [sum(0), sum(1), sum(2)] }
     }
 
-    /// Whether the cell lies in an input of these extents, rather than in its padding.
+    /// Whether the pixel lies in an input of these extents, rather than in its padding.
     #[inline(always)]
     pub fn is_inside(&self, extents: &[I; 3]) -> bool {
-        let inside = |axis: usize| self.cell[axis].is_within(extents[axis]);
+        let inside = |axis: usize| self.pixel[axis].is_within(extents[axis]);
         inside(0) & inside(1) & inside(2)
     }
 }
 
-/// The cells of a [`Walk`], and the input's extents, stay within this either way.
-pub const FARTHEST_CELL: i64 = 1 << 28;
+/// The pixels of a [`Walk`], and the input's extents, stay within this either way.
+pub const FARTHEST_PIXEL: i64 = 1 << 28;
 
 /// The rows or the columns of an im2col matrix that is never stored: a box of four axes, the first fastest.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Walk {
     pub len: u32,
-    pub extents: Radix<3>,
+    pub extents: Unravel<3>,
     /// The first axis may be padded for alignment. This many of its steps are real.
     pub real_steps: u32,
     pub origin: Point<i32>,
@@ -81,10 +81,10 @@ impl Walk {
     /// Point number `index`, and whether that is a real one.
     #[inline(always)]
     pub fn locate(&self, index: u32) -> (Point<i32>, bool) {
-        let ([first, second, third], last) = self.extents.digits(index);
-        let (digits, mut point) = ([first, second, third, last], self.origin);
+        let ([first, second, third], last) = self.extents.coordinates(index);
+        let (coordinates, mut point) = ([first, second, third, last], self.origin);
         for axis in 0..4 {
-            let term = |field: usize| (digits[axis] as i32).wrapping_mul(self.steps[axis][field]);
+            let term = |field: usize| (coordinates[axis] as i32).wrapping_mul(self.steps[axis][field]);
             point = point.plus(&Point::new([term(0), term(1), term(2), term(3)]));
         }
         (point, (index < self.len) & (first < self.real_steps))
@@ -94,7 +94,7 @@ impl Walk {
     #[inline(always)]
     pub fn point(&self, index: u32) -> Point<i32> {
         let (mut point, is_real) = self.locate(index);
-        point.cell[2] = if is_real { point.cell[2] } else { -4 * FARTHEST_CELL as i32 };
+        point.pixel[2] = if is_real { point.pixel[2] } else { -4 * FARTHEST_PIXEL as i32 };
         point
     }
 }

@@ -1,8 +1,8 @@
-//! What every product does with its sums: `activation(alpha * sum + beta * out + bias + residual)`.
+//! What every product does with its accumulators: `activation(alpha * sum + beta * out + bias + residual)`.
 
 use super::{Matrix, BATCH_AXES};
 use crate::activation::Activation;
-use crate::element::{Bits, Float, Number, Real};
+use crate::element::{Arithmetic, Bits, Float, Real};
 use crate::index::span;
 use crate::pointer::{Global, Shared};
 
@@ -30,12 +30,12 @@ pub struct Epilogue {
     pub plain: bool,
 }
 
-/// The most quads in a call of [`Epilogue::store_stack`].
+/// The most vec4s in a call of [`Epilogue::store_stack`].
 pub const STACK: usize = 4;
 
 /// Up to four neighbouring outputs in a row.
 #[derive(Clone, Copy)]
-pub struct Quad {
+pub struct Vec4 {
     pub batch: [u64; BATCH_AXES],
     pub split: u32,
     pub row: u64,
@@ -45,8 +45,8 @@ pub struct Quad {
     pub len: u32,
 }
 
-impl Quad {
-    /// The quad so many rows and columns on, where the matrix has `columns` columns from this one on.
+impl Vec4 {
+    /// The vec4 so many rows and columns on, where the matrix has `columns` columns from this one on.
     #[inline(always)]
     pub fn moved(&self, row: u32, column: u32, columns: u32) -> Self {
         Self {
@@ -59,33 +59,33 @@ impl Quad {
 }
 
 impl Epilogue {
-    /// Whether the output's type is the sums' rather than the operands' `T`.
+    /// Whether the output's type is the accumulators' rather than the operands' `T`.
     #[inline(always)]
-    pub fn stores_sums<T: Float>(&self) -> bool {
-        T::BYTES == T::Sum::BYTES || self.wide
+    pub fn stores_accumulators<T: Float>(&self) -> bool {
+        T::BYTES == T::Accumulator::BYTES || self.wide
     }
 
     #[inline(always)]
-    pub fn address<U: Bits>(&self, quad: &Quad) -> Global<U> {
-        self.out.element(quad.batch, quad.row, quad.column).offset(span(quad.split as u64, self.split_stride))
+    pub fn address<U: Bits>(&self, vec4: &Vec4) -> Global<U> {
+        self.out.element(vec4.batch, vec4.row, vec4.column).offset(span(vec4.split as u64, self.split_stride))
     }
 
-    /// Finishes and stores four sums, on any strides. This is a lot of code: call it from a rolled loop.
+    /// Finishes and stores four accumulators, on any strides. This is a lot of code: call it from a rolled loop.
     #[inline(always)]
-    pub unsafe fn store<T: Float>(&self, quad: &Quad, values: [T::Sum; 4]) {
-        self.store_stack::<T, 1>(quad, 1, &mut [values]);
+    pub unsafe fn store<T: Float>(&self, vec4: &Vec4, values: [T::Accumulator; 4]) {
+        self.store_stack::<T, 1>(vec4, 1, &mut [values]);
     }
 
-    /// [`Self::store`] for up to [`STACK`] quads, each `STEP` rows below the last, of which `inside` are
+    /// [`Self::store`] for up to [`STACK`] vec4s, each `STEP` rows below the last, of which `inside` are
     /// inside the matrix. They share the branches and the address arithmetic, and their loads overlap.
     #[inline(always)]
     pub unsafe fn store_stack<T: Float, const STEP: u64>(
         &self,
-        top: &Quad,
+        top: &Vec4,
         inside: u32,
-        stack: &mut [[T::Sum; 4]],
+        stack: &mut [[T::Accumulator; 4]],
     ) {
-        let alpha = T::Sum::from_f64(self.alpha);
+        let alpha = T::Accumulator::from_f64(self.alpha);
         for i in 0..4 * stack.len() {
             stack[i / 4][i % 4] = stack[i / 4][i % 4] * alpha;
         }
@@ -99,11 +99,11 @@ impl Epilogue {
         while pending != 0 {
             let (matrix, scale) = match pending & pending.wrapping_neg() {
                 1 => (self.carry, alpha),
-                2 => (self.out, Number::from_f64(self.beta)),
-                4 => (self.bias, Number::ONE),
-                _ => (self.residual, Number::ONE),
+                2 => (self.out, Arithmetic::from_f64(self.beta)),
+                4 => (self.bias, Arithmetic::ONE),
+                _ => (self.residual, Arithmetic::ONE),
             };
-            if self.stores_sums::<T>() || pending & 1 != 0 {
+            if self.stores_accumulators::<T>() || pending & 1 != 0 {
                 add(stack, scale, &matrix, (top, STEP), inside, |sum| sum);
             } else {
                 add(stack, scale, &matrix, (top, STEP), inside, T::widen);
@@ -111,8 +111,8 @@ impl Epilogue {
             pending &= pending - 1;
         }
         self.activation.apply(stack);
-        if self.stores_sums::<T>() {
-            self.write(stack, (top, STEP), inside, |sums| sums);
+        if self.stores_accumulators::<T>() {
+            self.write(stack, (top, STEP), inside, |accumulators| accumulators);
         } else {
             self.write(stack, (top, STEP), inside, narrow::<T>);
         }
@@ -122,7 +122,7 @@ impl Epilogue {
     unsafe fn write<A: Real, U: Bits>(
         &self,
         stack: &[[A; 4]],
-        (top, rows_apart): (&Quad, u64),
+        (top, rows_apart): (&Vec4, u64),
         inside: u32,
         convert: impl Fn([A; 4]) -> [U; 4],
     ) {
@@ -130,7 +130,7 @@ impl Epilogue {
         if self.out.vectors && top.len == 4 {
             for i in 0..stack.len() {
                 if (i as u32) < inside {
-                    row.store_run(&convert(stack[i]));
+                    row.store_vector(&convert(stack[i]));
                 }
                 row = row.offset(row_step);
             }
@@ -149,13 +149,13 @@ impl Epilogue {
     }
 }
 
-/// Adds `scale` times a matrix's elements to a stack of quads.
+/// Adds `scale` times a matrix's elements to a stack of vec4s.
 #[inline(always)]
 unsafe fn add<A: Real, U: Bits>(
     stack: &mut [[A; 4]],
     scale: A,
     matrix: &Matrix,
-    (top, rows_apart): (&Quad, u64),
+    (top, rows_apart): (&Vec4, u64),
     inside: u32,
     widen: impl Fn(U) -> A,
 ) {
@@ -166,14 +166,14 @@ unsafe fn add<A: Real, U: Bits>(
     let row_step = span(rows_apart, matrix.row_stride);
     if matrix.vectors && top.len == 4 {
         for i in 0..stack.len() {
-            row.load_mutable_run(&mut terms[i]);
+            row.load_mutable_vector(&mut terms[i]);
             row = row.offset(step(i, inside, row_step));
         }
     } else {
         for i in 0..stack.len() {
             let mut from = row;
             for j in 0..4 {
-                from.load_mutable_run(&mut terms[i][j..j + 1]);
+                from.load_mutable_vector(&mut terms[i][j..j + 1]);
                 from = from.offset(step(j, top.len, matrix.column_stride));
             }
             row = row.offset(step(i, inside, row_step));
@@ -185,29 +185,29 @@ unsafe fn add<A: Real, U: Bits>(
 }
 
 #[inline(always)]
-pub fn add_quads<A: Real>(a: [A; 4], b: [A; 4]) -> [A; 4] {
+pub fn add_vec4<A: Real>(a: [A; 4], b: [A; 4]) -> [A; 4] {
     [a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]]
 }
 
-/// The total, in order, of the quads that so many warps have left in shared memory.
+/// The total, in order, of the vec4s that so many warps have left in shared memory.
 #[inline(always)]
 pub unsafe fn add_up<A: Real>(warps: u32, share: impl Fn(u32) -> Shared<A>) -> [A; 4] {
     let mut total = [A::ZERO; 4];
     for warp in 0..warps {
-        let mut quad = total;
-        share(warp).load_run(&mut quad);
-        total = add_quads(total, quad);
+        let mut vec4 = total;
+        share(warp).load_vector(&mut vec4);
+        total = add_vec4(total, vec4);
     }
     total
 }
 
 #[inline(always)]
-pub fn narrow<T: Float>([a, b, c, d]: [T::Sum; 4]) -> [T; 4] {
+pub fn narrow<T: Float>([a, b, c, d]: [T::Accumulator; 4]) -> [T; 4] {
     let ([a, b], [c, d]) = (T::narrow_pair(a, b), T::narrow_pair(c, d));
     [a, b, c, d]
 }
 
 #[inline(always)]
-pub fn widen<T: Float>([a, b, c, d]: [T; 4]) -> [T::Sum; 4] {
+pub fn widen<T: Float>([a, b, c, d]: [T; 4]) -> [T::Accumulator; 4] {
     [a.widen(), b.widen(), c.widen(), d.widen()]
 }

@@ -1,17 +1,17 @@
-//! The product on plain FMA: double-buffered tiles in shared memory, and a tile of sums in each thread.
+//! The product on plain FMA: double-buffered tiles in shared memory, and a tile of accumulators in each thread.
 //!
-//! A warp is 4 by 8 lanes, and a lane owns `M` by `N` blocks of 4 by 4 sums. A lane's blocks lie a warp's
+//! A warp is 4 by 8 lanes, and a lane owns `M` by `N` blocks of 4 by 4 accumulators. A lane's blocks lie a warp's
 //! width apart, so each operand load is one conflict-free vector. A block is `WARPS_M` by `WARPS_N` warps. It
-//! takes `K` steps in a turn, and loads global memory in runs of `ACCESS` elements.
+//! takes `K` steps in a k-iteration, and loads global memory in runs of `ACCESS` elements.
 //!
 //! The speed rests on how ptxas assigns register banks. Swapping two independent lines can move it by 5%, so
 //! time any change.
 
-use super::epilogue::{narrow, Quad};
-use super::schedule::Job;
+use super::epilogue::{narrow, Vec4};
+use super::schedule::WorkTile;
 use super::staged::{pitch, MatrixLoader, StagedLoader};
-use super::{GemmParams, GemmTraits, Pipeline};
-use crate::element::{Bits, Float, Number};
+use super::{GemmParams, GemmTraits, Mainloop};
+use crate::element::{Arithmetic, Bits, Float};
 use crate::hw::{self, Blocks, WARP};
 use crate::index::{remaining, span};
 use crate::kernel::Kernel;
@@ -50,11 +50,11 @@ impl<
     /// Where a stage's tile of `b` starts, and the stage's length.
     const B_START: u32 = K * pitch(Self::ROWS);
     const STAGE: u32 = Self::B_START + K * pitch(Self::COLUMNS);
-    /// The epilogue's room: a row of each thread's sums.
+    /// The epilogue's room: a row of each thread's accumulators.
     const SPILL: u32 = Self::THREADS * 4 * N as u32;
 
-    /// ptxas delays a load toward its use within a turn, to save registers. The widest tile is alone on its
-    /// multiprocessor and would then wait for it, so it issues its loads in the turn before.
+    /// ptxas delays a load toward its use within a k-iteration, to save registers. The widest tile is alone on its
+    /// multiprocessor and would then wait for it, so it issues its loads in the k-iteration before.
     const FETCHES_EARLY: bool = N == 4;
 
     /// The row and the column of this thread's first block. Lanes are in Z order: each pair shares a column
@@ -67,13 +67,17 @@ impl<
     }
 
     #[inline(always)]
-    unsafe fn fragments(a: Shared<T::Sum>, b: Shared<T::Sum>, k: u32) -> Fragments<T::Sum, M, N> {
-        let mut fragments = ([[Number::ZERO; 4]; M], [[Number::ZERO; 4]; N]);
+    unsafe fn fragments(
+        a: Shared<T::Accumulator>,
+        b: Shared<T::Accumulator>,
+        k: u32,
+    ) -> Fragments<T::Accumulator, M, N> {
+        let mut fragments = ([[Arithmetic::ZERO; 4]; M], [[Arithmetic::ZERO; 4]; N]);
         for i in 0..M {
-            a.at(k * pitch(Self::ROWS) + i as u32 * WARP_ROWS).load_run(&mut fragments.0[i]);
+            a.at(k * pitch(Self::ROWS) + i as u32 * WARP_ROWS).load_vector(&mut fragments.0[i]);
         }
         for j in 0..N {
-            b.at(k * pitch(Self::COLUMNS) + j as u32 * WARP_COLUMNS).load_run(&mut fragments.1[j]);
+            b.at(k * pitch(Self::COLUMNS) + j as u32 * WARP_COLUMNS).load_vector(&mut fragments.1[j]);
         }
         fragments
     }
@@ -81,9 +85,9 @@ impl<
     /// Stores the tiles from which `k_left` is counted, and waits until everyone has.
     #[inline(always)]
     unsafe fn refill(
-        a: &mut impl StagedLoader<T::Sum>,
-        b: &mut impl StagedLoader<T::Sum>,
-        stage: Shared<T::Sum>,
+        a: &mut impl StagedLoader<T::Accumulator>,
+        b: &mut impl StagedLoader<T::Accumulator>,
+        stage: Shared<T::Accumulator>,
         k_left: i32,
     ) {
         b.stash(stage.at(Self::B_START));
@@ -98,12 +102,12 @@ impl<
     /// Global loads run a tile ahead of the arithmetic, and shared loads one k ahead.
     #[inline(always)]
     pub unsafe fn mainloop(
-        mut a: impl StagedLoader<T::Sum>,
-        mut b: impl StagedLoader<T::Sum>,
+        mut a: impl StagedLoader<T::Accumulator>,
+        mut b: impl StagedLoader<T::Accumulator>,
         mut k_left: i32,
-    ) -> Blocks<T::Sum, M, N> {
+    ) -> Blocks<T::Accumulator, M, N> {
         let (row, column) = Self::corner();
-        let mut sums = [[[[Number::ZERO; 4]; N]; 4]; M];
+        let mut accumulators = [[[[Arithmetic::ZERO; 4]; N]; 4]; M];
         let (mut stage, mut spare) = (Shared::base(), Shared::base().at(Self::STAGE));
         a.fetch(k_left);
         b.fetch(k_left);
@@ -118,32 +122,32 @@ impl<
             for k in 0..K {
                 let now = next;
                 if k == K - 1 {
-                    // Everyone left `spare` before the last barrier, so one barrier a turn is enough.
+                    // Everyone left `spare` before the last barrier, so one barrier a k-iteration is enough.
                     Self::refill(&mut a, &mut b, spare, k_left);
                     (stage, spare) = (spare, stage);
                 }
                 next = Self::fragments(stage.at(row), stage.at(Self::B_START + column), (k + 1) % K);
-                hw::fma_outer(&mut sums, &now.0, &now.1);
+                hw::fma_outer(&mut accumulators, &now.0, &now.1);
             }
             if k_left <= 0 {
-                return sums;
+                return accumulators;
             }
         }
     }
 
     #[inline(always)]
-    pub unsafe fn epilogue(p: &GemmParams, job: &Job, sums: &Blocks<T::Sum, M, N>) {
+    pub unsafe fn epilogue(p: &GemmParams, work: &WorkTile, accumulators: &Blocks<T::Accumulator, M, N>) {
         let (row, column) = Self::corner();
-        let (row, column) = (job.row + row as u64, job.column + column as u64);
-        let first = Quad { row, column, ..job.corner() };
+        let (row, column) = (work.row + row as u64, work.column + column as u64);
+        let first = Vec4 { row, column, ..work.corner() };
         let inside =
             (remaining(row, p.schedule.m, Self::ROWS), remaining(column, p.schedule.n, Self::COLUMNS));
         if !p.epilogue.plain {
-            Self::store_general(p, &first, inside, sums);
-        } else if p.epilogue.stores_sums::<T>() {
-            Self::store_plain(p, p.epilogue.address(&first), inside, sums, |quad| quad);
+            Self::store_general(p, &first, inside, accumulators);
+        } else if p.epilogue.stores_accumulators::<T>() {
+            Self::store_plain(p, p.epilogue.address(&first), inside, accumulators, |vec4| vec4);
         } else {
-            Self::store_plain(p, p.epilogue.address(&first), inside, sums, narrow::<T>);
+            Self::store_plain(p, p.epilogue.address(&first), inside, accumulators, narrow::<T>);
         }
     }
 
@@ -152,17 +156,17 @@ impl<
         p: &GemmParams,
         first: Global<U>,
         (rows, columns): (u32, u32),
-        sums: &Blocks<T::Sum, M, N>,
-        convert: impl Fn([T::Sum; 4]) -> [U; 4],
+        accumulators: &Blocks<T::Accumulator, M, N>,
+        convert: impl Fn([T::Accumulator; 4]) -> [U; 4],
     ) {
-        let alpha = T::Sum::from_f64(p.epilogue.alpha);
+        let alpha = T::Accumulator::from_f64(p.epilogue.alpha);
         for line in 0..4 * M {
             let row = line as u32 / 4 * WARP_ROWS + line as u32 % 4;
             let to = first.offset(span(row as u64, p.epilogue.out.row_stride));
             for j in 0..N {
-                let (column, [a, b, c, d]) = (j as u32 * WARP_COLUMNS, sums[line / 4][line % 4][j]);
+                let (column, [a, b, c, d]) = (j as u32 * WARP_COLUMNS, accumulators[line / 4][line % 4][j]);
                 if row < rows && column < columns {
-                    to.offset(column as i64).store_run(&convert([
+                    to.offset(column as i64).store_vector(&convert([
                         alpha * a,
                         alpha * b,
                         alpha * c,
@@ -173,23 +177,23 @@ impl<
         }
     }
 
-    /// Registers cannot be indexed at run time, so each row of sums passes through the thread's own slots
+    /// Registers cannot be indexed at run time, so each row of accumulators passes through the thread's own slots
     /// in shared memory on its way to the one copy of the general epilogue.
     #[inline(always)]
     unsafe fn store_general(
         p: &GemmParams,
-        first: &Quad,
+        first: &Vec4,
         (rows, columns): (u32, u32),
-        sums: &Blocks<T::Sum, M, N>,
+        accumulators: &Blocks<T::Accumulator, M, N>,
     ) {
         // One sum to a store: a vector would pin four accumulators to adjacent registers in the mainloop too.
-        let slot = |i: u32| Shared::<T::Sum>::base().at(i * Self::THREADS + hw::thread_index());
+        let slot = |i: u32| Shared::<T::Accumulator>::base().at(i * Self::THREADS + hw::thread_index());
         hw::sync_threads();
         for line in 0..hw::opaque(4 * M as u32) {
             for each in 0..4 * M {
                 if each as u32 == line {
                     for i in 0..4 * N {
-                        slot(i as u32).store(sums[each / 4][each % 4][i / 4][i % 4]);
+                        slot(i as u32).store(accumulators[each / 4][each % 4][i / 4][i % 4]);
                     }
                 }
             }
@@ -222,21 +226,21 @@ impl<
     type Params = GemmParams;
     type Traits = GemmTraits;
     const TRAITS: GemmTraits =
-        GemmTraits::plain(Pipeline::Fma, T::KIND, [Self::ROWS, Self::COLUMNS, K], ACCESS);
+        GemmTraits::plain(Mainloop::Fma, T::DTYPE, [Self::ROWS, Self::COLUMNS, K], ACCESS);
     const THREADS: u32 = WARPS_M * WARPS_N * WARP;
     const SHARED_BYTES: u32 = {
         assert!(Self::SPILL <= 2 * Self::STAGE);
-        2 * Self::STAGE * T::Sum::BYTES as u32
+        2 * Self::STAGE * T::Accumulator::BYTES as u32
     };
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        if p.gate != 0 && !p.gate_is_set() {
+        if p.fallback_flag != 0 && !p.fallback_is_set() {
             return;
         }
-        let job = p.schedule.job(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
-        let a = MatrixLoader::<T, Self, 0>::new(&p.a, &job, job.row, p.schedule.m);
-        let b = MatrixLoader::<T, Self, 1>::new(&p.b, &job, job.column, p.schedule.n);
-        Self::epilogue(p, &job, &Self::mainloop(a, b, job.k_len as i32));
+        let work = p.schedule.work(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
+        let a = MatrixLoader::<T, Self, 0>::new(&p.a, &work, work.row, p.schedule.m);
+        let b = MatrixLoader::<T, Self, 1>::new(&p.b, &work, work.column, p.schedule.n);
+        Self::epilogue(p, &work, &Self::mainloop(a, b, work.k_len as i32));
     }
 }

@@ -1,67 +1,68 @@
 //! Products whose `a` is one row: a matrix times a vector. Memory bounds them, so the two kernels differ in
 //! which way they spread their threads over `b`. In both, a thread works on four neighbouring outputs.
 
-use super::epilogue::{add_quads, Quad};
-use super::schedule::Job;
-use super::{GemmParams, GemmTraits, Pipeline};
+use super::epilogue::{add_vec4, Vec4};
+use super::schedule::WorkTile;
+use super::{GemmParams, GemmTraits, Mainloop};
 use crate::compensated::CompensatedSums;
-use crate::element::{Bits, Float, Number, Real};
+use crate::element::{Arithmetic, Bits, Float, Real};
 use crate::hw;
 use crate::index::{remaining, span};
 use crate::kernel::Kernel;
 use crate::pointer::Global;
-use crate::reduce::block::{merge_lanes, Member};
+use crate::reduce::block::{merge_lanes, GroupMember};
 use core::marker::PhantomData;
 
 const THREADS: u32 = 256;
 
-/// The block's quad number `index`. Its `len` is 0 past the edge.
+/// The block's vec4 number `index`. Its `len` is 0 past the edge.
 #[inline(always)]
-fn outputs(p: &GemmParams, job: &Job, index: u32) -> Quad {
-    let column = job.column + 4 * index as u64;
-    Quad { row: 0, column, len: remaining(column, p.schedule.n, 4), ..job.corner() }
+fn outputs(p: &GemmParams, work: &WorkTile, index: u32) -> Vec4 {
+    let column = work.column + 4 * index as u64;
+    Vec4 { row: 0, column, len: remaining(column, p.schedule.n, 4), ..work.corner() }
 }
 
-/// For a `b` that is contiguous along k: `TEAM` lanes share four dot products.
-pub struct Dots<T, const TEAM: u32>(PhantomData<T>);
+/// For a `b` that is contiguous along k: `LANES` lanes share four dot products.
+pub struct Dots<T, const LANES: u32>(PhantomData<T>);
 
-impl<T: Float, const TEAM: u32> Dots<T, TEAM> {
-    const COLUMNS: u32 = THREADS / TEAM * 4;
+impl<T: Float, const LANES: u32> Dots<T, LANES> {
+    const COLUMNS: u32 = THREADS / LANES * 4;
     /// Two vectors of each row for each lane.
-    const STRETCH: u32 = TEAM * 2 * T::PER_VECTOR as u32;
+    const STRETCH: u32 = LANES * 2 * T::PER_VECTOR as u32;
 }
 
-impl<T: Float, const TEAM: u32> Kernel for Dots<T, TEAM> {
+impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
     type Params = GemmParams;
     type Traits = GemmTraits;
     const TRAITS: GemmTraits =
-        GemmTraits::plain(Pipeline::Dots, T::KIND, [1, Self::COLUMNS, Self::STRETCH], 1);
+        GemmTraits::plain(Mainloop::Dots, T::DTYPE, [1, Self::COLUMNS, Self::STRETCH], 1);
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        let job = p.schedule.job(hw::block_index(), [1, Self::COLUMNS]);
-        let (quad, lane) = (outputs(p, &job, hw::thread_index() / TEAM), hw::thread_index() % TEAM);
-        let x = p.a.element::<T>(job.batch, 0, job.k_start);
+        let work = p.schedule.work(hw::block_index(), [1, Self::COLUMNS]);
+        let (vec4, lane) = (outputs(p, &work, hw::thread_index() / LANES), hw::thread_index() % LANES);
+        let x = p.a.element::<T>(work.batch, 0, work.k_start);
         // Past the edge, redo the last row.
-        let row = |i: u64| p.b.element::<T>(job.batch, (quad.column + i).min(p.schedule.n - 1), job.k_start);
+        let row =
+            |i: u64| p.b.element::<T>(work.batch, (vec4.column + i).min(p.schedule.n - 1), work.k_start);
         let rows = [row(0), row(1), row(2), row(3)];
-        let k_len = if quad.len > 0 { job.k_len } else { 0 };
+        let k_len = if vec4.len > 0 { work.k_len } else { 0 };
         let mut sums = CompensatedSums::ZERO;
         let mut k = 0;
 
         let width = T::PER_VECTOR;
-        let vectors = p.a.vectors && p.a.row_major && p.b.vectors && p.b.row_major;
+        let vectors = p.a.vectors && p.a.k_major && p.b.vectors && p.b.k_major;
         while vectors && k + Self::STRETCH <= k_len {
             let (mut xs, mut bs) = ([[T::zeroed(); 8]; 2], [[[T::zeroed(); 8]; 4]; 2]);
             for half in 0..2 {
-                let at = (k + (half as u32 * TEAM + lane) * width as u32) as i64;
-                x.offset(at).load_run(&mut xs[half][..width]);
+                let at = (k + (half as u32 * LANES + lane) * width as u32) as i64;
+                x.offset(at).load_vector(&mut xs[half][..width]);
                 for i in 0..4 {
-                    rows[i].offset(at).load_run(&mut bs[half][i][..width]);
+                    rows[i].offset(at).load_vector(&mut bs[half][i][..width]);
                 }
             }
-            let mut batch = [T::Sum::ZERO; 4];
+            let mut batch = [T::Accumulator::ZERO; 4];
             for j in 0..2 * width {
                 for i in 0..4 {
                     batch[i] =
@@ -74,25 +75,25 @@ impl<T: Float, const TEAM: u32> Kernel for Dots<T, TEAM> {
         while k < k_len {
             let (mut xs, mut bs) = ([T::zeroed(); 4], [[T::zeroed(); 4]; 4]);
             for j in 0..4 {
-                let at = k + j as u32 * TEAM + lane;
+                let at = k + j as u32 * LANES + lane;
                 xs[j] = x.offset(span(at as u64, p.a.column_stride)).load_if(at < k_len);
                 for i in 0..4 {
                     bs[j][i] = rows[i].offset(span(at as u64, p.b.column_stride)).load_if(at < k_len);
                 }
             }
-            let mut batch = [T::Sum::ZERO; 4];
+            let mut batch = [T::Accumulator::ZERO; 4];
             for j in 0..4 {
                 for i in 0..4 {
                     batch[i] = bs[j][i].widen().fma(xs[j].widen(), batch[i]);
                 }
             }
             sums.add(batch);
-            k += 4 * TEAM;
+            k += 4 * LANES;
         }
 
-        let sums = merge_lanes(sums.totals(), TEAM, add_quads);
-        if lane == 0 && quad.len > 0 {
-            p.epilogue.store::<T>(&quad, sums);
+        let sums = merge_lanes(sums.totals(), LANES, add_vec4);
+        if lane == 0 && vec4.len > 0 {
+            p.epilogue.store::<T>(&vec4, sums);
         }
     }
 }
@@ -109,7 +110,7 @@ impl<T: Float, const ACROSS: u32> Axpy<T, ACROSS> {
     #[inline(always)]
     unsafe fn accumulate(
         p: &GemmParams,
-        sums: &mut CompensatedSums<T::Sum, 4>,
+        sums: &mut CompensatedSums<T::Accumulator, 4>,
         (x, b): (Global<T>, Global<T>),
         (k, k_len): (u32, u32),
         load: impl Fn(Global<T>, bool) -> [T; 4],
@@ -120,7 +121,7 @@ impl<T: Float, const ACROSS: u32> Axpy<T, ACROSS> {
             let factor = x.offset(span(at as u64, p.a.column_stride)).load_if(at < k_len);
             terms[j] = (factor, load(b.offset(span(at as u64, p.b.column_stride)), at < k_len));
         }
-        let mut batch = [T::Sum::ZERO; 4];
+        let mut batch = [T::Accumulator::ZERO; 4];
         for j in 0..Self::IN_FLIGHT {
             for i in 0..4 {
                 batch[i] = terms[j].1[i].widen().fma(terms[j].0.widen(), batch[i]);
@@ -133,19 +134,19 @@ impl<T: Float, const ACROSS: u32> Axpy<T, ACROSS> {
 impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
     type Params = GemmParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits = GemmTraits::plain(Pipeline::Axpy, T::KIND, [1, 4 * ACROSS, Self::STRETCH], 1);
+    const TRAITS: GemmTraits = GemmTraits::plain(Mainloop::Axpy, T::DTYPE, [1, 4 * ACROSS, Self::STRETCH], 1);
     const THREADS: u32 = THREADS;
-    const SHARED_BYTES: u32 = THREADS * 4 * T::Sum::BYTES as u32;
+    const SHARED_BYTES: u32 = THREADS * 4 * T::Accumulator::BYTES as u32;
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        let job = p.schedule.job(hw::block_index(), [1, 4 * ACROSS]);
-        let (quad, rank) = (outputs(p, &job, hw::thread_index() % ACROSS), hw::thread_index() / ACROSS);
+        let work = p.schedule.work(hw::block_index(), [1, 4 * ACROSS]);
+        let (vec4, rank) = (outputs(p, &work, hw::thread_index() % ACROSS), hw::thread_index() / ACROSS);
         let operands =
-            (p.a.element(job.batch, 0, job.k_start), p.b.element(job.batch, quad.column, job.k_start));
+            (p.a.element(work.batch, 0, work.k_start), p.b.element(work.batch, vec4.column, work.k_start));
         let mut sums = CompensatedSums::ZERO;
         let mut k = 0;
-        while p.b.vectors && !p.b.row_major && quad.len == 4 && k + Self::STRETCH <= job.k_len {
+        while p.b.vectors && !p.b.k_major && vec4.len == 4 && k + Self::STRETCH <= work.k_len {
             Self::accumulate(
                 p,
                 &mut sums,
@@ -154,22 +155,22 @@ impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
                 #[inline(always)]
                 |from, _| {
                     let mut values = [T::zeroed(); 4];
-                    from.load_run(&mut values);
+                    from.load_vector(&mut values);
                     values
                 },
             );
             k += Self::STRETCH;
         }
-        while quad.len > 0 && k < job.k_len {
+        while vec4.len > 0 && k < work.k_len {
             Self::accumulate(
                 p,
                 &mut sums,
                 operands,
-                (k + rank, job.k_len),
+                (k + rank, work.k_len),
                 #[inline(always)]
                 |from, inside| {
                     let load =
-                        |i: u32| from.offset(span(i as u64, p.b.row_stride)).load_if(inside && i < quad.len);
+                        |i: u32| from.offset(span(i as u64, p.b.row_stride)).load_if(inside && i < vec4.len);
                     [load(0), load(1), load(2), load(3)]
                 },
             );
@@ -177,9 +178,9 @@ impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
         }
 
         let sums =
-            Member { rank, size: Self::DOWN, spacing: ACROSS }.merge(sums.totals(), THREADS, add_quads);
-        if rank == 0 && quad.len > 0 {
-            p.epilogue.store::<T>(&quad, sums);
+            GroupMember { rank, size: Self::DOWN, spacing: ACROSS }.merge(sums.totals(), THREADS, add_vec4);
+        if rank == 0 && vec4.len > 0 {
+            p.epilogue.store::<T>(&vec4, sums);
         }
     }
 }

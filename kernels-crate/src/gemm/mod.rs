@@ -3,7 +3,6 @@
 //! A kernel is a mainloop, a loader for each operand, and the shared [`epilogue`].
 
 pub mod epilogue;
-pub mod finish;
 pub mod fma;
 pub mod format;
 pub mod fragments;
@@ -14,11 +13,12 @@ pub mod mma;
 pub mod pack;
 pub mod schedule;
 pub mod skinny;
+pub mod split_k;
 pub mod staged;
 pub mod unstaged;
 
-use crate::element::{Bits, Element, Kind};
-use crate::hw::Operand;
+use crate::element::{Bits, DType, Element};
+use crate::hw::MmaType;
 use crate::index::span;
 use crate::pointer::Global;
 use epilogue::Epilogue;
@@ -39,7 +39,7 @@ pub struct Matrix {
     /// Whether the faster axis is contiguous, with every line aligned for the kernel's vector accesses.
     pub vectors: bool,
     /// Whether the faster axis is the one along a row.
-    pub row_major: bool,
+    pub k_major: bool,
 }
 
 impl Matrix {
@@ -58,23 +58,23 @@ pub struct GemmParams {
     pub b: Matrix,
     pub schedule: Schedule,
     pub epilogue: Epilogue,
-    /// The address of the word that [`pack::Split`] sets, or 0. A split product is launched both on tensor cores
+    /// The address of the word that [`pack::SplitBf16x3`] sets, or 0. A split product is launched both on tensor cores
     /// and on FMA, and this word lets just one of the two run.
-    pub gate: u64,
+    pub fallback_flag: u64,
 }
 
 impl GemmParams {
     #[inline(always)]
-    pub unsafe fn gate_is_set(&self) -> bool {
+    pub unsafe fn fallback_is_set(&self) -> bool {
         let mut word = [0u32];
-        Global::new(self.gate).load_mutable_run(&mut word);
+        Global::new(self.fallback_flag).load_mutable_vector(&mut word);
         word[0] != 0
     }
 }
 
 /// How a kernel moves its operands and multiplies them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pipeline {
+pub enum Mainloop {
     /// Register tiles of plain FMA.
     Fma,
     /// One row of `a`, with threads spread along the rows of `b`.
@@ -95,28 +95,28 @@ pub enum Pipeline {
 
 #[derive(Clone, Copy, Debug)]
 pub struct GemmTraits {
-    pub pipeline: Pipeline,
+    pub mainloop: Mainloop,
     /// The operands' type.
-    pub kind: Kind,
-    /// The m, n and k that a block covers in one turn of its mainloop.
+    pub dtype: DType,
+    /// The m, n and k that a block covers in one k-iteration of its mainloop.
     pub tile: [u32; 3],
     /// The tiles that it has room for.
     pub stages: u32,
-    /// For [`Pipeline::Fma`], the elements in each load. Above 1, both operands need `vectors`, and a faster axis
+    /// For [`Mainloop::Fma`], the elements in each load. Above 1, both operands need `vectors`, and a faster axis
     /// whose length is a multiple of this.
     pub access: u32,
     /// What the tensor cores multiply, if they are used, and how many of those stand for one element.
-    pub operand: Option<Operand>,
-    pub planes: u32,
+    pub mma_type: Option<MmaType>,
+    pub terms: u32,
 }
 
 impl GemmTraits {
-    const fn plain(pipeline: Pipeline, kind: Kind, tile: [u32; 3], access: u32) -> Self {
-        Self { pipeline, kind, tile, stages: 2, access, operand: None, planes: 1 }
+    const fn plain(mainloop: Mainloop, dtype: DType, tile: [u32; 3], access: u32) -> Self {
+        Self { mainloop, dtype, tile, stages: 2, access, mma_type: None, terms: 1 }
     }
 
-    const fn tensor_cores<F: Format>(pipeline: Pipeline, [rows, columns]: [u32; 2], stages: u32) -> Self {
-        let plain = Self::plain(pipeline, F::Element::KIND, [rows, columns, F::DEPTH], 1);
-        Self { stages, operand: Some(F::OPERAND), planes: F::PLANES, ..plain }
+    const fn tensor_cores<F: Format>(mainloop: Mainloop, [rows, columns]: [u32; 2], stages: u32) -> Self {
+        let plain = Self::plain(mainloop, F::Element::DTYPE, [rows, columns, F::BLOCK_K], 1);
+        Self { stages, mma_type: Some(F::MMA_TYPE), terms: F::TERMS, ..plain }
     }
 }

@@ -2,14 +2,14 @@
 
 use crate::element::{Bf16, Bits, Element};
 use crate::hw::{self, math};
-use crate::index::{remaining, span, Divisor64, Layout};
+use crate::index::{remaining, span, FastDivmod64, Layout};
 use crate::kernel::Kernel;
 use crate::pointer::Global;
 use core::marker::PhantomData;
 
 const THREADS: u32 = 256;
 const PER_THREAD: usize = 2;
-/// The 16-byte vectors of output, in each plane, that one block makes.
+/// The 16-byte vectors of output, in each term, that one block makes.
 pub const BLOCK_VECTORS: u64 = THREADS as u64 * PER_THREAD as u64;
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct PackParams {
     /// A line's length, and its stride in `from`. In `to` it is contiguous, and padded with zeros to `line_vectors`.
     pub len: u64,
     pub stride: i64,
-    pub line_vectors: Divisor64,
+    pub line_vectors: FastDivmod64,
     /// Neighbouring threads take the same vector of `1 << abreast_bits` lines. That coalesces the loads where `from` is
     /// contiguous across its lines, as a channels-first image is across its pixels.
     pub abreast_bits: u32,
@@ -28,24 +28,24 @@ pub struct PackParams {
     pub vectors: bool,
     /// Each line's offsets in `from` and `to`.
     pub lines: Layout<2>,
-    /// For [`Split`]: the distance between planes, and the address of a word that it sets if it cannot be exact.
-    pub plane_stride: i64,
-    pub gate: u64,
+    /// For [`SplitBf16x3`]: the distance between terms, and the address of a word that it sets if it cannot be exact.
+    pub term_stride: i64,
+    pub fallback_flag: u64,
 }
 
 /// The `width` elements behind one of this thread's vectors, and that vector's offset, unless it is past the end.
 #[inline(always)]
-unsafe fn gather<T: Bits>(p: &PackParams, turn: usize, width: usize) -> ([T; 8], Option<i64>) {
+unsafe fn gather<T: Bits>(p: &PackParams, step: usize, width: usize) -> ([T; 8], Option<i64>) {
     let index =
-        hw::block_index() as u64 * BLOCK_VECTORS + (turn as u32 * THREADS + hw::thread_index()) as u64;
-    let (band, vector) = p.line_vectors.divide(index >> p.abreast_bits);
-    let line = band << p.abreast_bits | index & ((1 << p.abreast_bits) - 1);
+        hw::block_index() as u64 * BLOCK_VECTORS + (step as u32 * THREADS + hw::thread_index()) as u64;
+    let (line_group, vector) = p.line_vectors.divmod(index >> p.abreast_bits);
+    let line = line_group << p.abreast_bits | index & ((1 << p.abreast_bits) - 1);
     let ([source, target], start) = (p.lines.offsets(line), vector * width as u64);
     let len = if line < p.lines.len { remaining(start, p.len, width as u32) } else { 0 };
     let from = Global::<T>::new(p.from).offset(source.wrapping_add(span(start, p.stride)));
     let mut values = [T::zeroed(); 8];
     if p.vectors && len == width as u32 {
-        from.load_run(&mut values[..width]);
+        from.load_vector(&mut values[..width]);
     } else {
         for i in 0..width {
             values[i] = from.offset(span(i as u64, p.stride)).load_if((i as u32) < len);
@@ -59,7 +59,7 @@ pub struct Pack<T>(PhantomData<T>);
 
 impl<T: Bits> Kernel for Pack<T> {
     type Params = PackParams;
-    /// The bytes of an element, and its planes.
+    /// The bytes of an element, and its terms.
     type Traits = (usize, u32);
     const TRAITS: (usize, u32) = (T::BYTES, 1);
     const THREADS: u32 = THREADS;
@@ -67,22 +67,22 @@ impl<T: Bits> Kernel for Pack<T> {
     #[inline(always)]
     unsafe fn run(p: &PackParams) {
         let vectors: [_; PER_THREAD] = [gather::<T>(p, 0, T::PER_VECTOR), gather(p, 1, T::PER_VECTOR)];
-        for turn in 0..PER_THREAD {
-            if let (values, Some(offset)) = vectors[turn] {
-                Global::new(p.to).offset(offset).store_run(&values[..T::PER_VECTOR]);
+        for step in 0..PER_THREAD {
+            if let (values, Some(offset)) = vectors[step] {
+                Global::new(p.to).offset(offset).store_vector(&values[..T::PER_VECTOR]);
             }
         }
     }
 }
 
-/// Writes each `f32` as three `bf16`s whose sum it is, largest first, in three planes.
-pub struct Split;
+/// Writes each `f32` as three `bf16`s whose sum it is, largest first, in three terms.
+pub struct SplitBf16x3;
 
 /// Between this and its reciprocal, no product of terms that is large enough to matter underflows, and a sum of
 /// 2^31 products cannot overflow.
 const LARGEST_SPLIT: f32 = (1u64 << 48) as f32;
 
-impl Kernel for Split {
+impl Kernel for SplitBf16x3 {
     type Params = PackParams;
     type Traits = (usize, u32);
     const TRAITS: (usize, u32) = (4, 3);
@@ -92,14 +92,14 @@ impl Kernel for Split {
     unsafe fn run(p: &PackParams) {
         let vectors: [_; PER_THREAD] = [gather::<f32>(p, 0, 8), gather(p, 1, 8)];
         let mut in_range = true;
-        for turn in 0..PER_THREAD {
-            let (mut rest, offset) = vectors[turn];
+        for step in 0..PER_THREAD {
+            let (mut rest, offset) = vectors[step];
             for i in 0..8 {
                 let magnitude = rest[i].to_bits() & !(1 << 31);
                 let (least, most) = ((1.0 / LARGEST_SPLIT).to_bits(), LARGEST_SPLIT.to_bits());
                 in_range &= (magnitude == 0) | (magnitude.wrapping_sub(least) <= most - least);
             }
-            for plane in 0..3 {
+            for term in 0..3 {
                 let mut words = [0; 4];
                 for i in 0..4 {
                     words[i] = math::pack_bf16(rest[2 * i], rest[2 * i + 1]);
@@ -108,13 +108,13 @@ impl Kernel for Split {
                     rest[i] -= Bf16::unpack(&words, i).widen();
                 }
                 if let Some(offset) = offset {
-                    let to = Global::<Bf16>::new(p.to).offset(offset + plane * p.plane_stride);
-                    Global::<u32>::new(to.address()).store_run(&words);
+                    let to = Global::<Bf16>::new(p.to).offset(offset + term * p.term_stride);
+                    Global::<u32>::new(to.address()).store_vector(&words);
                 }
             }
         }
         if !in_range {
-            Global::new(p.gate).store(1u32);
+            Global::new(p.fallback_flag).store(1u32);
         }
     }
 }

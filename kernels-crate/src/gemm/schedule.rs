@@ -1,12 +1,12 @@
-//! Cuts a product into jobs: one tile of one matrix, over one stretch of k.
+//! Cuts a product into work tiles: one tile of one matrix, over one stretch of k.
 
-use super::epilogue::Quad;
+use super::epilogue::Vec4;
 use super::BATCH_AXES;
-use crate::index::Divisor32;
+use crate::index::FastDivmod32;
 
-/// Jobs go down a band of this many tile rows before they move across, so that the tiles in flight
+/// work tiles go down a band of this many tile rows before they move across, so that the tiles in flight
 /// form a square and share their operands in L2.
-const BAND: u32 = 16;
+const RASTER_GROUP: u32 = 16;
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -16,17 +16,17 @@ pub struct Schedule {
     pub k: u64,
     /// Below 2^31, and a multiple of the tile's k.
     pub k_per_split: u32,
-    pub jobs: u32,
-    tiles: Divisor32,
-    splits: Divisor32,
-    first_batch_axis: Divisor32,
-    band_tiles: Divisor32,
-    full_bands: u32,
-    last_band_rows: Divisor32,
+    pub work_tiles: u32,
+    tiles: FastDivmod32,
+    splits: FastDivmod32,
+    first_batch_axis: FastDivmod32,
+    group_tiles: FastDivmod32,
+    full_groups: u32,
+    last_group_rows: FastDivmod32,
 }
 
 #[derive(Clone, Copy)]
-pub struct Job {
+pub struct WorkTile {
     pub batch: [u64; BATCH_AXES],
     pub split: u32,
     /// The tile's corner.
@@ -36,11 +36,11 @@ pub struct Job {
     pub k_len: u32,
 }
 
-impl Job {
+impl WorkTile {
     /// The tile's first four outputs.
     #[inline(always)]
-    pub fn corner(&self) -> Quad {
-        Quad { batch: self.batch, split: self.split, row: self.row, column: self.column, len: 4 }
+    pub fn corner(&self) -> Vec4 {
+        Vec4 { batch: self.batch, split: self.split, row: self.row, column: self.column, len: 4 }
     }
 
     /// Number `index` of so many `slices` of its k, each of which starts on a multiple of `unit`. It may be empty.
@@ -56,7 +56,7 @@ impl Job {
 }
 
 impl Schedule {
-    /// For the host. `None` if there would be more jobs than a grid has blocks.
+    /// For the host. `None` if there would be more work tiles than a grid has blocks.
     pub fn new(
         [m, n, k]: [u64; 3],
         batch: [u64; BATCH_AXES],
@@ -66,20 +66,20 @@ impl Schedule {
         let count = |len: u64, each: u32| (len + each as u64 - 1) / each as u64;
         let (rows, columns, splits) = (count(m, tile[0]), count(n, tile[1]), count(k, k_per_split));
         let factors = [columns, splits, batch[0], batch[1]];
-        let jobs = i32::try_from(factors.into_iter().try_fold(rows, u64::checked_mul)?).ok()? as u32;
+        let work_tiles = i32::try_from(factors.into_iter().try_fold(rows, u64::checked_mul)?).ok()? as u32;
         let (rows, columns) = (rows as u32, columns as u32);
         Some(Self {
             m,
             n,
             k,
             k_per_split,
-            jobs,
-            tiles: Divisor32::new(rows * columns),
-            splits: Divisor32::new(splits as u32),
-            first_batch_axis: Divisor32::new(batch[0] as u32),
-            band_tiles: Divisor32::new(BAND.min(rows) * columns),
-            full_bands: rows / BAND,
-            last_band_rows: Divisor32::new((rows % BAND).max(1)),
+            work_tiles,
+            tiles: FastDivmod32::new(rows * columns),
+            splits: FastDivmod32::new(splits as u32),
+            first_batch_axis: FastDivmod32::new(batch[0] as u32),
+            group_tiles: FastDivmod32::new(RASTER_GROUP.min(rows) * columns),
+            full_groups: rows / RASTER_GROUP,
+            last_group_rows: FastDivmod32::new((rows % RASTER_GROUP).max(1)),
         })
     }
 
@@ -89,21 +89,21 @@ impl Schedule {
 
     /// Job number `index`, for the `tile` that the schedule was made with.
     #[inline(always)]
-    pub fn job(&self, index: u32, tile: [u32; 2]) -> Job {
-        let (rest, tile_index) = self.tiles.divide(index);
-        let (matrix, split) = self.splits.divide(rest);
-        let (outer, inner) = self.first_batch_axis.divide(matrix);
-        let (band, within) = self.band_tiles.divide(tile_index);
-        let (column, row) = if band < self.full_bands {
-            (within / BAND, within % BAND)
+    pub fn work(&self, index: u32, tile: [u32; 2]) -> WorkTile {
+        let (rest, tile_index) = self.tiles.divmod(index);
+        let (matrix, split) = self.splits.divmod(rest);
+        let (outer, inner) = self.first_batch_axis.divmod(matrix);
+        let (group, within) = self.group_tiles.divmod(tile_index);
+        let (column, row) = if group < self.full_groups {
+            (within / RASTER_GROUP, within % RASTER_GROUP)
         } else {
-            self.last_band_rows.divide(within)
+            self.last_group_rows.divmod(within)
         };
         let k_start = split as u64 * self.k_per_split as u64;
-        Job {
+        WorkTile {
             batch: [inner as u64, outer as u64],
             split,
-            row: (band * BAND + row) as u64 * tile[0] as u64,
+            row: (group * RASTER_GROUP + row) as u64 * tile[0] as u64,
             column: column as u64 * tile[1] as u64,
             k_start,
             k_len: (self.k - k_start).min(self.k_per_split as u64) as u32,

@@ -1,11 +1,11 @@
 //! Products of `f32` or `f64` whose `a` has a few rows, and whose `b` is contiguous along n, aligned or not.
 //!
-//! Memory bounds them, and no two warps need the same element of `b`. So the warps share out k, each with a ring of
-//! tiles of its own, and do not meet until they add up their sums.
+//! Memory bounds them, and no two warps need the same element of `b`. So the warps share out k, each with a pipeline of
+//! tiles of its own, and do not meet until they add up their accumulators.
 
 use super::epilogue::add_up;
-use super::schedule::Job;
-use super::{GemmParams, GemmTraits, Pipeline};
+use super::schedule::WorkTile;
+use super::{GemmParams, GemmTraits, Mainloop};
 use crate::element::{Float, Real};
 use crate::hw::{self, WARP};
 use crate::index::{remaining, span};
@@ -18,12 +18,12 @@ const ROWS: usize = 24;
 /// Rows past the last of `a` are skipped, in groups of this many.
 pub const ROW_GROUP: u32 = 4;
 /// The k in a tile, and in the part of it that is in registers at once.
-const DEPTH: u32 = 8;
+const BLOCK_K: u32 = 8;
 const BATCH: usize = 4;
 /// From one k of `a` to the next in a tile. Four more than the rows spreads the copies over the banks.
 const PITCH: u32 = ROWS as u32 + 4;
 
-/// A lane holds the sums of `EACH` neighbouring columns, which are one vector.
+/// A lane holds the accumulators of `EACH` neighbouring columns, which are one vector.
 pub struct Skinny<T, const EACH: usize, const STAGES: u32>(PhantomData<T>);
 
 /// A lane's part in copying its warp's tiles.
@@ -43,13 +43,13 @@ unsafe fn copy<T: Real>(to: Shared<T>, from: Global<T>, wanted: bool) {
     hw::copy_element_async(to.address(), from.address(), T::BYTES, wanted);
 }
 
-impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, EACH, STAGES> {
+impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, EACH, STAGES> {
     const COLUMNS: u32 = EACH as u32 * WARP;
     /// A tile is a line of `b` for each k, and then one of `a` for each.
-    const A_START: u32 = DEPTH * Self::COLUMNS;
-    const TILE: u32 = Self::A_START + DEPTH * PITCH;
+    const A_START: u32 = BLOCK_K * Self::COLUMNS;
+    const TILE: u32 = Self::A_START + BLOCK_K * PITCH;
 
-    /// A warp's ring, which at the end holds its sums.
+    /// A warp's pipeline, which at the end holds its accumulators.
     #[inline(always)]
     fn room(warp: u32) -> Shared<T> {
         Shared::base().at(warp * STAGES * Self::TILE)
@@ -59,7 +59,7 @@ impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, E
     #[inline(always)]
     unsafe fn copy_elements(p: &GemmParams, loader: &mut Loader<T>, tile: Shared<T>, k_left: i32) {
         let (lane, line) = (hw::thread_index() % WARP, tile.at(hw::opaque(hw::thread_index() % WARP)));
-        for k in 0..DEPTH {
+        for k in 0..BLOCK_K {
             for j in 0..EACH as u32 {
                 let is_inside = ((k as i32) < k_left) & (j * WARP + lane < loader.columns);
                 copy(line.at(k * Self::COLUMNS + j * WARP), loader.b.offset((j * WARP).into()), is_inside);
@@ -72,14 +72,14 @@ impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, E
     #[inline(always)]
     unsafe fn copy_tile(p: &GemmParams, loader: &mut Loader<T>, tile: Shared<T>) {
         let lane = hw::thread_index() % WARP;
-        let (row, k, mut a) = (lane / DEPTH, lane % DEPTH, loader.a);
+        let (row, k, mut a) = (lane / BLOCK_K, lane % BLOCK_K, loader.a);
         for first in 0..ROWS as u32 / ROW_GROUP {
             let is_inside = ((k as i32) < loader.k_left) & (first * ROW_GROUP + row < loader.rows);
             copy(tile.at(Self::A_START + k * PITCH + row).at(first * ROW_GROUP), a, is_inside);
             a = a.offset(span(ROW_GROUP.into(), p.a.row_stride));
         }
         if loader.vectors {
-            for k in 0..DEPTH {
+            for k in 0..BLOCK_K {
                 let bytes = if (k as i32) < loader.k_left { 16 } else { 0 };
                 hw::copy_async(
                     tile.at(lane * EACH as u32).at(k * Self::COLUMNS).address(),
@@ -88,22 +88,22 @@ impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, E
                 );
                 loader.b = loader.b.offset(p.b.column_stride);
             }
-        } else if loader.k_left >= DEPTH as i32 {
-            Self::copy_elements(p, loader, tile, DEPTH as i32);
+        } else if loader.k_left >= BLOCK_K as i32 {
+            Self::copy_elements(p, loader, tile, BLOCK_K as i32);
         } else {
             Self::copy_elements(p, loader, tile, loader.k_left);
         }
         hw::commit_copies();
-        loader.a = loader.a.offset(span(DEPTH.into(), p.a.column_stride));
-        loader.k_left -= DEPTH as i32;
+        loader.a = loader.a.offset(span(BLOCK_K.into(), p.a.column_stride));
+        loader.k_left -= BLOCK_K as i32;
     }
 
     /// Adds the products of [`BATCH`] lines of `a` and of `b`.
     #[inline(always)]
-    unsafe fn multiply(sums: &mut [[T; EACH]; ROWS], (a, b): (Shared<T>, Shared<T>), rows: u32) {
+    unsafe fn multiply(accumulators: &mut [[T; EACH]; ROWS], (a, b): (Shared<T>, Shared<T>), rows: u32) {
         let mut columns = [[T::ZERO; EACH]; BATCH];
         for k in 0..BATCH {
-            b.at(k as u32 * Self::COLUMNS).load_run(&mut columns[k]);
+            b.at(k as u32 * Self::COLUMNS).load_vector(&mut columns[k]);
         }
         for group in 0..ROWS as u32 / ROW_GROUP {
             let first = group * ROW_GROUP;
@@ -112,27 +112,27 @@ impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, E
             }
             for k in 0..BATCH {
                 let mut factors = [T::ZERO; ROW_GROUP as usize];
-                a.at(k as u32 * PITCH + first).load_run(&mut factors);
+                a.at(k as u32 * PITCH + first).load_vector(&mut factors);
                 for i in 0..factors.len() * EACH {
-                    let sum = &mut sums[first as usize + i / EACH][i % EACH];
+                    let sum = &mut accumulators[first as usize + i / EACH][i % EACH];
                     *sum = factors[i / EACH].fma(columns[k][i % EACH], *sum);
                 }
             }
         }
     }
 
-    /// One warp's share of the sums.
+    /// One warp's share of the accumulators.
     #[inline(always)]
-    unsafe fn mainloop(p: &GemmParams, job: &Job, rows: u32, sums: &mut [[T; EACH]; ROWS]) {
+    unsafe fn mainloop(p: &GemmParams, work: &WorkTile, rows: u32, accumulators: &mut [[T; EACH]; ROWS]) {
         let (warp, lane) = (hw::uniform(hw::thread_index() / WARP), hw::thread_index() % WARP);
-        let Job { k_start: start, k_len: len, .. } = job.slice(warp, WARPS, DEPTH);
-        let columns = remaining(job.column, p.schedule.n, Self::COLUMNS);
-        let vectors = p.b.vectors && !p.b.row_major && columns == Self::COLUMNS;
+        let WorkTile { k_start: start, k_len: len, .. } = work.slice(warp, WARPS, BLOCK_K);
+        let columns = remaining(work.column, p.schedule.n, Self::COLUMNS);
+        let vectors = p.b.vectors && !p.b.k_major && columns == Self::COLUMNS;
         let mut loader = Loader {
-            a: p.a.element(job.batch, job.row + (lane / DEPTH) as u64, start + (lane % DEPTH) as u64),
+            a: p.a.element(work.batch, work.row + (lane / BLOCK_K) as u64, start + (lane % BLOCK_K) as u64),
             b: p.b.element(
-                job.batch,
-                job.column + (lane * if vectors { EACH as u32 } else { 1 }) as u64,
+                work.batch,
+                work.column + (lane * if vectors { EACH as u32 } else { 1 }) as u64,
                 start,
             ),
             k_left: len as i32,
@@ -140,20 +140,20 @@ impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, E
             columns,
             vectors,
         };
-        // The first turns only copy.
-        let (mut turn, mut stage) = (0, 0);
-        while turn < (len + DEPTH - 1) / DEPTH + STAGES - 1 {
+        // The first k-iterations only copy.
+        let (mut iteration, mut stage) = (0, 0);
+        while iteration < (len + BLOCK_K - 1) / BLOCK_K + STAGES - 1 {
             hw::sync_warp();
             Self::copy_tile(p, &mut loader, Self::room(warp).at(stage * Self::TILE));
-            (turn, stage) = (hw::opaque(turn + 1), if stage == STAGES - 1 { 0 } else { stage + 1 });
+            (iteration, stage) = (hw::opaque(iteration + 1), if stage == STAGES - 1 { 0 } else { stage + 1 });
             hw::wait_copies(STAGES - 1);
             hw::sync_warp();
             let (tile, mut k) =
-                (Self::room(warp).at(stage * Self::TILE), if turn < STAGES { DEPTH } else { 0 });
-            while k < DEPTH {
+                (Self::room(warp).at(stage * Self::TILE), if iteration < STAGES { BLOCK_K } else { 0 });
+            while k < BLOCK_K {
                 let lines =
                     (tile.at(Self::A_START + k * PITCH), tile.at(k * Self::COLUMNS + lane * EACH as u32));
-                Self::multiply(sums, lines, rows);
+                Self::multiply(accumulators, lines, rows);
                 k = hw::opaque(k + BATCH as u32);
             }
         }
@@ -162,12 +162,14 @@ impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, E
     }
 }
 
-impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Kernel for Skinny<T, EACH, STAGES> {
+impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Kernel
+    for Skinny<T, EACH, STAGES>
+{
     type Params = GemmParams;
     type Traits = GemmTraits;
     const TRAITS: GemmTraits = GemmTraits {
         stages: STAGES,
-        ..GemmTraits::plain(Pipeline::Skinny, T::KIND, [ROWS as u32, Self::COLUMNS, WARPS * DEPTH], 1)
+        ..GemmTraits::plain(Mainloop::Skinny, T::DTYPE, [ROWS as u32, Self::COLUMNS, WARPS * BLOCK_K], 1)
     };
     const THREADS: u32 = WARPS * WARP;
     const SHARED_BYTES: u32 = {
@@ -178,25 +180,26 @@ impl<T: Float<Sum = T> + Real, const EACH: usize, const STAGES: u32> Kernel for 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
         let (tile, thread) = ([ROWS as u32, Self::COLUMNS], hw::thread_index());
-        let job = p.schedule.job(hw::block_index(), tile);
-        let (rows, mut sums) = (remaining(job.row, p.schedule.m, ROWS as u32), [[T::ZERO; EACH]; ROWS]);
-        Self::mainloop(p, &job, rows, &mut sums);
+        let work = p.schedule.work(hw::block_index(), tile);
+        let (rows, mut accumulators) =
+            (remaining(work.row, p.schedule.m, ROWS as u32), [[T::ZERO; EACH]; ROWS]);
+        Self::mainloop(p, &work, rows, &mut accumulators);
         let mine = Self::room(thread / WARP).at(hw::opaque(thread % WARP * EACH as u32));
         for i in 0..ROWS {
             // Without the addition, the mainloop would keep each sum twice: as a number, and as bits for this store.
             for j in 0..EACH {
-                mine.at(i as u32 * Self::COLUMNS + j as u32).store(sums[i][j] + T::ZERO);
+                mine.at(i as u32 * Self::COLUMNS + j as u32).store(accumulators[i][j] + T::ZERO);
             }
         }
         hw::sync_threads();
 
-        // Working the job out again frees its registers during the mainloop.
-        let job = p.schedule.job(hw::opaque(hw::block_index()), tile);
-        let (columns, mut at) = (remaining(job.column, p.schedule.n, Self::COLUMNS), 4 * thread);
+        // Working the work tile out again frees its registers during the mainloop.
+        let work = p.schedule.work(hw::opaque(hw::block_index()), tile);
+        let (columns, mut at) = (remaining(work.column, p.schedule.n, Self::COLUMNS), 4 * thread);
         while at < rows * Self::COLUMNS && at % Self::COLUMNS < columns {
             let total = add_up(WARPS, |warp| Self::room(warp).at(at));
             p.epilogue
-                .store::<T>(&job.corner().moved(at / Self::COLUMNS, at % Self::COLUMNS, columns), total);
+                .store::<T>(&work.corner().moved(at / Self::COLUMNS, at % Self::COLUMNS, columns), total);
             at = hw::opaque(at + 4 * Self::THREADS);
         }
     }

@@ -1,7 +1,7 @@
 //! Loaders that bring an operand's tiles to shared memory by way of registers.
 
 use super::epilogue::widen;
-use super::schedule::Job;
+use super::schedule::WorkTile;
 use super::{GemmTraits, Matrix};
 use crate::element::Float;
 use crate::hw;
@@ -10,7 +10,7 @@ use crate::kernel::Kernel;
 use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
 
-/// Feeds the FMA mainloop. A tile in shared memory is k-major: one line of [`pitch`] sums for each k.
+/// Feeds the FMA mainloop. A tile in shared memory is k-major: one line of [`pitch`] accumulators for each k.
 ///
 /// Neither method may branch: ptxas schedules the mainloop well only while it is one straight run.
 pub trait StagedLoader<A> {
@@ -29,8 +29,8 @@ pub const fn pitch(rows: u32) -> u32 {
 /// How a kernel's threads share out a tile. Each loads runs of elements along the operand's faster axis. Its runs all
 /// start at one k and are evenly spaced down the rows, whichever axis that is, so one kernel serves every transpose.
 pub struct Stagger {
-    pub run: u32,
-    pub runs: usize,
+    pub vector: u32,
+    pub vectors: usize,
     pub rows_apart: u32,
     k: u32,
 }
@@ -40,19 +40,19 @@ impl Stagger {
     pub const fn new<G: Kernel<Traits = GemmTraits>>(side: usize) -> Self {
         let (rows, k) = (G::TRAITS.tile[side], G::TRAITS.tile[2]);
         // Tiles too small to give each thread a vector are loaded by elements.
-        let run = if rows * k < G::THREADS * G::TRAITS.access { 1 } else { G::TRAITS.access };
-        let rows_apart = G::THREADS * run / k;
-        Self { run, runs: (rows / rows_apart) as usize, rows_apart, k }
+        let vector = if rows * k < G::THREADS * G::TRAITS.access { 1 } else { G::TRAITS.access };
+        let rows_apart = G::THREADS * vector / k;
+        Self { vector, vectors: (rows / rows_apart) as usize, rows_apart, k }
     }
 
     /// The row and the k at which this thread's first run starts.
     #[inline(always)]
-    pub fn first(self, along_k: bool) -> (u32, u32) {
+    pub fn first(self, k_major: bool) -> (u32, u32) {
         let thread = hw::thread_index();
-        if along_k {
-            (thread / (self.k / self.run), thread % (self.k / self.run) * self.run)
+        if k_major {
+            (thread / (self.k / self.vector), thread % (self.k / self.vector) * self.vector)
         } else {
-            (thread % (self.rows_apart / self.run) * self.run, thread / (self.rows_apart / self.run))
+            (thread % (self.rows_apart / self.vector) * self.vector, thread / (self.rows_apart / self.vector))
         }
     }
 }
@@ -68,8 +68,8 @@ pub struct MatrixLoader<T, G, const SIDE: usize> {
     k: i32,
     slot: u32,
     rows_left: u32,
-    along_k: [bool; 4],
-    run_step: i64,
+    k_major: [bool; 4],
+    vector_step: i64,
     tile_step: i64,
     kernel: PhantomData<G>,
 }
@@ -78,58 +78,59 @@ impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> MatrixLoader<T
     const ROWS: u32 = G::TRAITS.tile[SIDE];
     const K: u32 = G::TRAITS.tile[2];
     const STAGGER: Stagger = Stagger::new::<G>(SIDE);
-    const RUN: usize = Self::STAGGER.run as usize;
+    const VECTOR: usize = Self::STAGGER.vector as usize;
     const ROWS_APART: u32 = Self::STAGGER.rows_apart;
-    const RUNS: usize = Self::STAGGER.runs;
+    const VECTORS: usize = Self::STAGGER.vectors;
 
     /// Loads tiles from `first_row` on, of a matrix with `rows` rows.
     #[inline(always)]
-    pub fn new(matrix: &Matrix, job: &Job, first_row: u64, rows: u64) -> Self {
-        let (thread, along_k) = (hw::thread_index(), matrix.row_major);
-        let (row, k) = Self::STAGGER.first(along_k);
+    pub fn new(matrix: &Matrix, work: &WorkTile, first_row: u64, rows: u64) -> Self {
+        let (thread, k_major) = (hw::thread_index(), matrix.k_major);
+        let (row, k) = Self::STAGGER.first(k_major);
         Self {
             values: [T::zeroed(); MOST_ELEMENTS],
-            from: matrix.element(job.batch, first_row + row as u64, job.k_start + k as u64),
+            from: matrix.element(work.batch, first_row + row as u64, work.k_start + k as u64),
             k: k as i32,
             slot: k * pitch(Self::ROWS) + row,
             rows_left: remaining(first_row + row as u64, rows, Self::ROWS),
             // ptxas would branch on a flag that it knew to be the same in every thread.
-            along_k: [hw::opaque(if along_k { 0 } else { 2048 } + thread) < 1024; 4],
-            run_step: span(Self::ROWS_APART as u64, matrix.row_stride),
+            k_major: [hw::opaque(if k_major { 0 } else { 2048 } + thread) < 1024; 4],
+            vector_step: span(Self::ROWS_APART as u64, matrix.row_stride),
             tile_step: span(Self::K as u64, matrix.column_stride),
             kernel: PhantomData,
         }
     }
 }
 
-impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T::Sum>
+impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T::Accumulator>
     for MatrixLoader<T, G, SIDE>
 {
     #[inline(always)]
     unsafe fn fetch(&mut self, k_left: i32) {
         let rows = if self.k < k_left { self.rows_left } else { 0 };
         let mut from = self.from;
-        for i in 0..Self::RUNS {
-            let run = &mut self.values[i * Self::RUN..(i + 1) * Self::RUN];
-            from.load_run_if(i as u32 * Self::ROWS_APART < rows, run);
-            from = from.offset(self.run_step);
+        for i in 0..Self::VECTORS {
+            let vector = &mut self.values[i * Self::VECTOR..(i + 1) * Self::VECTOR];
+            from.load_vector_if(i as u32 * Self::ROWS_APART < rows, vector);
+            from = from.offset(self.vector_step);
         }
         self.from = self.from.offset(self.tile_step);
     }
 
     #[inline(always)]
-    unsafe fn stash(&self, tile: Shared<T::Sum>) {
-        for i in 0..Self::RUNS {
-            let (to, run) = (tile.at(self.slot + i as u32 * Self::ROWS_APART), &self.values[i * Self::RUN..]);
-            if Self::RUN == 1 {
-                to.store(run[0].widen());
+    unsafe fn stash(&self, tile: Shared<T::Accumulator>) {
+        for i in 0..Self::VECTORS {
+            let (to, vector) =
+                (tile.at(self.slot + i as u32 * Self::ROWS_APART), &self.values[i * Self::VECTOR..]);
+            if Self::VECTOR == 1 {
+                to.store(vector[0].widen());
                 continue;
             }
-            let run = widen([run[0], run[1], run[2], run[3]]);
+            let vector = widen([vector[0], vector[1], vector[2], vector[3]]);
             for j in 0..4 {
-                to.at(j as u32 * pitch(Self::ROWS)).store_run_if(self.along_k[j], &run[j..j + 1]);
+                to.at(j as u32 * pitch(Self::ROWS)).store_vector_if(self.k_major[j], &vector[j..j + 1]);
             }
-            to.store_run_if(!self.along_k[0], &run);
+            to.store_vector_if(!self.k_major[0], &vector);
         }
     }
 }

@@ -3,14 +3,14 @@
 /// What an `mma` or `wgmma` multiplies. Each instruction covers 32 bytes of k.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Operand {
+pub enum MmaType {
     F16,
     Bf16,
     Tf32,
     F64,
 }
 
-impl Operand {
+impl MmaType {
     pub const fn bytes(self) -> u32 {
         match self {
             Self::F16 | Self::Bf16 => 2,
@@ -40,14 +40,14 @@ pub struct TensorMap {
     pub round_to_tf32: u32,
     /// 0 for a tiled map.
     pub spatial_axes: u32,
-    /// On each spatial axis, the corners of the windows run from `lower` to the last cell plus `upper`, by `steps`.
+    /// On each spatial axis, the corners of the windows run from `lower` to the last pixel plus `upper`, by `steps`.
     pub lower: [i16; 3],
     pub upper: [i16; 3],
     pub steps: [u8; 3],
 }
 
 impl TensorMap {
-    /// The most cells from one window to the next.
+    /// The most pixels from one window to the next.
     pub const LONGEST_STEP: u64 = 8;
 
     /// The bits for each axis of an im2col map's signed `lower` and `upper`, and of a copy's unsigned tap.

@@ -35,7 +35,7 @@ pub unsafe fn merge_lanes<S: Copy>(mut state: S, lanes: u32, merge: impl Fn(S, S
 
 /// A thread's place among the `size` threads whose states merge into one.
 #[derive(Clone, Copy)]
-pub struct Member {
+pub struct GroupMember {
     /// From 0. A thread with a rank of `size` or more adds nothing.
     pub rank: u32,
     pub size: u32,
@@ -43,7 +43,7 @@ pub struct Member {
     pub spacing: u32,
 }
 
-impl Member {
+impl GroupMember {
     /// Merges through shared memory, which must hold one state for each of the block's `threads`.
     /// Rank 0 holds the result. The whole block must call it, with one `size`.
     #[inline(always)]
@@ -75,7 +75,7 @@ impl Member {
         state
     }
 
-    /// What is left to merge of a team of neighbours after [`merge_lanes`]: the first lane of each warp.
+    /// What is left to merge of a thread group of neighbours after [`merge_lanes`]: the first lane of each warp.
     #[inline(always)]
     pub fn across_warps(&self) -> Self {
         let size = (self.size + WARP - 1) / WARP;

@@ -1,9 +1,9 @@
 //! The reduction kernels, generic over the operator.
 
-use super::block::{for_each_word, merge_lanes, Member};
+use super::block::{for_each_word, merge_lanes, GroupMember};
 use super::operators::{Batch, Operator};
-use super::{ReduceParams, ReduceTraits, Stage, Teams, BATCH, SHORT_OUTPUTS, THREADS};
-use crate::element::{Bits, Element, Number};
+use super::{Pass, ReduceParams, ReduceTraits, ThreadGroups, BATCH, SHORT_OUTPUTS, THREADS};
+use crate::element::{Arithmetic, Bits, Element};
 use crate::hw::{self, WARP};
 use crate::index::{remaining, span};
 use crate::kernel::Kernel;
@@ -11,27 +11,31 @@ use crate::pointer::Global;
 use core::marker::PhantomData;
 use core::mem::size_of;
 
-const fn traits<O: Operator>(stage: Stage) -> ReduceTraits {
-    ReduceTraits { operation: O::OPERATION, kind: O::Input::KIND, stage, state_bytes: size_of::<O::State>() }
+const fn traits<O: Operator>(pass: Pass) -> ReduceTraits {
+    ReduceTraits { operation: O::OPERATION, dtype: O::Input::DTYPE, pass, state_bytes: size_of::<O::State>() }
 }
 
-/// Which of the block's outputs this thread works on, and its place in that output's team.
+/// Which of the block's outputs this thread works on, and its place in that output's thread group.
 #[inline(always)]
-fn join(teams: &Teams) -> (u32, Member) {
-    let size = teams.size.get();
-    if teams.adjacent {
-        let (team, rank) = teams.size.divide(hw::thread_index());
-        (team, Member { rank, size, spacing: 1 })
+fn join(groups: &ThreadGroups) -> (u32, GroupMember) {
+    let size = groups.size.get();
+    if groups.adjacent {
+        let (group, rank) = groups.size.divmod(hw::thread_index());
+        (group, GroupMember { rank, size, spacing: 1 })
     } else {
-        let (rank, team) = teams.count.divide(hw::thread_index());
-        (team, Member { rank, size, spacing: teams.count.get() })
+        let (rank, group) = groups.count.divmod(hw::thread_index());
+        (group, GroupMember { rank, size, spacing: groups.count.get() })
     }
 }
 
-/// Merges a team's states into its member of rank 0.
+/// Merges a thread group's states into its member of rank 0.
 #[inline(always)]
-unsafe fn merge_team<O: Operator>(mut state: O::State, mut member: Member, teams: &Teams) -> O::State {
-    if teams.adjacent {
+unsafe fn merge_group<O: Operator>(
+    mut state: O::State,
+    mut member: GroupMember,
+    groups: &ThreadGroups,
+) -> O::State {
+    if groups.adjacent {
         state = merge_lanes(state, member.size.min(WARP), O::merge);
         member = member.across_warps();
     }
@@ -58,7 +62,7 @@ unsafe fn strided_batch<T: Element, const N: usize>(
     batch
 }
 
-/// A team of threads for each output, or for each of several partial results of it.
+/// A thread group of threads for each output, or for each of several partial results of it.
 pub struct Long<O>(PhantomData<O>);
 
 impl<O: Operator> Long<O> {
@@ -72,7 +76,7 @@ impl<O: Operator> Long<O> {
         (mut start, end): (u64, u64),
         lane: u32,
     ) -> O::State {
-        let along = p.teams.along.get();
+        let along = p.groups.along.get();
         let stretch = along * BATCH as u32;
         let width = O::Input::PER_VECTOR;
         let index_at = |position: u64| first_index + position * p.line.index_step;
@@ -82,21 +86,21 @@ impl<O: Operator> Long<O> {
             let mut loaded = [O::Input::zeroed(); BATCH];
             for vector in 0..BATCH / width {
                 let first = vector * width;
-                line.offset(position(first as u32) as i64).load_run(&mut loaded[first..first + width]);
+                line.offset(position(first as u32) as i64).load_vector(&mut loaded[first..first + width]);
             }
-            let mut batch = Batch { values: [Number::ZERO; BATCH], count: BATCH as u32 };
+            let mut batch = Batch { values: [Arithmetic::ZERO; BATCH], count: BATCH as u32 };
             for i in 0..BATCH {
                 batch.values[i] = loaded[i].widen();
             }
-            state = O::extend(state, O::summarise(&batch, |i| index_at(position(i)), &p.finish), lost);
+            state = O::extend(state, O::summarise(&batch, |i| index_at(position(i)), &p.finalize), lost);
             start += stretch as u64;
         }
         start += lane as u64;
         while start < end {
-            let count = p.teams.along.divide(remaining(start, end, stretch) + along - 1).0;
+            let count = p.groups.along.divmod(remaining(start, end, stretch) + along - 1).0;
             let from = line.offset(span(start, p.line.stride));
             let batch = strided_batch::<_, BATCH>(from, span(along as u64, p.line.stride), count);
-            let summary = O::summarise(&batch, |i| index_at(start + (i * along) as u64), &p.finish);
+            let summary = O::summarise(&batch, |i| index_at(start + (i * along) as u64), &p.finalize);
             state = O::extend(state, summary, lost);
             start += stretch as u64;
         }
@@ -107,22 +111,22 @@ impl<O: Operator> Long<O> {
 impl<O: Operator> Kernel for Long<O> {
     type Params = ReduceParams;
     type Traits = ReduceTraits;
-    const TRAITS: ReduceTraits = traits::<O>(Stage::Long);
+    const TRAITS: ReduceTraits = traits::<O>(Pass::Long);
     const THREADS: u32 = THREADS;
     const SHARED_BYTES: u32 = THREADS * size_of::<O::State>() as u32;
 
     #[inline(always)]
     unsafe fn run(p: &ReduceParams) {
-        let (split, output_block) = p.splits.output_blocks.divide(hw::block_index());
-        let (team, member) = join(&p.teams);
-        let output = output_block as u64 * p.teams.count.get() as u64 + team as u64;
+        let (split, output_block) = p.splits.output_blocks.divmod(hw::block_index());
+        let (group, member) = join(&p.groups);
+        let output = output_block as u64 * p.groups.count.get() as u64 + group as u64;
         let employed = output < p.kept.len && member.rank < member.size;
         let [source, target] = p.kept.offsets(output);
 
         let (mut state, mut lost) = (O::EMPTY, O::EMPTY);
         if employed {
-            let (line_group, piece) = p.splits.pieces.divide(split);
-            let (line_rank, lane) = p.teams.along.divide(member.rank);
+            let (line_group, piece) = p.splits.pieces.divmod(split);
+            let (line_rank, lane) = p.groups.along.divmod(member.rank);
             let start = piece as u64 * p.splits.piece_len;
             let end = p.line.len.min(start + p.splits.piece_len);
             let first_line = line_group as u64 * p.splits.lines_per_split;
@@ -132,14 +136,14 @@ impl<O: Operator> Kernel for Long<O> {
                 let [offset, index] = p.lines.offsets(line);
                 let from = Global::new(p.input).offset(source + offset);
                 state = Self::walk(p, state, &mut lost, (from, index as u64), (start, end), lane);
-                line += p.teams.lines as u64;
+                line += p.groups.lines as u64;
             }
         }
 
-        state = merge_team::<O>(state, member, &p.teams);
+        state = merge_group::<O>(state, member, &p.groups);
         if employed && member.rank == 0 {
             if p.splits.count == 1 {
-                Global::new(p.output).offset(target).store(O::finish(state, &p.finish));
+                Global::new(p.output).offset(target).store(O::finalize(state, &p.finalize));
             } else {
                 let to = partial::<O>(p, output, split);
                 for_each_word(
@@ -152,21 +156,21 @@ impl<O: Operator> Kernel for Long<O> {
     }
 }
 
-/// Merges the partial results that [`Long`] left, with a team for each output.
+/// Merges the partial results that [`Long`] left, with a thread group for each output.
 pub struct Combine<O>(PhantomData<O>);
 
 impl<O: Operator> Kernel for Combine<O> {
     type Params = ReduceParams;
     type Traits = ReduceTraits;
-    const TRAITS: ReduceTraits = traits::<O>(Stage::Combine);
+    const TRAITS: ReduceTraits = traits::<O>(Pass::Combine);
     const THREADS: u32 = THREADS;
     const SHARED_BYTES: u32 = THREADS * size_of::<O::State>() as u32;
 
     #[inline(always)]
     unsafe fn run(p: &ReduceParams) {
         const IN_FLIGHT: usize = 4;
-        let (team, member) = join(&p.teams);
-        let output = hw::block_index() as u64 * p.teams.count.get() as u64 + team as u64;
+        let (group, member) = join(&p.groups);
+        let output = hw::block_index() as u64 * p.groups.count.get() as u64 + group as u64;
         let mut state = O::EMPTY;
         let mut first = member.rank;
         while output < p.kept.len && first < p.splits.count {
@@ -185,9 +189,9 @@ impl<O: Operator> Kernel for Combine<O> {
             state = O::merge(state, O::merge(O::merge(parts[0], parts[1]), O::merge(parts[2], parts[3])));
             first += IN_FLIGHT as u32 * member.size;
         }
-        state = merge_team::<O>(state, member, &p.teams);
+        state = merge_group::<O>(state, member, &p.groups);
         if output < p.kept.len && member.rank == 0 {
-            Global::new(p.output).offset(p.kept.offsets(output)[1]).store(O::finish(state, &p.finish));
+            Global::new(p.output).offset(p.kept.offsets(output)[1]).store(O::finalize(state, &p.finalize));
         }
     }
 }
@@ -198,7 +202,7 @@ pub struct Short<O>(PhantomData<O>);
 impl<O: Operator> Kernel for Short<O> {
     type Params = ReduceParams;
     type Traits = ReduceTraits;
-    const TRAITS: ReduceTraits = traits::<O>(Stage::Short);
+    const TRAITS: ReduceTraits = traits::<O>(Pass::Short);
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
@@ -220,14 +224,14 @@ impl<O: Operator> Kernel for Short<O> {
             let load = |i: usize| strided_batch::<_, STEP>(from.offset(offsets[i][0]), p.line.stride, count);
             let batches: [_; SHORT_OUTPUTS] = [load(0), load(1), load(2), load(3)];
             for i in 0..SHORT_OUTPUTS {
-                let summary = O::summarise(&batches[i], |position| (start + position) as u64, &p.finish);
+                let summary = O::summarise(&batches[i], |position| (start + position) as u64, &p.finalize);
                 states[i] = if start == 0 { summary } else { O::merge(states[i], summary) };
             }
             start += STEP as u32;
         }
         for i in 0..SHORT_OUTPUTS {
             if output(i) < p.kept.len {
-                Global::new(p.output).offset(offsets[i][1]).store(O::finish(states[i], &p.finish));
+                Global::new(p.output).offset(offsets[i][1]).store(O::finalize(states[i], &p.finalize));
             }
         }
     }

@@ -5,8 +5,8 @@ pub mod block;
 pub mod grid;
 pub mod operators;
 
-use crate::element::Kind;
-use crate::index::{Divisor32, Layout};
+use crate::element::DType;
+use crate::index::{FastDivmod32, Layout};
 
 pub const THREADS: u32 = 256;
 /// The elements that a thread of [`grid::Long`] loads before it uses any.
@@ -14,7 +14,7 @@ pub const BATCH: usize = 16;
 /// The outputs that a thread of [`grid::Short`] works on together.
 pub const SHORT_OUTPUTS: usize = 4;
 
-/// What a reduction computes. Options in [`Finish`] make means and minima from these.
+/// What a reduction computes. Options in [`Finalize`] make means and minima from these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Sum,
@@ -27,7 +27,7 @@ pub enum Operation {
 
 /// The kernels that each operator has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum Pass {
     Long,
     Short,
     Combine,
@@ -36,8 +36,8 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug)]
 pub struct ReduceTraits {
     pub operation: Operation,
-    pub kind: Kind,
-    pub stage: Stage,
+    pub dtype: DType,
+    pub pass: Pass,
     /// The size of one partial result.
     pub state_bytes: usize,
 }
@@ -45,7 +45,7 @@ pub struct ReduceTraits {
 /// An operator's options.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Finish {
+pub struct Finalize {
     /// What a sum, or a sum of squared deviations, is divided by.
     pub divisor: f64,
     /// Seek the minimum, as the maximum of the negated values.
@@ -64,19 +64,19 @@ pub struct Line {
     pub vectors: bool,
 }
 
-/// How a block's threads share out its outputs. Each output has a team of `lines * along` threads.
+/// How a block's threads share out its outputs. Each output has a thread group of `lines * along` threads.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Teams {
+pub struct ThreadGroups {
     /// The outputs of one block.
-    pub count: Divisor32,
-    /// The threads of a team.
-    pub size: Divisor32,
+    pub count: FastDivmod32,
+    /// The threads of a thread group.
+    pub size: FastDivmod32,
     /// Those of them that share a line.
-    pub along: Divisor32,
-    /// The lines that a team reads at once.
+    pub along: FastDivmod32,
+    /// The lines that a thread group reads at once.
     pub lines: u32,
-    /// Whether a team's threads are neighbours, a power of two of them, as suits reducing rows.
+    /// Whether a thread group's threads are neighbours, a power of two of them, as suits reducing rows.
     /// Otherwise neighbours work on neighbouring outputs, as suits reducing columns.
     pub adjacent: bool,
 }
@@ -86,11 +86,11 @@ pub struct Teams {
 #[repr(C)]
 pub struct Splits {
     /// The blocks that it takes to cover the outputs once.
-    pub output_blocks: Divisor32,
+    pub output_blocks: FastDivmod32,
     /// The partial results of each output. With 1, the output is written directly.
     pub count: u32,
     /// The pieces that each line is cut into.
-    pub pieces: Divisor32,
+    pub pieces: FastDivmod32,
     pub piece_len: u64,
     pub lines_per_split: u64,
 }
@@ -107,7 +107,7 @@ pub struct ReduceParams {
     /// For each line of one output, its offset in the input and its first `argmax` index.
     pub lines: Layout<2>,
     pub line: Line,
-    pub teams: Teams,
+    pub groups: ThreadGroups,
     pub splits: Splits,
-    pub finish: Finish,
+    pub finalize: Finalize,
 }

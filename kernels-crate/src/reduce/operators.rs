@@ -1,7 +1,7 @@
 //! What each reduction computes.
 
-use super::{Finish, Operation};
-use crate::element::{Bits, Element, Float, Number, Real};
+use super::{Finalize, Operation};
+use crate::element::{Arithmetic, Bits, Element, Float, Real};
 use core::marker::PhantomData;
 
 type Acc<O> = <<O as Operator>::Input as Element>::Acc;
@@ -33,10 +33,10 @@ pub trait Operator {
     fn summarise<const N: usize>(
         batch: &Batch<Acc<Self>, N>,
         index_of: impl Fn(u32) -> u64,
-        options: &Finish,
+        options: &Finalize,
     ) -> Self::State;
     fn merge(a: Self::State, b: Self::State) -> Self::State;
-    fn finish(state: Self::State, options: &Finish) -> Self::Output;
+    fn finalize(state: Self::State, options: &Finalize) -> Self::Output;
 
     /// [`Self::merge`] as one step of a long chain. An operator that adds keeps its rounding errors in `lost`, which
     /// starts as [`Self::EMPTY`].
@@ -56,7 +56,7 @@ impl<T: Element> Operator for Sum<T> {
     const EMPTY: T::Acc = T::Acc::ZERO;
 
     #[inline(always)]
-    fn summarise<const N: usize>(batch: &Batch<T::Acc, N>, _: impl Fn(u32) -> u64, _: &Finish) -> T::Acc {
+    fn summarise<const N: usize>(batch: &Batch<T::Acc, N>, _: impl Fn(u32) -> u64, _: &Finalize) -> T::Acc {
         let mut sum = batch.values[0];
         for i in 1..N {
             sum = sum.plus(batch.values[i]);
@@ -75,7 +75,7 @@ impl<T: Element> Operator for Sum<T> {
     }
 
     #[inline(always)]
-    fn finish(sum: T::Acc, options: &Finish) -> T {
+    fn finalize(sum: T::Acc, options: &Finalize) -> T {
         T::narrow(if options.divisor == 1.0 { sum } else { sum / T::Acc::from_f64(options.divisor) })
     }
 }
@@ -90,7 +90,7 @@ impl<T: Element> Operator for Product<T> {
     const EMPTY: T::Acc = T::Acc::ONE;
 
     #[inline(always)]
-    fn summarise<const N: usize>(batch: &Batch<T::Acc, N>, _: impl Fn(u32) -> u64, _: &Finish) -> T::Acc {
+    fn summarise<const N: usize>(batch: &Batch<T::Acc, N>, _: impl Fn(u32) -> u64, _: &Finalize) -> T::Acc {
         let mut product = batch.values[0];
         for i in 1..N {
             product = product.times(if batch.has(i) { batch.values[i] } else { T::Acc::ONE });
@@ -104,26 +104,26 @@ impl<T: Element> Operator for Product<T> {
     }
 
     #[inline(always)]
-    fn finish(product: T::Acc, _: &Finish) -> T {
+    fn finalize(product: T::Acc, _: &Finalize) -> T {
         T::narrow(product)
     }
 }
 
 #[inline(always)]
-fn oriented<A: Number>(value: A, options: &Finish) -> A {
+fn oriented<A: Arithmetic>(value: A, options: &Finalize) -> A {
     value.times(if options.negate { -A::ONE } else { A::ONE })
 }
 
 /// Whether `challenger` is the greater, where NaN is greater than any number.
 #[inline(always)]
 #[allow(clippy::neg_cmp_op_on_partial_ord)] // The negation is what lets a NaN win.
-fn beats<A: Number>(challenger: A, holder: A) -> bool {
+fn beats<A: Arithmetic>(challenger: A, holder: A) -> bool {
     !(challenger <= holder) & !holder.is_nan()
 }
 
 /// The greatest value of a batch, and its first position.
 #[inline(always)]
-fn best_of<A: Number, const N: usize>(batch: &Batch<A, N>, options: &Finish) -> (A, u32) {
+fn best_of<A: Arithmetic, const N: usize>(batch: &Batch<A, N>, options: &Finalize) -> (A, u32) {
     let mut best = (oriented(batch.values[0], options), 0);
     for i in 1..N {
         let value = oriented(batch.values[i], options);
@@ -147,7 +147,7 @@ impl<T: Element> Operator for Max<T> {
     fn summarise<const N: usize>(
         batch: &Batch<T::Acc, N>,
         _: impl Fn(u32) -> u64,
-        options: &Finish,
+        options: &Finalize,
     ) -> T::Acc {
         best_of(batch, options).0
     }
@@ -162,7 +162,7 @@ impl<T: Element> Operator for Max<T> {
     }
 
     #[inline(always)]
-    fn finish(best: T::Acc, options: &Finish) -> T {
+    fn finalize(best: T::Acc, options: &Finalize) -> T {
         T::narrow(oriented(best, options))
     }
 }
@@ -195,7 +195,7 @@ impl<T: Element> Operator for ArgMax<T> {
     fn summarise<const N: usize>(
         batch: &Batch<T::Acc, N>,
         index_of: impl Fn(u32) -> u64,
-        options: &Finish,
+        options: &Finalize,
     ) -> Self::State {
         let (value, position) = best_of(batch, options);
         Candidate { index: index_of(position), value }
@@ -211,7 +211,7 @@ impl<T: Element> Operator for ArgMax<T> {
     }
 
     #[inline(always)]
-    fn finish(best: Self::State, _: &Finish) -> u64 {
+    fn finalize(best: Self::State, _: &Finalize) -> u64 {
         best.index
     }
 }
@@ -252,17 +252,22 @@ impl<T: Float> Operator for Variance<T> {
     const OPERATION: Operation = Operation::Variance;
     type Input = T;
     type Output = T;
-    type State = Moments<T::Sum>;
-    const EMPTY: Self::State =
-        Moments { count: T::Sum::ZERO, mean: T::Sum::ZERO, mean_low: T::Sum::ZERO, spread: T::Sum::ZERO };
+    type State = Moments<T::Accumulator>;
+    const EMPTY: Self::State = Moments {
+        count: T::Accumulator::ZERO,
+        mean: T::Accumulator::ZERO,
+        mean_low: T::Accumulator::ZERO,
+        spread: T::Accumulator::ZERO,
+    };
 
     #[inline(always)]
     fn summarise<const N: usize>(
-        batch: &Batch<T::Sum, N>,
+        batch: &Batch<T::Accumulator, N>,
         _: impl Fn(u32) -> u64,
-        _: &Finish,
+        _: &Finalize,
     ) -> Self::State {
-        let (zero, first, count) = (T::Sum::ZERO, batch.values[0], T::Sum::from_count(batch.count));
+        let (zero, first, count) =
+            (T::Accumulator::ZERO, batch.values[0], T::Accumulator::from_count(batch.count));
         // Close values subtract exactly, so they are measured from the first rather than from a rounded mean.
         let (mut offsets, mut drift) = ([zero; N], zero);
         // The first's own offset is NaN unless it is finite, which is then the variance even of one value.
@@ -292,8 +297,8 @@ impl<T: Float> Operator for Variance<T> {
     }
 
     #[inline(always)]
-    fn finish(moments: Self::State, options: &Finish) -> T {
-        T::narrow(moments.spread / T::Sum::from_f64(options.divisor))
+    fn finalize(moments: Self::State, options: &Finalize) -> T {
+        T::narrow(moments.spread / T::Accumulator::from_f64(options.divisor))
     }
 }
 
@@ -313,17 +318,18 @@ impl<T: Float> Operator for Norm<T> {
     const OPERATION: Operation = Operation::Norm;
     type Input = T;
     type Output = T;
-    type State = Squares<T::Sum>;
-    const EMPTY: Self::State = Squares { small: T::Sum::ZERO, medium: T::Sum::ZERO, large: T::Sum::ZERO };
+    type State = Squares<T::Accumulator>;
+    const EMPTY: Self::State =
+        Squares { small: T::Accumulator::ZERO, medium: T::Accumulator::ZERO, large: T::Accumulator::ZERO };
 
     #[inline(always)]
     fn summarise<const N: usize>(
-        batch: &Batch<T::Sum, N>,
+        batch: &Batch<T::Accumulator, N>,
         _: impl Fn(u32) -> u64,
-        _: &Finish,
+        _: &Finalize,
     ) -> Self::State {
-        let (up, down) = (T::Sum::RESCALE, T::Sum::ONE / T::Sum::RESCALE);
-        let plain = sum_of_squares(&batch.values, T::Sum::ONE);
+        let (up, down) = (T::Accumulator::RESCALE, T::Accumulator::ONE / T::Accumulator::RESCALE);
+        let plain = sum_of_squares(&batch.values, T::Accumulator::ONE);
         if plain > up {
             Squares { large: sum_of_squares(&batch.values, down), ..Self::EMPTY }
         } else if plain < down {
@@ -348,12 +354,13 @@ impl<T: Float> Operator for Norm<T> {
     }
 
     #[inline(always)]
-    fn finish(Squares { small, medium, large }: Self::State, _: &Finish) -> T {
-        let (zero, up, down) = (T::Sum::ZERO, T::Sum::RESCALE, T::Sum::ONE / T::Sum::RESCALE);
+    fn finalize(Squares { small, medium, large }: Self::State, _: &Finalize) -> T {
+        let (zero, up, down) =
+            (T::Accumulator::ZERO, T::Accumulator::RESCALE, T::Accumulator::ONE / T::Accumulator::RESCALE);
         let (squares, scale) = if large != zero {
             (large + medium * down * down, up)
         } else if medium != zero {
-            (medium + small * down * down, T::Sum::ONE)
+            (medium + small * down * down, T::Accumulator::ONE)
         } else {
             (small, down)
         };

@@ -6,7 +6,7 @@
 //! A *cycle* starts from a residual `r` of norm near 1, and seeks the correction `d` that minimises `|r + A d|`. Its
 //! gradient is `s = -A^T (r + A d)`, and conjugate gradients move along a direction `p`.
 
-use crate::element::{Float, Kind, Real};
+use crate::element::{DType, Float, Real};
 use crate::kernel::Kernel;
 use crate::pointer::Global;
 use crate::reduce::block::for_each_word;
@@ -222,10 +222,10 @@ pub struct ControlParams {
 
 pub struct Control<T>(PhantomData<T>);
 
-impl<T: Float<Sum = T> + Real + Into<f64>> Kernel for Control<T> {
+impl<T: Float<Accumulator = T> + Real + Into<f64>> Kernel for Control<T> {
     type Params = ControlParams;
-    type Traits = Kind;
-    const TRAITS: Kind = T::KIND;
+    type Traits = DType;
+    const TRAITS: DType = T::DTYPE;
     const THREADS: u32 = 1;
 
     #[inline(always)]
@@ -235,7 +235,7 @@ impl<T: Float<Sum = T> + Real + Into<f64>> Kernel for Control<T> {
         for_each_word(
             &mut cycle,
             #[inline(always)]
-            |i, value| word(i).load_mutable_run(core::slice::from_mut(value)),
+            |i, value| word(i).load_mutable_vector(core::slice::from_mut(value)),
         );
         let (Measures { slope, image, residual, felt, gradient, correction }, mut is_best) =
             (p.measures, false);

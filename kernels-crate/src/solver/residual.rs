@@ -3,9 +3,9 @@
 //! Near a solution the terms cancel, and an ordinary product's rounding errors are as large as the residual itself. It
 //! could neither tell whether `x` passes a test, nor correct `x`.
 
-use crate::element::{Float, Kind, Real};
+use crate::element::{DType, Float, Real};
 use crate::hw;
-use crate::index::{span, Divisor64};
+use crate::index::{span, FastDivmod64};
 use crate::kernel::Kernel;
 use crate::pointer::Global;
 use crate::reduce::block::merge_lanes;
@@ -20,7 +20,7 @@ pub struct ResidualParams {
     pub a: u64,
     pub row_stride: i64,
     pub column_stride: i64,
-    pub rows: Divisor64,
+    pub rows: FastDivmod64,
     pub columns: u64,
     /// Contiguous, and multiplied by `scale`, a power of two. With an address of 0, every element is 1.
     pub x: u64,
@@ -66,17 +66,17 @@ impl<T: Real> DoubleWord<T> {
 
 pub struct Residual<T>(PhantomData<T>);
 
-impl<T: Float<Sum = T> + Real> Kernel for Residual<T> {
+impl<T: Float<Accumulator = T> + Real> Kernel for Residual<T> {
     type Params = ResidualParams;
-    type Traits = Kind;
-    const TRAITS: Kind = T::KIND;
+    type Traits = DType;
+    const TRAITS: DType = T::DTYPE;
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
     unsafe fn run(p: &ResidualParams) {
         let thread = hw::block_index() as u64 * THREADS as u64 + hw::thread_index() as u64;
         let lanes = 1 << p.lane_bits;
-        let (lane, (piece, row)) = (thread & (lanes - 1), p.rows.divide(thread >> p.lane_bits));
+        let (lane, (piece, row)) = (thread & (lanes - 1), p.rows.divmod(thread >> p.lane_bits));
         let (is_employed, apart) = (piece < p.pieces as u64, p.pieces as u64 * lanes);
         let (a, scale) = (Global::<T>::new(p.a).offset(span(row, p.row_stride)), T::from_f64(p.scale));
 
@@ -102,7 +102,7 @@ impl<T: Float<Sum = T> + Real> Kernel for Residual<T> {
         } else if is_employed && lane == 0 {
             Global::new(p.out)
                 .offset(2 * (row * p.pieces as u64 + piece) as i64)
-                .store_run(&[sum.high, sum.low]);
+                .store_vector(&[sum.high, sum.low]);
         }
     }
 }

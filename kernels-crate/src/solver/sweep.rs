@@ -3,7 +3,7 @@
 //! A block takes every so many rows. It reads each twice, the second time from its cache, and keeps its share of the two
 //! transposed products in registers. A reduction then adds up the blocks' shares.
 
-use crate::element::{Float, Kind, Real};
+use crate::element::{DType, Float, Real};
 use crate::hw::{self, WARP};
 use crate::index::span;
 use crate::kernel::Kernel;
@@ -39,16 +39,16 @@ pub struct SweepParams {
     pub shares: u64,
 }
 
-/// A vector is `RUN` elements.
-pub struct Sweep<T, const RUN: usize>(PhantomData<T>);
+/// A vector is `VECTOR` elements.
+pub struct Sweep<T, const VECTOR: usize>(PhantomData<T>);
 
-impl<T: Float<Sum = T> + Real, const RUN: usize> Sweep<T, RUN> {
+impl<T: Float<Accumulator = T> + Real, const VECTOR: usize> Sweep<T, VECTOR> {
     /// This thread's `i`th vector of a row, or zeros past its end.
     #[inline(always)]
-    unsafe fn load(p: &SweepParams, row: Global<T>, i: usize) -> [T; RUN] {
-        let (mine, skipped) = (row.offset(hw::thread_index() as i64 * RUN as i64), i as u32 * THREADS);
-        let (left, mut values) = (p.row_vectors as i32 - hw::thread_index() as i32, [T::ZERO; RUN]);
-        mine.offset(skipped as i64 * RUN as i64).load_run_if((skipped as i32) < left, &mut values);
+    unsafe fn load(p: &SweepParams, row: Global<T>, i: usize) -> [T; VECTOR] {
+        let (mine, skipped) = (row.offset(hw::thread_index() as i64 * VECTOR as i64), i as u32 * THREADS);
+        let (left, mut values) = (p.row_vectors as i32 - hw::thread_index() as i32, [T::ZERO; VECTOR]);
+        mine.offset(skipped as i64 * VECTOR as i64).load_vector_if((skipped as i32) < left, &mut values);
         values
     }
 
@@ -66,8 +66,8 @@ impl<T: Float<Sum = T> + Real, const RUN: usize> Sweep<T, RUN> {
 
     /// The block's total, in every thread. Turns alternate between two sets of slots, so one barrier is enough.
     #[inline(always)]
-    unsafe fn total(sum: T, turn: u32) -> T {
-        let (slots, lane) = (Shared::<T>::base().at(turn % 2 * WARPS), hw::thread_index() % WARP);
+    unsafe fn total(sum: T, round: u32) -> T {
+        let (slots, lane) = (Shared::<T>::base().at(round % 2 * WARPS), hw::thread_index() % WARP);
         let sum = merge_lanes(sum, WARP, T::plus);
         if lane == 0 {
             slots.at(hw::thread_index() / WARP).store(sum);
@@ -78,10 +78,10 @@ impl<T: Float<Sum = T> + Real, const RUN: usize> Sweep<T, RUN> {
     }
 }
 
-impl<T: Float<Sum = T> + Real, const RUN: usize> Kernel for Sweep<T, RUN> {
+impl<T: Float<Accumulator = T> + Real, const VECTOR: usize> Kernel for Sweep<T, VECTOR> {
     type Params = SweepParams;
-    type Traits = Kind;
-    const TRAITS: Kind = T::KIND;
+    type Traits = DType;
+    const TRAITS: DType = T::DTYPE;
     const THREADS: u32 = THREADS;
     const SHARED_BYTES: u32 = 2 * WARPS * T::BYTES as u32;
 
@@ -89,7 +89,7 @@ impl<T: Float<Sum = T> + Real, const RUN: usize> Kernel for Sweep<T, RUN> {
     unsafe fn run(p: &SweepParams) {
         let (scale, dead_zone) = (T::from_f64(p.scale), T::from_f64(p.dead_zone));
         let start = |row: u32| Global::<T>::new(p.a).offset(span(row.into(), p.row_stride));
-        let (mut row, mut turn, mut shares) = (hw::block_index(), 0, [[[T::ZERO; RUN]; VECTORS]; 2]);
+        let (mut row, mut round, mut shares) = (hw::block_index(), 0, [[[T::ZERO; VECTOR]; VECTORS]; 2]);
         while row < p.rows {
             // The next row leaves memory while this one is worked on.
             let (next, mut burst) = (row + hw::grid_size(), hw::thread_index());
@@ -103,14 +103,14 @@ impl<T: Float<Sum = T> + Real, const RUN: usize> Kernel for Sweep<T, RUN> {
                 #[inline(always)]
                 |i| {
                     let (a, x) = (Self::load(p, start(row), i), Self::load(p, Global::new(p.x), i));
-                    for j in 0..RUN {
+                    for j in 0..VECTOR {
                         sum = a[j].fma(x[j], sum);
                     }
                 },
             );
             let element = |vector: u64| Global::<T>::new(vector).offset(row.into()).load_if(vector != 0);
             let (b, r) = (element(p.b), element(p.r));
-            let y = Self::total(sum, turn).fma(scale, b);
+            let y = Self::total(sum, round).fma(scale, b);
             if hw::thread_index() == 0 {
                 Global::new(p.y).offset(row as i64).store(y);
             }
@@ -120,23 +120,23 @@ impl<T: Float<Sum = T> + Real, const RUN: usize> Kernel for Sweep<T, RUN> {
                 #[inline(always)]
                 |i| {
                     let a = Self::load(p, start(row), i);
-                    for j in 0..RUN {
+                    for j in 0..VECTOR {
                         shares[0][i][j] = a[j].fma(y, shares[0][i][j]);
                         shares[1][i][j] = a[j].fma(r, shares[1][i][j]);
                     }
                 },
             );
-            (row, turn) = (next, turn + 1);
+            (row, round) = (next, round + 1);
         }
         for place in 0..2 * VECTORS {
             let (which, i) = (place / VECTORS, place % VECTORS);
             let (vector, mut values) = (i as u32 * THREADS + hw::thread_index(), shares[which][i]);
-            for j in 0..RUN {
+            for j in 0..VECTOR {
                 values[j] = -scale * values[j];
             }
             if vector < p.row_vectors {
                 let line = (2 * hw::block_index() + which as u32) as i64 * p.row_vectors as i64;
-                Global::new(p.shares).offset((line + vector as i64) * RUN as i64).store_run(&values);
+                Global::new(p.shares).offset((line + vector as i64) * VECTOR as i64).store_vector(&values);
             }
         }
     }

@@ -57,13 +57,13 @@ struct Builder {
 
 impl Workload {
     pub fn new(kernel: &'static str, size: Size, reverse: bool) -> Self {
-        // Packing and finishing are parts of a product.
+        // Packing and the reduction of split-K are parts of a product.
         let (product, splits) = match kernel {
             "pack_2" => ("mma_f16_64x64", 1),
             "pack_4" => ("mma_tf32_64x64", 1),
             "pack_8" => ("mma_f64_32x64", 1),
-            "pack_split" => ("hopper_f32_64x128", 1),
-            _ => (kernel, if kernel.starts_with("finish") { 3 } else { 1 }),
+            "pack_bf16x3" => ("hopper_f32_64x128", 1),
+            _ => (kernel, if kernel.starts_with("splitk") { 3 } else { 1 }),
         };
         let preference = Preference { kernel: Some(product), splits: Some(splits) };
         let setup = Setup { reverse, preference, ..Setup::new(architecture_of(kernel)) };
@@ -75,7 +75,7 @@ impl Workload {
 macro_rules! with_type {
     ($word:expr, $this:ident.$method:ident $arguments:tt $(, $name:pat => $ty:ty)*) => {
         match $word {
-            "f32" | "tf32" | "4" | "split" => $this.$method::<f32> $arguments,
+            "f32" | "tf32" | "4" | "bf16x3" => $this.$method::<f32> $arguments,
             "f64" | "8" => $this.$method::<f64> $arguments,
             "f16" | "2" => $this.$method::<f16> $arguments,
             "bf16" => $this.$method::<bf16> $arguments,
@@ -92,7 +92,7 @@ impl Builder {
         match words[0] {
             _ if testing::product_kernels().contains(&self.kernel) => with_type!(element, self.product()),
             _ if testing::convolution_kernels().contains(&self.kernel) => with_type!(element, self.layer()),
-            "pack" | "finish" => with_type!(element, self.product()),
+            "pack" | "splitk" => with_type!(element, self.product()),
             "copy" | "fill" => self.move_units(element.parse().unwrap()),
             "scatter" => self.scatter(),
             "transpose" => with_type!(element, self.transpose(), "1" => u8),

@@ -4,7 +4,7 @@ use super::driver::{self, Unloaded};
 use super::failure::{Checked, LOAD_FAILED, NO_DEVICE, STUB_LIBRARY, forked};
 use super::own_calls::OwnCalls;
 use crate::device::info::Limits;
-use crate::plan::Facts;
+use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use cust::device::Device;
 use cust::sys::{self, CUdevice_attribute as Attribute};
@@ -107,8 +107,8 @@ pub fn limits(device: Device) -> Result<Limits> {
     })
 }
 
-/// A GPU, its name and its facts. The caller holds an [`OwnCalls`].
-pub fn find(ordinal: usize) -> Result<(Device, String, Facts)> {
+/// A GPU, its name and its properties. The caller holds an [`OwnCalls`].
+pub fn find(ordinal: usize) -> Result<(Device, String, DeviceProperties)> {
     let count = count()?;
     if ordinal >= count {
         return Err(Error::NoGpu(format!(
@@ -136,7 +136,7 @@ pub fn find(ordinal: usize) -> Result<(Device, String, Facts)> {
     let bus_bytes = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?) / 8.0;
     let memory_khz = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?);
     let core_khz = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?);
-    let facts = Facts {
+    let properties = DeviceProperties {
         architecture,
         capability,
         multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
@@ -147,5 +147,5 @@ pub fn find(ordinal: usize) -> Result<(Device, String, Facts)> {
         f64_slowdown: get(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?.max(1),
         bytes_per_cycle: (2.0 * bus_bytes * memory_khz / core_khz.max(1.0)).max(16.0),
     };
-    Ok((device, name, facts))
+    Ok((device, name, properties))
 }

@@ -53,7 +53,7 @@ pub unsafe fn launch(function: CUfunction, launch: &Launch, stream: CUstream) ->
         value: std::array::from_fn(|i| *words.get(i).unwrap_or(&0)),
     };
     let attributes = [
-        attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [point.overlaps.into(), 0, 0]),
+        attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [point.dependent_launch.into(), 0, 0]),
         attribute(CLUSTER_DIMENSION, [point.cluster, 1, 1]),
     ];
     let config = Config {

@@ -21,7 +21,7 @@ pub use discovery::supported_ordinals;
 
 use super::backend::{Backend, Replay, Work};
 use super::info::Limits;
-use crate::plan::Facts;
+use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use context::Context;
 use failure::OUT_OF_MEMORY;
@@ -46,9 +46,9 @@ pub struct Gpu {
 
 impl Gpu {
     /// With no `stream` to borrow, it makes its own.
-    pub fn open(ordinal: usize, stream: Option<*mut c_void>) -> Result<(Self, Facts)> {
+    pub fn open(ordinal: usize, stream: Option<*mut c_void>) -> Result<(Self, DeviceProperties)> {
         let _own = OwnCalls::begin();
-        let (device, name, facts) = discovery::find(ordinal)?;
+        let (device, name, properties) = discovery::find(ordinal)?;
         let context = Context::retain(device)?;
         let _current = context.enter()?;
         let gpu = Self {
@@ -60,7 +60,7 @@ impl Gpu {
             staging: Staging::new(&context),
             context: Arc::clone(&context),
         };
-        Ok((gpu, facts))
+        Ok((gpu, properties))
     }
 
     /// Kernels and graphs take memory from outside the pool, which may be keeping all that is left. So `step` gets a

@@ -64,10 +64,10 @@ impl Conv {
         Self { groups, ..self }
     }
 
-    /// Cells to add at the end of each axis of a [`transposed`](Self::transposed) result, to choose among the lengths
+    /// Pixels to add at the end of each axis of a [`transposed`](Self::transposed) result, to choose among the lengths
     /// that a stride maps to one. It must be less than the stride or the dilation. The other calls ignore it.
-    pub fn output_padding(self, cells: impl Into<PerAxis>) -> Self {
-        Self { output_padding: cells.into(), ..self }
+    pub fn output_padding(self, pixels: impl Into<PerAxis>) -> Self {
+        Self { output_padding: pixels.into(), ..self }
     }
 
     /// Forces an algorithm, for the gradients too. By default the planner chooses.

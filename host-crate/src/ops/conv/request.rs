@@ -9,7 +9,7 @@ use crate::ops::sliding::{order_like, with_three_spatial_axes};
 use crate::plan::conv::outputs::Outputs;
 use crate::plan::conv::{self, Convolution, transposed};
 use crate::plan::tensor::PerAxis;
-use crate::plan::window::Slides;
+use crate::plan::window::Geometry;
 use crate::plan::{Plan, Planned, Tensor, chains};
 use crate::{Border, DeviceArray, Explanation, Float, Result};
 use ndarray::Dimension;
@@ -63,7 +63,7 @@ impl<'a> Request<'a> {
         let convolution = self.convolution(out.tensor)?;
         let inputs = self.addends.with(self.operands);
         let Conv { groups, algorithm, scaling, precision, .. } = self.options;
-        let options = Some((convolution.slides, groups, algorithm, scaling, precision, self.addends));
+        let options = Some((convolution.geometry, groups, algorithm, scaling, precision, self.addends));
         out.storage
             .device
             .execute_remembered(self.call(), options, &inputs, out, &|plan| self.plan(plan, &convolution))
@@ -71,8 +71,8 @@ impl<'a> Request<'a> {
 
     pub fn explain(&self) -> Result<Explanation> {
         let (Operand { storage, tensor }, shape) = (self.operands[0], self.fit()?.1);
-        self.call().check_size(&shape, tensor.kind.bytes())?;
-        let out = Tensor::dense(ALIGNMENT as u64, tensor.kind, &shape, order_like(tensor).into_iter());
+        self.call().check_size(&shape, tensor.dtype.bytes())?;
+        let out = Tensor::dense(ALIGNMENT as u64, tensor.dtype, &shape, order_like(tensor).into_iter());
         let convolution = self.convolution(&out)?;
         let build = |plan: &mut _| if out.is_empty() { Ok(()) } else { self.plan(plan, &convolution) };
         storage.device.explain(self.call(), &self.addends.with(self.operands), &build)
@@ -90,7 +90,7 @@ impl<'a> Request<'a> {
     }
 
     /// The forward window's movement, and the shape of this pass's result.
-    fn fit(&self) -> Result<(Slides, PerAxis<usize>)> {
+    fn fit(&self) -> Result<(Geometry, PerAxis<usize>)> {
         let (first, second) = (self.shapes[0], self.shapes[1]);
         let (x, filters, dy, result) = match self.pass {
             Pass::Forward => return self.fit_forward(first, second),
@@ -102,14 +102,14 @@ impl<'a> Request<'a> {
             let cause = "a gradient takes no activation; apply `activation_grad` to `dy` instead";
             return Err(self.call().invalid(cause));
         }
-        let (slides, y) = self.fit_forward(x, filters)?;
+        let (geometry, y) = self.fit_forward(x, filters)?;
         if *dy != *y {
             let cause = format!(
                 "an input of shape {x:?} and filters of shape {filters:?} need a `dy` of shape {y:?}"
             );
             return Err(self.call().invalid(cause));
         }
-        Ok((slides, result.into()))
+        Ok((geometry, result.into()))
     }
 
     fn window(&self, x: &[usize], filters: &[usize]) -> Result<crate::PerAxis> {
@@ -122,8 +122,8 @@ impl<'a> Request<'a> {
         Ok(filters.get(2..).unwrap_or_default().into())
     }
 
-    fn fit_forward(&self, x: &[usize], filters: &[usize]) -> Result<(Slides, PerAxis<usize>)> {
-        let slides = self.options.sliding.over(self.call(), x, self.window(x, filters)?)?;
+    fn fit_forward(&self, x: &[usize], filters: &[usize]) -> Result<(Geometry, PerAxis<usize>)> {
+        let geometry = self.options.sliding.over(self.call(), x, self.window(x, filters)?)?;
         let (groups, channels, count) = (self.options.groups, x[1], filters[0]);
         let fault = if channels % groups != 0 || count % groups != 0 {
             format!("{channels} channels and {count} filters do not both divide into {groups} groups")
@@ -131,15 +131,15 @@ impl<'a> Request<'a> {
             let (has, needs) = (filters[1], channels / groups);
             format!("each filter has {has} channels, but each of the input's {groups} groups has {needs}")
         } else {
-            let positions = slides[5 - x.len()..].iter().map(|slide| slide.positions);
-            return Ok((slides, [x[0], count].into_iter().chain(positions).collect()));
+            let out_pixels = geometry[5 - x.len()..].iter().map(|axis_geometry| axis_geometry.out_pixels);
+            return Ok((geometry, [x[0], count].into_iter().chain(out_pixels).collect()));
         };
         Err(self.call().invalid(fault))
     }
 
-    fn fit_transposed(&self, x: &[usize], filters: &[usize]) -> Result<(Slides, PerAxis<usize>)> {
+    fn fit_transposed(&self, x: &[usize], filters: &[usize]) -> Result<(Geometry, PerAxis<usize>)> {
         let Conv { sliding, output_padding, groups, .. } = self.options;
-        let (slides, cells) = sliding.under(self.call(), x, self.window(x, filters)?, output_padding)?;
+        let (geometry, pixels) = sliding.under(self.call(), x, self.window(x, filters)?, output_padding)?;
         let fault = match filters[1].checked_mul(groups) {
             _ if filters[0] != x[1] => {
                 format!(
@@ -151,14 +151,14 @@ impl<'a> Request<'a> {
                 format!("{} channels do not divide into {groups} groups", x[1])
             }
             None => format!("{groups} groups are too many"),
-            Some(channels) => return Ok((slides, [x[0], channels].into_iter().chain(cells).collect())),
+            Some(channels) => return Ok((geometry, [x[0], channels].into_iter().chain(pixels).collect())),
         };
         Err(self.call().invalid(fault))
     }
 
     /// The operands and the result as they come, each with its groups on an axis of their own.
     fn convolution(&self, out: &Tensor) -> Result<Convolution> {
-        let (slides, shape) = self.fit()?;
+        let (geometry, shape) = self.fit()?;
         self.call().check_output(&out.shape, &shape)?;
         let [bias, residual] = self.addends.broadcast(self.call(), &shape, Some(1))?;
         // Filters have their groups in their first axis, and everything else in its second.
@@ -171,7 +171,7 @@ impl<'a> Request<'a> {
             input: grouped(self.operands[0].tensor, 1),
             filters: grouped(self.operands[1].tensor, second_axis),
             outputs: outputs.map(|tensor| grouped(tensor, out_axis)),
-            slides,
+            geometry,
             border: Border::ZEROS,
             precision: self.options.precision,
         })

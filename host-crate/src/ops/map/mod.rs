@@ -11,7 +11,7 @@ use crate::{Data, DeviceArray, DeviceArrayBase, Element, Float, Result};
 use ndarray::{Dimension, Ix0};
 use smallvec::SmallVec;
 use warpfold_kernels::activation::Activation;
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 use warpfold_kernels::hw::Words;
 use warpfold_kernels::map::Function;
 
@@ -79,7 +79,7 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
 struct Request<'a> {
     name: &'static str,
     function: (Function, Activation),
-    kind: Kind,
+    dtype: DType,
     terms: SmallVec<[Term<'a>; 3]>,
     arrays: SmallVec<[Operand<'a>; 3]>,
     shapes: SmallVec<[&'a [usize]; 3]>,
@@ -94,7 +94,7 @@ impl<'a> Request<'a> {
         Self {
             name,
             function: (function, Activation::Identity),
-            kind: T::KIND,
+            dtype: T::DTYPE,
             terms: terms.into(),
             arrays,
             shapes,
@@ -148,7 +148,7 @@ impl<'a> Request<'a> {
             Term::Scalar(words) => Ok(Input::Scalar(words)),
         };
         let inputs = self.terms.iter().map(input).collect::<Result<SmallVec<[Input; 3]>>>()?;
-        let build = |plan: &mut _| map::map(plan, self.function, self.kind, &inputs, out.tensor);
+        let build = |plan: &mut _| map::map(plan, self.function, self.dtype, &inputs, out.tensor);
         out.storage.device.execute(self.call(), &self.arrays, out, &build)
     }
 }

@@ -82,8 +82,8 @@ impl<'a> Request<'a> {
 
     pub fn explain(&self) -> Result<Explanation> {
         let (shape, Operand { storage, tensor }) = (self.result_shape()?, self.operands[0]);
-        self.call().check_size(&shape, tensor.kind.bytes())?;
-        let out = Tensor::row_major(ALIGNMENT as u64, tensor.kind, &shape);
+        self.call().check_size(&shape, tensor.dtype.bytes())?;
+        let out = Tensor::row_major(ALIGNMENT as u64, tensor.dtype, &shape);
         let product = self.product(&out)?;
         let build = |plan: &mut _| if out.is_empty() { Ok(()) } else { multiply(plan, &product) };
         storage.device.explain(self.call(), &self.addends.with(self.operands), &build)
@@ -115,16 +115,16 @@ impl<'a> Request<'a> {
         let (a_k, b_k) = (a.shape.len() - 1, b.shape.len().saturating_sub(2));
         let address = |tensor: &Option<Tensor>| tensor.as_ref().map_or(0, |tensor| tensor.address);
         Ok(Product {
-            kind: a.kind,
-            out_kind: out.kind,
+            dtype: a.dtype,
+            out_dtype: out.dtype,
             precision: self.options.precision,
             scaling: self.options.scaling,
             addresses: [a.address, b.address, out.address, address(&bias), address(&residual), 0],
             m: if has_m { output_axis(batch, Some(batch), None) } else { Axis::UNIT },
             n: if has_n { output_axis(out.shape.len() - 1, None, Some(b_k + 1)) } else { Axis::UNIT },
             k: Axis::new(a.shape[a_k], [a.strides[a_k], b.strides[b_k], 0, 0, 0, 0]),
-            along_k: None,
-            plane_strides: [0; 2],
+            k_major: None,
+            term_strides: [0; 2],
             gathered: None,
             batch: (0..batch).map(|axis| output_axis(axis, Some(axis), Some(axis))).collect(),
         })

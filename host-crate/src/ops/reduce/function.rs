@@ -8,8 +8,8 @@ use crate::plan::{self, Tensor};
 use crate::{DeviceArray, Result};
 use half::{bf16, f16};
 use ndarray::IxDyn;
-use warpfold_kernels::element::Kind;
-use warpfold_kernels::reduce::{Finish, Operation};
+use warpfold_kernels::element::DType;
+use warpfold_kernels::reduce::{Finalize, Operation};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Function {
@@ -40,7 +40,7 @@ impl Function {
     }
 
     /// The operator that computes this over `count` elements.
-    fn operator(self, count: usize) -> (Operation, Finish) {
+    fn operator(self, count: usize) -> (Operation, Finalize) {
         let (operation, divisor) = match self {
             Self::Sum => (Operation::Sum, 1.0),
             Self::Mean => (Operation::Sum, count as f64),
@@ -50,7 +50,7 @@ impl Function {
             Self::Var { ddof } => (Operation::Variance, count as f64 - ddof),
             Self::NormL2 => (Operation::Norm, 1.0),
         };
-        (operation, Finish { divisor, negate: matches!(self, Self::Min | Self::ArgMin) })
+        (operation, Finalize { divisor, negate: matches!(self, Self::Min | Self::ArgMin) })
     }
 
     /// The result's shape, and the elements behind each of its own.
@@ -96,14 +96,14 @@ impl Function {
         let call = Call { name: self.name(), shapes: &[&x.tensor.shape] };
         let (shape, count) = self.fit(call, &x.tensor.shape, axes)?;
         call.check_output(&out.tensor.shape, &shape)?;
-        let (device, (operation, finish)) = (&out.storage.device, self.operator(count));
+        let (device, (operation, finalize)) = (&out.storage.device, self.operator(count));
         if x.tensor.is_empty() {
-            let identity = identity(out.tensor.kind, u8::from(self == Self::Product));
+            let identity = identity(out.tensor.dtype, u8::from(self == Self::Product));
             return device.execute(call, &[x], out, &|plan| plan::fill(plan, out.tensor, &identity));
         }
         if plan::reduce::can_walk(operation, x.tensor, &shape) {
             return device.execute(call, &[x], out, &|plan| {
-                plan::reduce::reduce(plan, operation, finish, x.tensor, out.tensor)
+                plan::reduce::reduce(plan, operation, finalize, x.tensor, out.tensor)
             });
         }
         // Over seven scattered axes: a copy in which they lie together has them as one.
@@ -111,7 +111,7 @@ impl Function {
         order.sort_by_key(|&axis| shape[axis] != 1);
         let bytes = DeviceArray::<u8, IxDyn>::unwritten_rows(device, call, &[x.tensor.bytes()])?;
         let tensor =
-            Tensor::dense(bytes.operand().tensor.address, x.tensor.kind, &x.tensor.shape, order.into_iter());
+            Tensor::dense(bytes.operand().tensor.address, x.tensor.dtype, &x.tensor.shape, order.into_iter());
         let gathered = Operand { tensor: &tensor, ..bytes.operand() };
         copy(call, x, gathered)?;
         self.reduce(gathered, axes, out)
@@ -119,14 +119,14 @@ impl Function {
 }
 
 /// The bytes of 0 or 1 as an element of this kind.
-fn identity(kind: Kind, value: u8) -> Vec<u8> {
-    match kind {
-        Kind::F32 => f32::from(value).to_ne_bytes().into(),
-        Kind::F64 => f64::from(value).to_ne_bytes().into(),
-        Kind::F16 => f16::from(value).to_ne_bytes().into(),
-        Kind::Bf16 => bf16::from(value).to_ne_bytes().into(),
-        Kind::I32 => i32::from(value).to_ne_bytes().into(),
-        Kind::U8 => [value].into(),
-        Kind::U64 => u64::from(value).to_ne_bytes().into(),
+fn identity(dtype: DType, value: u8) -> Vec<u8> {
+    match dtype {
+        DType::F32 => f32::from(value).to_ne_bytes().into(),
+        DType::F64 => f64::from(value).to_ne_bytes().into(),
+        DType::F16 => f16::from(value).to_ne_bytes().into(),
+        DType::Bf16 => bf16::from(value).to_ne_bytes().into(),
+        DType::I32 => i32::from(value).to_ne_bytes().into(),
+        DType::U8 => [value].into(),
+        DType::U64 => u64::from(value).to_ne_bytes().into(),
     }
 }

@@ -1,21 +1,24 @@
 //! Finds windows that hold only padding. There may be far too many windows to look at each.
 
-use crate::plan::window::Slide;
+use crate::plan::window::AxisGeometry;
 
-/// Whether some window misses every one of the input's `cells`.
-pub fn has_blind_window(slide: &Slide, cells: usize) -> bool {
-    let Some(last) = slide.positions.checked_sub(1) else { return false };
-    if slide.cell(0, slide.taps - 1) < 0 || slide.cell(last, 0) >= cells as isize {
+/// Whether some window misses every one of the input's `pixels`.
+pub fn has_blind_window(axis_geometry: &AxisGeometry, pixels: usize) -> bool {
+    let Some(last) = axis_geometry.out_pixels.checked_sub(1) else { return false };
+    if axis_geometry.pixel(0, axis_geometry.taps - 1) < 0 || axis_geometry.pixel(last, 0) >= pixels as isize {
         return true;
     }
     // Every window now spans some of the input, so only one whose taps step over all of it can miss it.
-    if slide.dilation <= cells {
+    if axis_geometry.dilation <= pixels {
         return false;
     }
-    // Such a window starts `cells` or more past a multiple of the dilation, so adding `gap` takes it past the next.
-    let (start, gap) =
-        (slide.cell(0, 0).rem_euclid(slide.dilation as isize) as usize, slide.dilation - cells);
-    let [windows, stride, dilation] = [slide.positions, slide.stride, slide.dilation].map(|n| n as u128);
+    // Such a window starts `pixels` or more past a multiple of the dilation, so adding `gap` takes it past the next.
+    let (start, gap) = (
+        axis_geometry.pixel(0, 0).rem_euclid(axis_geometry.dilation as isize) as usize,
+        axis_geometry.dilation - pixels,
+    );
+    let [windows, stride, dilation] =
+        [axis_geometry.out_pixels, axis_geometry.stride, axis_geometry.dilation].map(|n| n as u128);
     let multiples_passed = |start: usize| sum_of_quotients(windows, stride, start as u128, dilation);
     multiples_passed(start + gap) > multiples_passed(start)
 }
@@ -34,21 +37,32 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_look_at_every_tap() {
-        for (cells, taps, positions, stride, dilation, padding) in ndarray::indices((5, 4, 7, 8, 8, 16)) {
+        for (pixels, taps, out_pixels, stride, dilation, padding) in ndarray::indices((5, 4, 7, 8, 8, 16)) {
             let (taps, stride, dilation) = (taps + 1, stride + 1, dilation + 1);
-            let slide = Slide { taps, positions, stride, dilation, padding: padding as isize };
-            let misses =
-                |position| (0..taps).all(|tap| !(0..cells as isize).contains(&slide.cell(position, tap)));
-            assert_eq!(has_blind_window(&slide, cells), (0..positions).any(misses), "{slide:?} over {cells}");
+            let axis_geometry =
+                AxisGeometry { taps, out_pixels, stride, dilation, padding: padding as isize };
+            let misses = |out_pixel| {
+                (0..taps).all(|tap| !(0..pixels as isize).contains(&axis_geometry.pixel(out_pixel, tap)))
+            };
+            assert_eq!(
+                has_blind_window(&axis_geometry, pixels),
+                (0..out_pixels).any(misses),
+                "{axis_geometry:?} over {pixels}"
+            );
         }
     }
 
     #[test]
     fn it_finds_one_blind_window_among_vastly_many() {
-        let cells = 1 << 50;
-        let slide =
-            Slide { taps: 2, positions: cells, stride: 1, dilation: cells + 1, padding: cells as isize + 1 };
-        assert!(!has_blind_window(&slide, cells));
-        assert!(has_blind_window(&Slide { positions: cells + 2, ..slide }, cells));
+        let pixels = 1 << 50;
+        let axis_geometry = AxisGeometry {
+            taps: 2,
+            out_pixels: pixels,
+            stride: 1,
+            dilation: pixels + 1,
+            padding: pixels as isize + 1,
+        };
+        assert!(!has_blind_window(&axis_geometry, pixels));
+        assert!(has_blind_window(&AxisGeometry { out_pixels: pixels + 2, ..axis_geometry }, pixels));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Padding, PerAxis, Sliding};
 use crate::error::Call;
-use crate::plan::window::{Slide, Slides};
+use crate::plan::window::{AxisGeometry, Geometry};
 use crate::{Error, Result};
 
 /// The most that a padded length, a stride or a window's span may be. Kernels add a few of these in an `i64`.
@@ -10,12 +10,12 @@ const LONGEST: usize = (isize::MAX / 4) as usize;
 
 impl Sliding {
     /// How `window` moves over an input of shape `[N, C, spatial..]`.
-    pub fn over(&self, call: Call<'_>, input: &[usize], window: PerAxis) -> Result<Slides> {
-        let (axes, mut slides) = (spatial_axes(call, input)?, [Slide::NONE; 3]);
+    pub fn over(&self, call: Call<'_>, input: &[usize], window: PerAxis) -> Result<Geometry> {
+        let (axes, mut geometry) = (spatial_axes(call, input)?, [AxisGeometry::NONE; 3]);
         for index in 0..axes {
-            slides[3 - axes + index] = self.along(call, window, index, axes)?.over(input[2 + index])?;
+            geometry[3 - axes + index] = self.along(call, window, index, axes)?.over(input[2 + index])?;
         }
-        Ok(slides)
+        Ok(geometry)
     }
 
     /// The movement of a `window` whose results have the shape `result`, and the spatial lengths of its input.
@@ -25,15 +25,17 @@ impl Sliding {
         result: &[usize],
         window: PerAxis,
         extra: PerAxis,
-    ) -> Result<(Slides, Vec<usize>)> {
-        let (axes, mut slides, mut cells) = (spatial_axes(call, result)?, [Slide::NONE; 3], Vec::new());
+    ) -> Result<(Geometry, Vec<usize>)> {
+        let (axes, mut geometry, mut pixels) =
+            (spatial_axes(call, result)?, [AxisGeometry::NONE; 3], Vec::new());
         for index in 0..axes {
             let extra = extra.get(call, "output padding", index, axes)?;
-            let (slide, len) = self.along(call, window, index, axes)?.under(result[2 + index], extra)?;
-            slides[3 - axes + index] = slide;
-            cells.push(len);
+            let (axis_geometry, len) =
+                self.along(call, window, index, axes)?.under(result[2 + index], extra)?;
+            geometry[3 - axes + index] = axis_geometry;
+            pixels.push(len);
         }
-        Ok((slides, cells))
+        Ok((geometry, pixels))
     }
 
     fn along<'a>(
@@ -43,8 +45,14 @@ impl Sliding {
         index: usize,
         axes: usize,
     ) -> Result<AxisOptions<'a>> {
-        let mut options =
-            AxisOptions { call, index, axes, padding: self.padding, slide: Slide::NONE, span: 1 };
+        let mut options = AxisOptions {
+            call,
+            index,
+            axes,
+            padding: self.padding,
+            axis_geometry: AxisGeometry::NONE,
+            span: 1,
+        };
         let positive = |name: &str, values: PerAxis| match values.get(call, name, index, axes)? {
             0 => Err(options.refuse(format!("the {name} is 0"))),
             value @ ..=LONGEST => Ok(value),
@@ -55,7 +63,7 @@ impl Sliding {
         let reach = (taps - 1).checked_mul(dilation).filter(|&reach| reach < LONGEST);
         let too_large = || options.refuse(format!("a dilation of {dilation} is too large for the window"));
         options.span = reach.ok_or_else(too_large)? + 1;
-        options.slide = Slide { taps, stride, dilation, ..Slide::NONE };
+        options.axis_geometry = AxisGeometry { taps, stride, dilation, ..AxisGeometry::NONE };
         Ok(options)
     }
 }
@@ -71,9 +79,9 @@ struct AxisOptions<'a> {
     index: usize,
     axes: usize,
     padding: Padding,
-    /// With no positions or padding yet.
-    slide: Slide,
-    /// From a window's first cell to its last.
+    /// With no output pixels or padding yet.
+    axis_geometry: AxisGeometry,
+    /// From a window's first pixel to its last.
     span: usize,
 }
 
@@ -82,28 +90,28 @@ impl AxisOptions<'_> {
         self.call.invalid(format!("{cause} on spatial axis {}", self.index))
     }
 
-    /// The cells before and after an input.
+    /// The pixels before and after an input.
     fn padding(&self, input: usize) -> Result<(usize, usize)> {
-        let (stride, span) = (self.slide.stride, self.span);
+        let (stride, span) = (self.axis_geometry.stride, self.span);
         let for_same = (input.saturating_sub(1) / stride * stride).saturating_add(span).saturating_sub(input);
         Ok(match self.padding {
             Padding::Same => (for_same / 2, for_same.div_ceil(2)),
             Padding::SameLower => (for_same.div_ceil(2), for_same / 2),
             Padding::Full => (span - 1, span - 1),
             Padding::Explicit { before, after } => {
-                let cells = |side: PerAxis| side.get(self.call, "padding", self.index, self.axes);
-                (cells(before)?, cells(after)?)
+                let pixels = |side: PerAxis| side.get(self.call, "padding", self.index, self.axes);
+                (pixels(before)?, pixels(after)?)
             }
         })
     }
 
-    /// The movement that has these `positions`, and the length of its input, with `extra` cells at the end.
-    fn under(&self, positions: usize, extra: usize) -> Result<(Slide, usize)> {
-        let Slide { stride, dilation, .. } = self.slide;
+    /// The movement that has these `out_pixels`, and the length of its input, with `extra` pixels at the end.
+    fn under(&self, out_pixels: usize, extra: usize) -> Result<(AxisGeometry, usize)> {
+        let AxisGeometry { stride, dilation, .. } = self.axis_geometry;
         let is_same = matches!(self.padding, Padding::Same | Padding::SameLower);
-        let strides = positions.checked_mul(stride).filter(|&cells| cells <= LONGEST);
+        let strides = out_pixels.checked_mul(stride).filter(|&pixels| pixels <= LONGEST);
         let too_large =
-            || self.refuse(format!("a length of {positions} with a stride of {stride} is too large"));
+            || self.refuse(format!("a length of {out_pixels} with a stride of {stride} is too large"));
         let strides = strides.ok_or_else(too_large)?;
         let (before, after) = self.padding(strides)?;
         let padded = (strides + self.span + extra.min(LONGEST)).saturating_sub(stride);
@@ -111,19 +119,19 @@ impl AxisOptions<'_> {
             "`Same` padding sets the result's length, so it takes no output padding".into()
         } else if extra >= stride.max(dilation) {
             format!("the output padding is {extra}, and must be less than the stride or the dilation")
-        } else if !is_same && positions == 0 {
+        } else if !is_same && out_pixels == 0 {
             "the input is empty".into()
         } else if !is_same && padded <= before.saturating_add(after) {
             format!("padding of {before} and {after} leaves nothing of the result's {padded} cells")
         } else {
-            let cells = if is_same { strides } else { padded - before - after };
-            return Ok((Slide { positions, padding: before as isize, ..self.slide }, cells));
+            let pixels = if is_same { strides } else { padded - before - after };
+            return Ok((AxisGeometry { out_pixels, padding: before as isize, ..self.axis_geometry }, pixels));
         };
         Err(self.refuse(cause))
     }
 
-    fn over(&self, input: usize) -> Result<Slide> {
-        let (refuse, stride, span) = (|cause| self.refuse(cause), self.slide.stride, self.span);
+    fn over(&self, input: usize) -> Result<AxisGeometry> {
+        let (refuse, stride, span) = (|cause| self.refuse(cause), self.axis_geometry.stride, self.span);
         let (before, after) = self.padding(input)?;
         let padded = input.saturating_add(before).saturating_add(after);
         if padded > LONGEST {
@@ -131,7 +139,7 @@ impl AxisOptions<'_> {
                 "a length of {input} with padding of {before} and {after} is too large"
             )));
         }
-        let positions = match self.padding {
+        let out_pixels = match self.padding {
             Padding::Same | Padding::SameLower => input.div_ceil(stride),
             _ if span <= padded => (padded - span) / stride + 1,
             _ => {
@@ -140,6 +148,6 @@ impl AxisOptions<'_> {
                 )));
             }
         };
-        Ok(Slide { positions, padding: before as isize, ..self.slide })
+        Ok(AxisGeometry { out_pixels, padding: before as isize, ..self.axis_geometry })
     }
 }

@@ -11,13 +11,13 @@ pub fn with_three_spatial_axes(tensor: &Tensor) -> Tensor {
     tensor
 }
 
-/// Channels-last if the input's channels are no further apart than its cells, and otherwise row-major.
+/// Channels-last if the input's channels are no further apart than its pixels, and otherwise row-major.
 pub fn order_like(input: &Tensor) -> tensor::PerAxis<usize> {
     let between_channels = input.strides[1].unsigned_abs();
-    let between_cells =
+    let between_pixels =
         input.axes().skip(2).filter(|&(len, _)| len > 1).map(|(_, stride)| stride.unsigned_abs()).min();
     let spatial = (2..input.shape.len()).rev();
-    if between_channels != 0 && between_cells.is_some_and(|cells| between_channels <= cells) {
+    if between_channels != 0 && between_pixels.is_some_and(|pixels| between_channels <= pixels) {
         [1].into_iter().chain(spatial).chain([0]).collect()
     } else {
         spatial.chain([1, 0]).collect()

@@ -84,24 +84,24 @@ impl From<&Vec<usize>> for PerAxis {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Padding {
-    /// Enough that there are `input / stride` outputs, rounded up. An odd cell goes at the end.
+    /// Enough that there are `input / stride` outputs, rounded up. An odd pixel goes at the end.
     Same,
-    /// As [`Same`](Self::Same), with an odd cell at the start.
+    /// As [`Same`](Self::Same), with an odd pixel at the start.
     SameLower,
     /// Enough that every window that touches the input counts.
     Full,
     /// From [`Padding::explicit`], or from numbers.
     #[non_exhaustive]
     Explicit {
-        /// The cells at the start of each spatial axis.
+        /// The pixels at the start of each spatial axis.
         before: PerAxis,
-        /// The cells at its end.
+        /// The pixels at its end.
         after: PerAxis,
     },
 }
 
 impl Padding {
-    /// The cells `(before, after)` each spatial axis.
+    /// The pixels `(before, after)` each spatial axis.
     pub fn explicit(pairs: &[(usize, usize)]) -> Self {
         Self::Explicit {
             before: PerAxis::list(pairs.len(), |axis| pairs[axis].0),
@@ -111,9 +111,9 @@ impl Padding {
 }
 
 impl<T: Into<PerAxis>> From<T> for Padding {
-    fn from(cells: T) -> Self {
-        let cells = cells.into();
-        Self::Explicit { before: cells, after: cells }
+    fn from(pixels: T) -> Self {
+        let pixels = pixels.into();
+        Self::Explicit { before: pixels, after: pixels }
     }
 }
 
@@ -139,7 +139,7 @@ macro_rules! sliding_options {
             self
         }
 
-        /// How far apart the window's cells are. The default is 1.
+        /// How far apart the window's pixels are. The default is 1.
         pub fn dilation(mut self, dilation: impl Into<$crate::PerAxis>) -> Self {
             self.sliding.dilation = dilation.into();
             self

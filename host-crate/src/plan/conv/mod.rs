@@ -13,8 +13,8 @@ pub mod transposed;
 use super::axes::Axis;
 use super::gemm::Precision;
 use super::gemm::product::{OPERANDS, ProductAxis};
-use super::window::unfolded::{self, CHANNEL, GROUP, IMAGE, POSITIONS, TAPS};
-use super::window::{Slide, Slides};
+use super::window::unfolded::{self, CHANNEL, GROUP, IMAGE, OUT_PIXELS, TAPS};
+use super::window::{AxisGeometry, Geometry};
 use super::{Plan, Planned, Tensor};
 use outputs::Outputs;
 
@@ -60,12 +60,12 @@ const FILTER: usize = unfolded::AXES;
 const AXES: usize = FILTER + 1;
 /// The axes of the filters and of the output, by those names.
 const FILTER_AXES: [usize; 6] = [FILTER, GROUP, CHANNEL, TAPS[0], TAPS[1], TAPS[2]];
-const OUTPUT_AXES: [usize; 6] = [IMAGE, GROUP, FILTER, POSITIONS[0], POSITIONS[1], POSITIONS[2]];
+const OUTPUT_AXES: [usize; 6] = [IMAGE, GROUP, FILTER, OUT_PIXELS[0], OUT_PIXELS[1], OUT_PIXELS[2]];
 /// The axes that tell windows apart, and those that are summed over, fastest first in row-major order.
-const WINDOWS: [usize; 4] = [POSITIONS[2], POSITIONS[1], POSITIONS[0], IMAGE];
-const DEPTH: [usize; 4] = [TAPS[2], TAPS[1], TAPS[0], CHANNEL];
+const WINDOWS: [usize; 4] = [OUT_PIXELS[2], OUT_PIXELS[1], OUT_PIXELS[0], IMAGE];
+const K_AXES: [usize; 4] = [TAPS[2], TAPS[1], TAPS[0], CHANNEL];
 
-/// A length, or a position, on each axis.
+/// A length, or a output pixel, on each axis.
 type Extents = [u64; AXES];
 
 fn volume(lens: &Extents, axes: &[usize]) -> u64 {
@@ -85,21 +85,21 @@ pub struct Convolution {
     pub filters: Tensor,
     /// `[image, group, filter, z, y, x]`.
     pub outputs: Outputs,
-    pub slides: Slides,
+    pub geometry: Geometry,
     pub border: Border,
     pub precision: Precision,
 }
 
 impl Convolution {
     /// The gradient of the filters, given the input and the gradient of the result. It sums over images and
-    /// positions, so those become the channels and the taps.
+    /// output pixels, so those become the channels and the taps.
     pub fn weight_gradient(&self) -> Self {
         let swapped = |tensor: &Tensor| tensor.swapped(0, 2);
         Self {
             input: swapped(&self.input),
             filters: swapped(&self.filters),
             outputs: self.outputs.map(swapped),
-            slides: self.slides.map(Slide::swapped),
+            geometry: self.geometry.map(AxisGeometry::swapped),
             ..*self
         }
     }
@@ -133,7 +133,7 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution, algorithm: Algorithm) -> Pl
     if conv.outputs.scaling.alpha == 0.0 || conv.filters.is_empty() {
         return conv.outputs.finish(plan, None);
     }
-    let conv = &Convolution { slides: conv.slides.map(Slide::simplified), ..conv.clone() };
+    let conv = &Convolution { geometry: conv.geometry.map(AxisGeometry::simplified), ..conv.clone() };
     match algorithm {
         Algorithm::Implicit => implicit::convolve(plan, conv),
         Algorithm::Direct => direct::convolve(plan, conv),

@@ -4,7 +4,7 @@ use crate::plan::axes::Axis;
 use crate::plan::gemm::product::{CARRY, ProductAxis};
 use crate::plan::gemm::{self, Precision, Product, Scaling};
 use crate::plan::{Plan, Planned, Tensor, reduce};
-use warpfold_kernels::reduce::{Finish, Operation};
+use warpfold_kernels::reduce::{Finalize, Operation};
 
 /// `array = activation(alpha * sums + beta * array + bias + residual)`. The tensors have one shape.
 #[derive(Clone)]
@@ -29,7 +29,7 @@ impl Outputs {
 
     /// Whether the array has the accumulator's type, so that it can hold the sums from one round to the next.
     pub(super) fn can_carry(&self) -> bool {
-        self.array.kind == self.array.kind.accumulator()
+        self.array.dtype == self.array.dtype.accumulator()
     }
 
     /// For one of several rounds that do so. The first brings in the addends.
@@ -52,8 +52,8 @@ impl Outputs {
     pub(super) fn product(&self) -> Product {
         let [out, bias, residual] = self.tensors().map(|tensor| tensor.map_or(0, |tensor| tensor.address));
         Product {
-            kind: self.array.kind,
-            out_kind: self.array.kind,
+            dtype: self.array.dtype,
+            out_dtype: self.array.dtype,
             precision: Precision::Full,
             scaling: self.scaling,
             addresses: [0, 0, out, bias, residual, 0],
@@ -61,8 +61,8 @@ impl Outputs {
             n: Axis::UNIT,
             k: Axis { len: 0, ..Axis::UNIT },
             batch: Default::default(),
-            along_k: None,
-            plane_strides: [0; 2],
+            k_major: None,
+            term_strides: [0; 2],
             gathered: None,
         }
     }
@@ -89,12 +89,12 @@ impl Outputs {
         shape: &[usize],
         order: impl IntoIterator<Item = usize>,
     ) -> Planned<Tensor> {
-        plan.temporary(self.array.kind.accumulator(), shape, order)
+        plan.temporary(self.array.dtype.accumulator(), shape, order)
     }
 
     /// The scratch that one set of sums takes.
     pub(super) fn sums_bytes(&self) -> u64 {
-        (self.array.len() as u64).saturating_mul(self.array.kind.accumulator().bytes() as u64)
+        (self.array.len() as u64).saturating_mul(self.array.dtype.accumulator().bytes() as u64)
     }
 
     /// Has `fill` write `count` sets of partial sums, given the first set and the stride between them. Then it adds
@@ -127,7 +127,7 @@ impl Outputs {
             total.insert_axis(rank);
             fill(plan, Self::bare(first), all.strides[rank] as i64)?;
             plan.charge_pass(2 * all.bytes(), 0)?;
-            reduce::reduce(plan, Operation::Sum, Finish { divisor: 1.0, negate: false }, &all, &total)?;
+            reduce::reduce(plan, Operation::Sum, Finalize { divisor: 1.0, negate: false }, &all, &total)?;
             if is_bare { Ok(()) } else { self.finish(plan, Some(&sums)) }
         })
     }

@@ -1,9 +1,9 @@
 //! Cuts a convolution into smaller ones, until each fits the scratch limit and its kernel's counters.
 
 use super::outputs::Outputs;
-use super::{AXES, Border, Convolution, DEPTH, Extents, FILTER, FILTER_AXES, OUTPUT_AXES, WINDOWS, volume};
-use crate::plan::window::Slide;
-use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, POSITIONS, TAPS};
+use super::{AXES, Border, Convolution, Extents, FILTER, FILTER_AXES, K_AXES, OUTPUT_AXES, WINDOWS, volume};
+use crate::plan::window::AxisGeometry;
+use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, OUT_PIXELS, TAPS};
 use crate::plan::{Plan, Planned, Refusal, Tensor, count_pieces};
 
 /// The axes of the output, in the order in which pieces go along them.
@@ -20,7 +20,7 @@ pub(super) fn in_pieces(
             return Ok(());
         };
         let is_smaller = match refusal {
-            Refusal::NoRoom | Refusal::TooLarge => halve(&mut piece, [&[FILTER], &DEPTH, &WINDOWS]),
+            Refusal::NoRoom | Refusal::TooLarge => halve(&mut piece, [&[FILTER], &K_AXES, &WINDOWS]),
             Refusal::TooFar => {
                 // What is too far may be input that no window reaches.
                 let trimmed = conv.part(&[0; AXES], &conv.lengths());
@@ -31,7 +31,7 @@ pub(super) fn in_pieces(
             }
             // Rounds over all the outputs keep more of the device busy than pieces of the outputs do.
             Refusal::LongChain if conv.outputs.can_carry() || sums_fit(plan, conv, &piece) => {
-                halve_slowest(&mut piece, &DEPTH)
+                halve_slowest(&mut piece, &K_AXES)
             }
             Refusal::LongChain => halve(&mut piece, [&[FILTER], &[], &WINDOWS]),
             Refusal::TooManyLaunches | Refusal::Unsuited | Refusal::Slower => false,
@@ -54,15 +54,15 @@ fn halve_slowest(lens: &mut Extents, side: &[usize]) -> bool {
     axis.inspect(|&&axis| lens[axis] = lens[axis].div_ceil(2)).is_some()
 }
 
-/// Halves the axis along which a piece spans the most cells, or the most memory of either operand.
+/// Halves the axis along which a piece spans the most pixels, or the most memory of either operand.
 fn halve_farthest(lens: &mut Extents, conv: &Convolution) -> bool {
     let pace = |tensor: &Tensor, axis: usize| tensor.strides[axis].unsigned_abs() as u64;
     let mut paces = [0; AXES];
     (paces[IMAGE], paces[CHANNEL]) = (pace(&conv.input, IMAGE), pace(&conv.input, CHANNEL));
-    for (i, slide) in conv.slides.iter().enumerate() {
-        let cell = pace(&conv.input, 3 + i).max(1);
-        paces[POSITIONS[i]] = cell.saturating_mul(slide.stride as u64);
-        paces[TAPS[i]] = cell.saturating_mul(slide.dilation as u64);
+    for (i, axis_geometry) in conv.geometry.iter().enumerate() {
+        let pixel = pace(&conv.input, 3 + i).max(1);
+        paces[OUT_PIXELS[i]] = pixel.saturating_mul(axis_geometry.stride as u64);
+        paces[TAPS[i]] = pixel.saturating_mul(axis_geometry.dilation as u64);
     }
     for (axis, name) in FILTER_AXES.into_iter().enumerate().filter(|&(_, name)| name != GROUP) {
         paces[name] = paces[name].max(pace(&conv.filters, axis));
@@ -73,7 +73,7 @@ fn halve_farthest(lens: &mut Extents, conv: &Convolution) -> bool {
 
 /// Whether the sums of a piece leave half of the scratch to the work that makes them.
 fn sums_fit(plan: &Plan, conv: &Convolution, piece: &Extents) -> bool {
-    volume(piece, &OUTER) <= plan.scratch_left() / 2 / conv.input.kind.accumulator().bytes() as u64
+    volume(piece, &OUTER) <= plan.scratch_left() / 2 / conv.input.dtype.accumulator().bytes() as u64
 }
 
 fn each_piece(
@@ -89,13 +89,13 @@ fn each_piece(
     plan.check_launches(count_pieces(whole, piece))?;
     plan.each_piece([0; AXES], &OUTER, [whole, piece], |plan, corner| {
         let first = conv.part(&corner, &piece);
-        if volume(&piece, &DEPTH) == volume(&whole, &DEPTH) {
+        if volume(&piece, &K_AXES) == volume(&whole, &K_AXES) {
             return convolve(plan, &first);
         }
         // The depth goes in rounds, each of which adds to the sums that the last one left.
         let rounds = |plan: &mut Plan, sums: &Outputs| {
-            plan.each_piece(corner, &DEPTH, [whole, piece], |plan, start| {
-                let is_last = DEPTH.iter().all(|&axis| start[axis] + piece[axis] >= whole[axis]);
+            plan.each_piece(corner, &K_AXES, [whole, piece], |plan, start| {
+                let is_last = K_AXES.iter().all(|&axis| start[axis] + piece[axis] >= whole[axis]);
                 convolve(plan, &conv.part(&start, &piece).with(sums.for_round(start == corner, is_last)))
             })
         };
@@ -119,21 +119,27 @@ impl Convolution {
                 |tensor: Tensor, (axis, &name)| tensor.narrowed(axis, corner[name] as usize, len(name));
             names.iter().enumerate().fold(tensor.clone(), narrow)
         };
-        let (mut input, mut slides) = (cut(&self.input, &[IMAGE, GROUP, CHANNEL]), self.slides);
-        for (i, slide) in slides.iter_mut().enumerate() {
-            let first = slide.cell(corner[POSITIONS[i]] as usize, corner[TAPS[i]] as usize);
-            *slide = Slide { taps: len(TAPS[i]), positions: len(POSITIONS[i]), padding: -first, ..*slide }
-                .simplified();
-            // Any other border depends on where the edges are, or on cells far from the windows.
+        let (mut input, mut geometry) = (cut(&self.input, &[IMAGE, GROUP, CHANNEL]), self.geometry);
+        for (i, axis_geometry) in geometry.iter_mut().enumerate() {
+            let first = axis_geometry.pixel(corner[OUT_PIXELS[i]] as usize, corner[TAPS[i]] as usize);
+            *axis_geometry = AxisGeometry {
+                taps: len(TAPS[i]),
+                out_pixels: len(OUT_PIXELS[i]),
+                padding: -first,
+                ..*axis_geometry
+            }
+            .simplified();
+            // Any other border depends on where the edges are, or on pixels far from the windows.
             if self.border != Border::ZEROS {
                 continue;
             }
-            let cells = slide.cells_used(input.shape[3 + i]);
-            // With no cells everything is padding, however far away.
-            slide.padding = if cells.is_empty() { 0 } else { slide.padding + cells.start as isize };
-            input = input.narrowed(3 + i, cells.start, cells.len());
+            let pixels = axis_geometry.pixels_used(input.shape[3 + i]);
+            // With no pixels everything is padding, however far away.
+            axis_geometry.padding =
+                if pixels.is_empty() { 0 } else { axis_geometry.padding + pixels.start as isize };
+            input = input.narrowed(3 + i, pixels.start, pixels.len());
         }
         let outputs = self.outputs.map(|tensor| cut(tensor, &OUTPUT_AXES));
-        Self { input, filters: cut(&self.filters, &FILTER_AXES), outputs, slides, ..*self }
+        Self { input, filters: cut(&self.filters, &FILTER_AXES), outputs, geometry, ..*self }
     }
 }

@@ -1,6 +1,6 @@
 //! A convolution whose windows do not overlap or meet padding is a product of its operands as they lie.
 
-use super::{AXES, Convolution, DEPTH, FILTER, WINDOWS, merged};
+use super::{AXES, Convolution, FILTER, K_AXES, WINDOWS, merged};
 use crate::plan::axes::{self, Axis};
 use crate::plan::gemm::product::{A, B, OUT, ProductAxis};
 use crate::plan::gemm::{self, Product};
@@ -10,10 +10,12 @@ use crate::plan::{Plan, Planned, Refusal};
 
 /// The ten axes with the input as `a` and the filters as `b`, and the address of the first window.
 fn product_axes(conv: &Convolution) -> Option<([ProductAxis; AXES], u64)> {
-    let suits = conv.slides.iter().zip(&conv.input.shape[3..]).all(|(slide, &cells)| {
-        (slide.taps == 1 || slide.positions == 1) && slide.padding <= 0 && slide.end() <= cells as isize
+    let suits = conv.geometry.iter().zip(&conv.input.shape[3..]).all(|(axis_geometry, &pixels)| {
+        (axis_geometry.taps == 1 || axis_geometry.out_pixels == 1)
+            && axis_geometry.padding <= 0
+            && axis_geometry.end() <= pixels as isize
     });
-    let (windows, mut axes) = (Windows::new(&conv.input, &conv.slides), conv.axes(&conv.filters, B));
+    let (windows, mut axes) = (Windows::new(&conv.input, &conv.geometry), conv.axes(&conv.filters, B));
     axes.iter_mut().zip(windows.axes).for_each(|(axis, window)| axis.strides[A] = window.strides[0]);
     suits.then(|| (axes, conv.input.address_at(windows.origin[0])))
 }
@@ -23,26 +25,26 @@ pub(super) fn is_plain_product(conv: &Convolution) -> bool {
     product_axes(conv).is_some_and(|(axes, _)| {
         axes[GROUP].len == 1
             && merged(&axes, &WINDOWS[..3]).is_some()
-            && axes::simplify(DEPTH.map(|name| axes[name]), A).len() <= 1
+            && axes::simplify(K_AXES.map(|name| axes[name]), A).len() <= 1
     })
 }
 
 /// The longest stretch of depth is k. Any other axes of depth give partial sums.
 pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let (all, input) = product_axes(conv).ok_or(Refusal::Unsuited)?;
-    let mut depth = axes::simplify(DEPTH.map(|name| all[name]), A);
-    let longest = (0..depth.len()).max_by_key(|&i| depth[i].len);
-    let k = longest.map_or(Axis::UNIT, |i| depth.remove(i));
-    conv.outputs.in_partial_sums(plan, (axes::size(&depth), None), |plan, outputs, mut stride| {
+    let mut k_axes = axes::simplify(K_AXES.map(|name| all[name]), A);
+    let longest = (0..k_axes.len()).max_by_key(|&i| k_axes[i].len);
+    let k = longest.map_or(Axis::UNIT, |i| k_axes.remove(i));
+    conv.outputs.in_partial_sums(plan, (axes::size(&k_axes), None), |plan, outputs, mut stride| {
         let conv = conv.with(outputs);
         let (mut axes, mut product) = (conv.axes(&conv.filters, B), conv.outputs.product());
         axes.iter_mut().zip(all).for_each(|(axis, old)| axis.strides[A] = old.strides[A]);
-        for axis in &mut depth {
+        for axis in &mut k_axes {
             (axis.strides[OUT], stride) = (stride, stride * axis.len as i64);
         }
         product.addresses[..OUT].copy_from_slice(&[input, conv.filters.address]);
-        let batch = WINDOWS.iter().chain(&[GROUP]).map(|&name| axes[name]).chain(depth).collect();
-        let (kind, precision) = (conv.input.kind, conv.precision);
-        gemm::product(plan, Product { kind, precision, n: axes[FILTER], k, batch, ..product })
+        let batch = WINDOWS.iter().chain(&[GROUP]).map(|&name| axes[name]).chain(k_axes).collect();
+        let (dtype, precision) = (conv.input.dtype, conv.precision);
+        gemm::product(plan, Product { dtype, precision, n: axes[FILTER], k, batch, ..product })
     })
 }

@@ -1,11 +1,11 @@
 //! The transposed convolution, which is also the gradient of a convolution's input.
 //!
-//! Along an axis, the cells that are a stride apart form a *phase*, and all meet the same few taps. Each phase is a
-//! forward convolution with those taps reversed, and no stride. So no work goes on zeros, and each cell is written once.
+//! Along an axis, the pixels that are a stride apart form a *phase*, and all meet the same few taps. Each phase is a
+//! forward convolution with those taps reversed, and no stride. So no work goes on zeros, and each pixel is written once.
 
 use super::outputs::Outputs;
 use super::{Algorithm, Convolution};
-use crate::plan::window::Slide;
+use crate::plan::window::AxisGeometry;
 use crate::plan::{Plan, Planned, Refusal, Tensor, copy};
 use std::ops::Range;
 
@@ -20,7 +20,8 @@ pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) ->
     }
     let conv = Convolution { filters: adjoint.filters.swapped(0, 2), ..adjoint.clone() };
     // Every phase reads the whole input, so one copy of it in the other memory order may repay them all.
-    let phase_count: usize = conv.slides.iter().map(|slide| slide.periods().1.min(slide.taps)).product();
+    let phase_count: usize =
+        conv.geometry.iter().map(|axis_geometry| axis_geometry.periods().1.min(axis_geometry.taps)).product();
     let (input, has_phases, folds) = (&conv.input, phase_count > 1, phase_count > MANY_PHASES);
     let convolve = |plan: &mut Plan, conv: &Convolution| Phases { algorithm, folds }.convolve(plan, conv, 0);
     let is_channels_last = input.strides[2].abs() < input.strides[5].abs();
@@ -33,7 +34,7 @@ pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) ->
             return Err(Refusal::NoRoom);
         }
         plan.scope(|plan| {
-            let copied = plan.temporary(input.kind, &input.shape, order)?;
+            let copied = plan.temporary(input.dtype, &input.shape, order)?;
             plan.charge_pass(2 * copied.bytes(), copied.len() / 3)?;
             copy(plan, input, &copied)?;
             convolve(plan, &Convolution { input: copied, ..conv.clone() })
@@ -52,23 +53,23 @@ struct Phases {
 impl Phases {
     /// The spatial axes before `spatial` are already those of a forward convolution.
     fn convolve(self, plan: &mut Plan, conv: &Convolution, spatial: usize) -> Planned {
-        let Some(&slide) = conv.slides.get(spatial) else {
+        let Some(&axis_geometry) = conv.geometry.get(spatial) else {
             return super::convolve(plan, conv, self.algorithm);
         };
-        let (axis, Slide { stride, dilation, .. }) = (3 + spatial, slide);
-        let (cells, tap_period) = (conv.outputs.array.shape[axis], slide.periods().1);
-        let (mut tap, end, mut met) = (0, slide.taps.min(tap_period), Vec::new());
+        let (axis, AxisGeometry { stride, dilation, .. }) = (3 + spatial, axis_geometry);
+        let (pixels, tap_period) = (conv.outputs.array.shape[axis], axis_geometry.periods().1);
+        let (mut tap, end, mut met) = (0, axis_geometry.taps.min(tap_period), Vec::new());
         while tap < end {
-            let start = slide.cell(0, tap).rem_euclid(stride as isize) as usize;
+            let start = axis_geometry.pixel(0, tap).rem_euclid(stride as isize) as usize;
             let within_stride = (stride - start).div_ceil(dilation);
-            if start >= cells {
+            if start >= pixels {
                 tap += within_stride;
                 continue;
             }
-            // The next few phases have as many taps and as many positions as this one.
-            let same_taps = (slide.taps - tap - 1) % tap_period + 1;
-            let same_positions = (cells - start - 1) % stride / dilation + 1;
-            let run = within_stride.min(same_taps).min(same_positions).min(end - tap);
+            // The next few phases have as many taps and as many output pixels as this one.
+            let same_taps = (axis_geometry.taps - tap - 1) % tap_period + 1;
+            let same_outputs = (pixels - start - 1) % stride / dilation + 1;
+            let run = within_stride.min(same_taps).min(same_outputs).min(end - tap);
             let fold = Fold::shorter(conv);
             if self.folds && run > fold.len(conv) {
                 for index in 0..fold.len(conv) {
@@ -93,7 +94,7 @@ impl Phases {
         }
         met.sort_unstable_by_key(|phases| phases.start);
         let gap_starts = [0].into_iter().chain(met.iter().map(|phases| phases.end));
-        let gaps = gap_starts.zip(met.iter().map(|phases| phases.start).chain([stride.min(cells)]));
+        let gaps = gap_starts.zip(met.iter().map(|phases| phases.start).chain([stride.min(pixels)]));
         gaps.filter(|(start, end)| start < end)
             .try_for_each(|(start, end)| finish_untouched(plan, &conv.outputs, axis, start..end, stride))
     }
@@ -101,17 +102,17 @@ impl Phases {
 
 /// The forward convolution, along one spatial axis, for the phase whose first tap is `tap`.
 fn phase(conv: &Convolution, spatial: usize, tap: usize) -> Convolution {
-    let (axis, slide) = (3 + spatial, conv.slides[spatial]);
-    let (cell, stride, (position_period, tap_period)) =
-        (slide.cell(0, tap), slide.stride as isize, slide.periods());
-    let start = cell.rem_euclid(stride) as usize;
-    let taps = (slide.taps - tap).div_ceil(tap_period);
-    let positions = (conv.outputs.array.shape[axis] - start).div_ceil(slide.stride);
+    let (axis, axis_geometry) = (3 + spatial, conv.geometry[spatial]);
+    let (pixel, stride, (output_period, tap_period)) =
+        (axis_geometry.pixel(0, tap), axis_geometry.stride as isize, axis_geometry.periods());
+    let start = pixel.rem_euclid(stride) as usize;
+    let taps = (axis_geometry.taps - tap).div_ceil(tap_period);
+    let out_pixels = (conv.outputs.array.shape[axis] - start).div_ceil(axis_geometry.stride);
     let filters = conv.filters.stepped(axis, tap + (taps - 1) * tap_period, taps, -(tap_period as isize));
-    let outputs = conv.outputs.map(|tensor| tensor.stepped(axis, start, positions, stride));
+    let outputs = conv.outputs.map(|tensor| tensor.stepped(axis, start, out_pixels, stride));
     let mut phase = Convolution { filters, ..conv.with(outputs) };
-    let padding = ((taps - 1) * position_period) as isize + cell.div_euclid(stride);
-    phase.slides[spatial] = Slide { taps, positions, stride: 1, dilation: position_period, padding };
+    let padding = ((taps - 1) * output_period) as isize + pixel.div_euclid(stride);
+    phase.geometry[spatial] = AxisGeometry { taps, out_pixels, stride: 1, dilation: output_period, padding };
     phase
 }
 
@@ -148,9 +149,9 @@ impl Fold {
         spatial_axis: usize,
         dilation: usize,
     ) -> Convolution {
-        let view = |tensor: &Tensor, axis: usize, cells: usize| {
+        let view = |tensor: &Tensor, axis: usize, pixels: usize| {
             let mut view = tensor.narrowed(axis, index, 1);
-            (view.shape[axis], view.strides[axis]) = (run, tensor.strides[spatial_axis] * cells as isize);
+            (view.shape[axis], view.strides[axis]) = (run, tensor.strides[spatial_axis] * pixels as isize);
             view
         };
         let axes = self.axes();
@@ -178,15 +179,15 @@ fn finish_untouched(
     phases: Range<usize>,
     stride: usize,
 ) -> Planned {
-    let cells = outputs.array.shape[axis];
-    let whole = cells / stride;
+    let pixels = outputs.array.shape[axis];
+    let whole = pixels / stride;
     let repeated = |tensor: &Tensor| {
         let mut run = tensor.narrowed(axis, phases.start, phases.len());
         run.shape.push(whole);
         run.strides.push(tensor.strides[axis].wrapping_mul(stride as isize));
         run
     };
-    let rest = whole * stride + phases.start..(whole * stride + phases.end).min(cells);
+    let rest = whole * stride + phases.start..(whole * stride + phases.end).min(pixels);
     let parts = [outputs.map(repeated), outputs.map(|tensor| tensor.narrowed(axis, rest.start, rest.len()))];
     parts.iter().filter(|part| !part.array.is_empty()).try_for_each(|part| part.finish(plan, None))
 }

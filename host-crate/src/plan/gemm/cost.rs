@@ -6,13 +6,13 @@ use super::hopper;
 use super::launch::partial_bytes;
 use super::options::{Configuration, Kernel, KernelEntry};
 use super::product::{A, B, K, OUT};
-use crate::plan::Facts;
-use warpfold_kernels::element::Kind;
-use warpfold_kernels::gemm::Pipeline;
+use crate::plan::DeviceProperties;
+use warpfold_kernels::element::DType;
+use warpfold_kernels::gemm::Mainloop;
 use warpfold_kernels::gemm::hopper::loader::CHUNK_ROWS;
-use warpfold_kernels::gemm::hopper::store::Outlet;
+use warpfold_kernels::gemm::hopper::store::StoreMode;
 use warpfold_kernels::gemm::skinny::ROW_GROUP;
-use warpfold_kernels::hw::Operand;
+use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::Architecture;
 
 /// From the end of one launch to the first useful work of the next.
@@ -49,67 +49,77 @@ impl std::ops::AddAssign for Estimate {
 }
 
 /// The plain multiply-adds that a multiprocessor can do in a cycle.
-fn fma_rate(facts: &Facts, kind: Kind) -> f64 {
-    let lanes = if matches!(facts.capability, (6, 0) | (7, _) | (8, 0)) { 64.0 } else { 128.0 };
-    if kind == Kind::F64 { lanes / f64::from(facts.f64_slowdown) } else { lanes }
+fn fma_rate(properties: &DeviceProperties, dtype: DType) -> f64 {
+    let lanes = if matches!(properties.capability, (6, 0) | (7, _) | (8, 0)) { 64.0 } else { 128.0 };
+    if dtype == DType::F64 { lanes / f64::from(properties.f64_slowdown) } else { lanes }
 }
 
 /// What one of those costs, beside an instruction of which 128 go in a cycle.
-pub fn fma_slots(facts: &Facts, kind: Kind) -> f64 {
-    128.0 / fma_rate(facts, kind)
+pub fn fma_slots(properties: &DeviceProperties, dtype: DType) -> f64 {
+    128.0 / fma_rate(properties, dtype)
 }
 
 /// A launch that would take `working` cycles if memory kept up, and that moves `bytes`.
-fn overlapped(facts: &Facts, working: f64, bytes: f64) -> f64 {
-    let moving = streaming(facts, bytes);
+fn overlapped(properties: &DeviceProperties, working: f64, bytes: f64) -> f64 {
+    let moving = streaming(properties, bytes);
     LAUNCH + working.max(moving) + 0.15 * working.min(moving)
 }
 
 /// A launch that only moves `bytes`, and finds the addresses of so many `elements` one by one.
-pub fn of_pass(facts: &Facts, bytes: f64, elements: f64) -> Estimate {
-    let working = 0.4 * elements / f64::from(facts.multiprocessors);
-    Estimate { cycles: L2_LATENCY + overlapped(facts, working, bytes), ..Estimate::default() }
+pub fn of_pass(properties: &DeviceProperties, bytes: f64, elements: f64) -> Estimate {
+    let working = 0.4 * elements / f64::from(properties.multiprocessors);
+    Estimate { cycles: L2_LATENCY + overlapped(properties, working, bytes), ..Estimate::default() }
 }
 
-pub fn of_fma_kernel(facts: &Facts, kind: Kind, working: f64, products: f64, bytes: f64) -> Estimate {
-    let arithmetic = products / fma_rate(facts, kind) / f64::from(facts.multiprocessors);
-    Estimate { cycles: overlapped(facts, working, bytes), arithmetic, memory: bytes / facts.bytes_per_cycle }
+pub fn of_fma_kernel(
+    properties: &DeviceProperties,
+    dtype: DType,
+    working: f64,
+    products: f64,
+    bytes: f64,
+) -> Estimate {
+    let arithmetic = products / fma_rate(properties, dtype) / f64::from(properties.multiprocessors);
+    Estimate {
+        cycles: overlapped(properties, working, bytes),
+        arithmetic,
+        memory: bytes / properties.bytes_per_cycle,
+    }
 }
 
 /// The multiply-adds of the caller's elements that a multiprocessor can do in a cycle.
-fn peak_rate(facts: &Facts, kernel: &Kernel) -> f64 {
-    let plain = fma_rate(facts, kernel.traits.kind);
-    let is_data_centre = matches!(facts.capability, (8, 0) | (9 | 10, _));
-    match kernel.traits.operand {
+fn peak_rate(properties: &DeviceProperties, kernel: &Kernel) -> f64 {
+    let plain = fma_rate(properties, kernel.traits.dtype);
+    let is_data_centre = matches!(properties.capability, (8, 0) | (9 | 10, _));
+    match kernel.traits.mma_type {
         None => plain,
-        Some(Operand::F64)
-            if facts.capability == (8, 0) || kernel.point.architecture == Architecture::Sm90 =>
+        Some(MmaType::F64)
+            if properties.capability == (8, 0) || kernel.point.architecture == Architecture::Sm90 =>
         {
             2.0 * plain
         }
-        Some(Operand::F64) => plain,
-        Some(operand) => {
-            let halves = match kernel.traits.pipeline {
-                Pipeline::Hopper => 2048.0,
+        Some(MmaType::F64) => plain,
+        Some(mma_type) => {
+            let halves = match kernel.traits.mainloop {
+                Mainloop::Hopper => 2048.0,
                 _ if is_data_centre => 1024.0,
                 _ => 256.0,
             };
-            // Three planes make six products.
-            halves * 2.0 / f64::from(operand.bytes()) / if kernel.traits.planes > 1 { 6.0 } else { 1.0 }
+            // Three terms make six products.
+            halves * 2.0 / f64::from(mma_type.bytes()) / if kernel.traits.terms > 1 { 6.0 } else { 1.0 }
         }
     }
 }
 
-pub fn stays_in_l2(facts: &Facts, bytes: f64) -> bool {
-    bytes < 0.7 * f64::from(facts.l2_bytes)
+pub fn stays_in_l2(properties: &DeviceProperties, bytes: f64) -> bool {
+    bytes < 0.7 * f64::from(properties.l2_bytes)
 }
 
 /// The cycles that `bytes` take to or from memory.
-fn streaming(facts: &Facts, bytes: f64) -> f64 {
-    bytes / facts.bytes_per_cycle / if stays_in_l2(facts, bytes) { 1.6 } else { 0.9 }
+fn streaming(properties: &DeviceProperties, bytes: f64) -> f64 {
+    bytes / properties.bytes_per_cycle / if stays_in_l2(properties, bytes) { 1.6 } else { 0.9 }
 }
 
-pub(super) fn estimate(facts: &Facts, option: &Configuration) -> Estimate {
+pub(super) fn estimate(properties: &DeviceProperties, option: &Configuration) -> Estimate {
     let Configuration { product, kernel, pieces, k_per_split } = option;
     let (whole, [m, n, k, inner, outer]) = (product.extents(), pieces.extents);
     let counts: [f64; 5] = std::array::from_fn(|axis| whole[axis].div_ceil(pieces.extents[axis]) as f64);
@@ -122,150 +132,160 @@ pub(super) fn estimate(facts: &Facts, option: &Configuration) -> Estimate {
         (0..5).filter(|&axis| moves[axis]).fold(element as f64, |bytes, axis| bytes * extents[axis] as f64)
     };
     let all_bytes =
-        |extents| (0..3).map(|side| bytes(side, extents, product.kind_of(side).bytes())).sum::<f64>();
+        |extents| (0..3).map(|side| bytes(side, extents, product.dtype_of(side).bytes())).sum::<f64>();
 
     let splits = k.div_ceil(*k_per_split);
-    let latency = if stays_in_l2(facts, all_bytes(pieces.extents)) { L2_LATENCY } else { MEMORY_LATENCY };
-    let mut each = overlapped(facts, one_launch(facts, option, splits, latency), all_bytes(pieces.extents));
+    let latency =
+        if stays_in_l2(properties, all_bytes(pieces.extents)) { L2_LATENCY } else { MEMORY_LATENCY };
+    let mut each =
+        overlapped(properties, one_launch(properties, option, splits, latency), all_bytes(pieces.extents));
     if splits > 1 {
-        let partials = (splits * partial_bytes(product.kind, &pieces.extents)) as f64;
-        each += LAUNCH + 2.0 * L2_LATENCY + 1.5 * streaming(facts, partials);
+        let partials = (splits * partial_bytes(product.dtype, &pieces.extents)) as f64;
+        each += LAUNCH + 2.0 * L2_LATENCY + 1.5 * streaming(properties, partials);
         // The second launch stores along n, whichever way the output lies.
         if n > 1 && product.n.strides[OUT].abs() > 1 {
-            each += 3.5 * (m * n * inner * outer) as f64 / f64::from(facts.multiprocessors);
+            each += 3.5 * (m * n * inner * outer) as f64 / f64::from(properties.multiprocessors);
         }
     }
-    // A warp has no loads in flight as it starts and as it stores, so jobs of a few turns leave the device's memory idle.
+    // A warp has no loads in flight as it starts and as it stores, so work tiles of a few k-iterations leave the device's memory idle.
     let is_brief = *k_per_split <= 8 * u64::from(kernel.traits.tile[2]);
-    if kernel.traits.pipeline == Pipeline::Unstaged && is_brief && latency == MEMORY_LATENCY {
+    if kernel.traits.mainloop == Mainloop::Unstaged && is_brief && latency == MEMORY_LATENCY {
         each *= 1.08;
     }
     // Sharing loads saves a little power, and the blocks must meet at both ends.
     if kernel.point.cluster > 1 {
         each = 0.985 * each + 1500.0;
     }
-    // A split product also clears its gate, and launches a fallback that finds nothing to do.
-    if kernel.traits.planes > 1 {
+    // A split product also clears its fallback flag, and launches a fallback that finds nothing to do.
+    if kernel.traits.terms > 1 {
         each += 2.0 * LAUNCH;
     }
     let mut cycles = launches * each;
     for side in [A, B].into_iter().filter(|&side| pieces.packed_bytes[side] > 0) {
         // A packed piece is reused while only the other operand's rows move on.
         let is_reused = counts[K] == 1.0 && (side == B || counts[A] == 1.0);
-        let traffic = bytes(side, pieces.extents, product.kind.bytes()) + pieces.packed_bytes[side] as f64;
+        let traffic = bytes(side, pieces.extents, product.dtype.bytes()) + pieces.packed_bytes[side] as f64;
         cycles += launches / if is_reused { counts[1 - side] } else { 1.0 }
-            * (LAUNCH + latency + 1.1 * streaming(facts, traffic));
+            * (LAUNCH + latency + 1.1 * streaming(properties, traffic));
     }
     let volume: f64 = whole.iter().map(|&len| len as f64).product();
-    let arithmetic = volume / peak_rate(facts, kernel) / f64::from(facts.multiprocessors);
-    Estimate { cycles, arithmetic, memory: all_bytes(whole) / facts.bytes_per_cycle }
+    let arithmetic = volume / peak_rate(properties, kernel) / f64::from(properties.multiprocessors);
+    Estimate { cycles, arithmetic, memory: all_bytes(whole) / properties.bytes_per_cycle }
 }
 
 /// Whether a Hopper kernel would feed `a` to the tensor cores by way of registers.
 fn is_transposing(option: &Configuration) -> bool {
-    option.kernel.traits.operand == Some(Operand::Tf32) && !option.pieces.along_k[A]
+    option.kernel.traits.mma_type == Some(MmaType::Tf32) && !option.pieces.k_major[A]
 }
 
-/// One turn of the mainloop, when other blocks hide its waits. Smaller tiles spend more on their operands.
-fn turn(facts: &Facts, option: &Configuration) -> f64 {
+/// One k-iteration of the mainloop, when other blocks hide its waits. Smaller tiles spend more on their operands.
+fn iteration(properties: &DeviceProperties, option: &Configuration) -> f64 {
     let Configuration { product, kernel, pieces, .. } = option;
     let traits = &kernel.traits;
-    let [rows, columns, depth] = traits.tile.map(f64::from);
+    let [rows, columns, block_k] = traits.tile.map(f64::from);
     let real = [A, B].map(|side| f64::from(traits.tile[side]).min(pieces.extents[side] as f64));
     let element = traits
-        .operand
-        .map_or(traits.kind.bytes() as f64, |operand| f64::from(operand.bytes() * traits.planes));
-    let (ideal, edge) = (rows * columns * depth / peak_rate(facts, kernel), depth * (rows + columns));
+        .mma_type
+        .map_or(traits.dtype.bytes() as f64, |mma_type| f64::from(mma_type.bytes() * traits.terms));
+    let (ideal, edge) =
+        (rows * columns * block_k / peak_rate(properties, kernel), block_k * (rows + columns));
     // Each thread of a gather locates a k in both operands, and then tests each of its loads.
     let locating = 0.6 * f64::from(kernel.point.threads);
     let is_gather = matches!(kernel.entry, KernelEntry::Implicit(_));
-    let busy = match traits.pipeline {
-        Pipeline::Fma if is_gather => 1.15 * ideal + edge * 0.18 + locating,
-        Pipeline::Mma if is_gather => ideal + edge * element / 100.0 + locating,
-        Pipeline::Fma => 1.15 * ideal + edge * if traits.access > 1 { 0.095 } else { 0.125 },
-        Pipeline::Skinny => {
+    let busy = match traits.mainloop {
+        Mainloop::Fma if is_gather => 1.15 * ideal + edge * 0.18 + locating,
+        Mainloop::Mma if is_gather => ideal + edge * element / 100.0 + locating,
+        Mainloop::Fma => 1.15 * ideal + edge * if traits.access > 1 { 0.095 } else { 0.125 },
+        Mainloop::Skinny => {
             let used = (real[A] as u32).next_multiple_of(ROW_GROUP);
-            1.35 * ideal * f64::from(used) / rows + 0.05 * depth * columns
+            1.35 * ideal * f64::from(used) / rows + 0.05 * block_k * columns
         }
-        Pipeline::Ladder => 8.0 * ideal,
-        Pipeline::Mma => ideal + edge * element / 128.0,
+        Mainloop::Ladder => 8.0 * ideal,
+        Mainloop::Mma => ideal + edge * element / 128.0,
         // The cache serves one line in a cycle. A load of eight rows by four k spans a line for each of either, unless
         // they lie so close that they share one.
-        Pipeline::Unstaged => {
+        Mainloop::Unstaged => {
             let lines = |side: usize| {
-                let (across, per_line) = if pieces.along_k[side] { (side, 4.0) } else { (K, 8.0) };
+                let (across, per_line) = if pieces.k_major[side] { (side, 4.0) } else { (K, 8.0) };
                 let pitch = product.axes()[across].strides[side].unsigned_abs() as f64 * element;
-                depth * real[side] / per_line * (pitch / CACHE_LINE).min(1.0)
+                block_k * real[side] / per_line * (pitch / CACHE_LINE).min(1.0)
             };
             (1.1 * (lines(A) + lines(B))).max(ideal + edge / 16.0)
         }
         // With two stages, a split product waits for its loads.
-        Pipeline::Hopper if traits.stages == 2 => 1.2 * ideal + edge * element / 400.0,
-        Pipeline::Hopper if is_transposing(option) => 1.1 * ideal + edge * element / 400.0,
-        Pipeline::Hopper => 1.05 * ideal + edge * element / 400.0,
-        Pipeline::Dots | Pipeline::Axpy => {
-            let is_coalesced = product.input(B).row_major == (traits.pipeline == Pipeline::Dots);
-            depth * real[B] * element / if is_coalesced { L2_READ } else { 8.0 }
+        Mainloop::Hopper if traits.stages == 2 => 1.2 * ideal + edge * element / 400.0,
+        Mainloop::Hopper if is_transposing(option) => 1.1 * ideal + edge * element / 400.0,
+        Mainloop::Hopper => 1.05 * ideal + edge * element / 400.0,
+        Mainloop::Dots | Mainloop::Axpy => {
+            let is_coalesced = product.input(B).k_major == (traits.mainloop == Mainloop::Dots);
+            block_k * real[B] * element / if is_coalesced { L2_READ } else { 8.0 }
         }
     };
     // The rows that are loaded, and the lines that are filled with zeros. TMA loads every chunk, even past the edge.
     let [a, b] = [A, B].map(|side| {
         let (len, chunk) = (pieces.extents[side], u64::from(CHUNK_ROWS));
-        if traits.pipeline != Pipeline::Hopper {
+        if traits.mainloop != Mainloop::Hopper {
             return (real[side], 0.0);
         }
-        let box_rows = if pieces.along_k[side] { len.min(chunk) } else { chunk };
-        let outside =
-            if len < u64::from(kernel.job_tile()[side]) { len.next_multiple_of(box_rows) - len } else { 0 };
+        let box_rows = if pieces.k_major[side] { len.min(chunk) } else { chunk };
+        let outside = if len < u64::from(kernel.cluster_tile()[side]) {
+            len.next_multiple_of(box_rows) - len
+        } else {
+            0
+        };
         ((u64::from(traits.tile[side]) / chunk * len.min(chunk)) as f64, outside as f64)
     });
-    let loading = depth * element * (a.0 + b.0 / f64::from(kernel.point.cluster)) / L2_READ;
-    busy.max(loading + ZERO_FILL * f64::from(traits.planes) * (a.1 + b.1))
+    let loading = block_k * element * (a.0 + b.0 / f64::from(kernel.point.cluster)) / L2_READ;
+    busy.max(loading + ZERO_FILL * f64::from(traits.terms) * (a.1 + b.1))
 }
 
-/// The epilogue of one job.
-fn store(facts: &Facts, Configuration { product, kernel, pieces, .. }: &Configuration, splits: u64) -> f64 {
-    let is_direct = if kernel.traits.pipeline == Pipeline::Hopper {
-        hopper::outlet(product) != Outlet::General
+/// The epilogue of one work tile.
+fn store(
+    properties: &DeviceProperties,
+    Configuration { product, kernel, pieces, .. }: &Configuration,
+    splits: u64,
+) -> f64 {
+    let is_direct = if kernel.traits.mainloop == Mainloop::Hopper {
+        hopper::store_mode(product) != StoreMode::General
     } else {
         product.epilogue().plain
     };
-    let (kind, general) = match splits {
-        1 if !is_direct && product.n.strides[OUT].abs() > 1 => (product.out_kind, 0.75),
-        1 if !is_direct || pieces.extents[K] < product.k.len => (product.out_kind, 0.25),
-        1 => (product.out_kind, 0.0),
-        _ => (product.kind.accumulator(), 0.0),
+    let (dtype, general) = match splits {
+        1 if !is_direct && product.n.strides[OUT].abs() > 1 => (product.out_dtype, 0.75),
+        1 if !is_direct || pieces.extents[K] < product.k.len => (product.out_dtype, 0.25),
+        1 => (product.out_dtype, 0.0),
+        _ => (product.dtype.accumulator(), 0.0),
     };
     let outputs: u64 =
         [A, B].map(|side| pieces.extents[side].min(kernel.traits.tile[side].into())).iter().product();
     // Fragments leave the registers in pieces of 8 or 16 bytes, which waste part of each sector.
-    let waste = match kernel.traits.pipeline {
+    let waste = match kernel.traits.mainloop {
         // No other block's mainloop hides any of that.
-        Pipeline::Mma if facts.resident_blocks(kernel.point) == 1 => 1.7,
-        Pipeline::Mma | Pipeline::Unstaged => 1.5,
+        Mainloop::Mma if properties.resident_blocks(kernel.point) == 1 => 1.7,
+        Mainloop::Mma | Mainloop::Unstaged => 1.5,
         _ => 1.0,
     };
-    outputs as f64 * (waste * kind.bytes() as f64 / L2_WRITE + general)
+    outputs as f64 * (waste * dtype.bytes() as f64 / L2_WRITE + general)
 }
 
 /// The time of the busiest multiprocessor, if memory keeps up.
-fn one_launch(facts: &Facts, option: &Configuration, splits: u64, latency: f64) -> f64 {
+fn one_launch(properties: &DeviceProperties, option: &Configuration, splits: u64, latency: f64) -> f64 {
     let Configuration { kernel, pieces, k_per_split, .. } = option;
-    let (turn, store) = (turn(facts, option), store(facts, option, splits));
-    let (alone, start) = match kernel.traits.pipeline {
-        // A persistent block loads its next job's tiles while it stores.
-        Pipeline::Hopper if is_transposing(option) => (turn.max(TRANSPOSING_CHAIN), 0.5 * latency),
-        Pipeline::Hopper => (turn.max(WGMMA_CHAIN), 0.5 * latency),
+    let (iteration, store) = (iteration(properties, option), store(properties, option, splits));
+    let (alone, start) = match kernel.traits.mainloop {
+        // A persistent block loads its next work tile's tiles while it stores.
+        Mainloop::Hopper if is_transposing(option) => (iteration.max(TRANSPOSING_CHAIN), 0.5 * latency),
+        Mainloop::Hopper => (iteration.max(WGMMA_CHAIN), 0.5 * latency),
         // With under two warps for each scheduler, they cannot hide each other's stalls.
-        _ => (turn * (256.0 / f64::from(kernel.point.threads)).clamp(1.0, 2.0).powf(0.4), 2.0 * latency),
+        _ => (iteration * (256.0 / f64::from(kernel.point.threads)).clamp(1.0, 2.0).powf(0.4), 2.0 * latency),
     };
     let alone = alone.max(latency / f64::from(kernel.traits.stages - 1));
-    let turns = k_per_split.div_ceil(kernel.traits.tile[2].into()) as f64;
+    let iterations = k_per_split.div_ceil(kernel.traits.tile[2].into()) as f64;
     let wave = |blocks: f64| {
-        if blocks > 0.0 { turns * alone.max(blocks * turn) + blocks * store + start } else { 0.0 }
+        if blocks > 0.0 { iterations * alone.max(blocks * iteration) + blocks * store + start } else { 0.0 }
     };
 
-    let queue = (kernel.tiles(&pieces.extents) * splits).div_ceil(facts.multiprocessors.into()) as f64;
-    let resident = f64::from(facts.resident_blocks(kernel.point));
+    let queue = (kernel.tiles(&pieces.extents) * splits).div_ceil(properties.multiprocessors.into()) as f64;
+    let resident = f64::from(properties.resident_blocks(kernel.point));
     (queue / resident).floor() * wave(resident) + wave(queue % resident)
 }

@@ -3,24 +3,24 @@
 use super::product::ProductAxis;
 use std::rc::Rc;
 use warpfold_kernels::conv::implicit::{Gather, tma};
-use warpfold_kernels::gemm::{GemmTraits, Pipeline};
-use warpfold_kernels::hw::{Operand, TensorMap};
+use warpfold_kernels::gemm::{GemmTraits, Mainloop};
+use warpfold_kernels::hw::{MmaType, TensorMap};
 
 /// Kernels with one feed need their operands laid out alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Feed {
-    pub pipeline: Pipeline,
-    pub operand: Option<Operand>,
-    pub planes: u32,
+    pub mainloop: Mainloop,
+    pub mma_type: Option<MmaType>,
+    pub terms: u32,
     /// The k of one stage, on tensor cores.
-    pub depth: u32,
+    pub block_k: u32,
 }
 
 impl Feed {
-    pub const FMA: Self = Self { pipeline: Pipeline::Fma, operand: None, planes: 1, depth: 0 };
+    pub const FMA: Self = Self { mainloop: Mainloop::Fma, mma_type: None, terms: 1, block_k: 0 };
 
-    pub fn of(&GemmTraits { pipeline, operand, planes, tile, .. }: &GemmTraits) -> Self {
-        Self { pipeline, operand, planes, depth: if operand.is_some() { tile[2] } else { 0 } }
+    pub fn of(&GemmTraits { mainloop, mma_type, terms, tile, .. }: &GemmTraits) -> Self {
+        Self { mainloop, mma_type, terms, block_k: if mma_type.is_some() { tile[2] } else { 0 } }
     }
 }
 
@@ -35,7 +35,7 @@ pub struct Gathered {
     pub tma: Option<(TensorMap, tma::Windows)>,
     /// The x, y, z and images that the windows run through, if those are not one axis of the output. Only TMA can then
     /// store the sums, and only with the windows as its rows.
-    pub cells: Option<[ProductAxis; 4]>,
-    /// If the operands were split: the originals, and the gate that says to use those.
+    pub pixels: Option<[ProductAxis; 4]>,
+    /// If the operands were split: the originals, and the fallback flag that says to use those.
     pub fallback: Option<(Rc<Gathered>, u64)>,
 }

@@ -5,25 +5,25 @@ use super::pieces::Cutter;
 use super::product::{A, B, Extents};
 use super::{Product, cost, hopper};
 use crate::plan::{Plan, Planned, Refusal, entry, floor_power_of_two};
-use warpfold_kernels::catalog::{FINISH, FINISH_SM90};
+use warpfold_kernels::catalog::{SPLIT_K, SPLIT_K_SM90};
 use warpfold_kernels::conv::implicit::ImplicitParams;
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::epilogue::Epilogue;
-use warpfold_kernels::gemm::finish::{self, FinishParams};
 use warpfold_kernels::gemm::schedule::Schedule;
-use warpfold_kernels::gemm::{GemmParams, Matrix, Pipeline};
-use warpfold_kernels::index::Divisor64;
+use warpfold_kernels::gemm::split_k::{self, SplitKParams};
+use warpfold_kernels::gemm::{GemmParams, Mainloop, Matrix};
+use warpfold_kernels::index::FastDivmod64;
 
-/// What runs in place of a split product, if splitting sets the gate.
+/// What runs in place of a split product, if splitting sets the fallback flag.
 pub struct Fallback<'a> {
     /// With its operands as they were.
     pub product: &'a Product,
-    pub gate: u64,
+    pub fallback_flag: u64,
 }
 
 /// The size of one split's partial sums.
-pub fn partial_bytes(kind: Kind, &[m, n, _, inner, outer]: &Extents) -> u64 {
-    (n.next_multiple_of(4) * m * inner * outer).saturating_mul(kind.accumulator().bytes() as u64)
+pub fn partial_bytes(dtype: DType, &[m, n, _, inner, outer]: &Extents) -> u64 {
+    (n.next_multiple_of(4) * m * inner * outer).saturating_mul(dtype.accumulator().bytes() as u64)
 }
 
 pub fn multiply(
@@ -35,21 +35,22 @@ pub fn multiply(
 ) -> Planned {
     let splits = product.k.len.div_ceil(k_per_split);
     plan.scope(|plan| {
-        let each = partial_bytes(product.kind, &product.extents());
+        let each = partial_bytes(product.dtype, &product.extents());
         let partials = (splits > 1).then(|| plan.reserve(splits * each));
         let epilogue = partials.map_or(product.epilogue(), |address| partial_epilogue(product, address));
-        let gate = fallback.as_ref().map_or(0, |fallback| fallback.gate);
+        let fallback_flag = fallback.as_ref().map_or(0, |fallback| fallback.fallback_flag);
         let run = |plan: &mut Plan, product: &Product, kernel: &Kernel| {
             let batch = product.batch_axes().map(|axis| axis.len);
-            let schedule = Schedule::new(product.sizes(), batch, kernel.job_tile(), k_per_split as u32)
+            let schedule = Schedule::new(product.sizes(), batch, kernel.cluster_tile(), k_per_split as u32)
                 .ok_or(Refusal::TooLarge)?;
-            let params = GemmParams { a: product.input(A), b: product.input(B), schedule, epilogue, gate };
+            let params =
+                GemmParams { a: product.input(A), b: product.input(B), schedule, epilogue, fallback_flag };
             match kernel.entry {
-                KernelEntry::Plain(entry) => plan.launch(entry, schedule.jobs.into(), params),
+                KernelEntry::Plain(entry) => plan.launch(entry, schedule.work_tiles.into(), params),
                 KernelEntry::Implicit(entry) => {
                     let (gathered, side) = product.gathered.as_ref().expect("only such products suit it");
                     let gathers = [gathered.gathers[*side], gathered.gathers[1 - side]];
-                    plan.launch(entry, schedule.jobs.into(), ImplicitParams { gemm: params, gathers })
+                    plan.launch(entry, schedule.work_tiles.into(), ImplicitParams { gemm: params, gathers })
                 }
                 KernelEntry::Hopper(entry) => hopper::launch(plan, entry, product, params),
             }
@@ -66,27 +67,27 @@ fn fastest_fma(plan: &Plan, product: &Product, k_per_split: u64) -> Kernel {
     let cycles = |&kernel: &Kernel| {
         let option =
             Configuration { product, kernel, pieces: Cutter::new(product, kernel).whole(), k_per_split };
-        cost::estimate(&plan.facts, &option).cycles
+        cost::estimate(&plan.properties, &option).cycles
     };
     let legal =
-        kernels().filter(|kernel| kernel.traits.pipeline == Pipeline::Fma && kernel.suits(plan, product));
+        kernels().filter(|kernel| kernel.traits.mainloop == Mainloop::Fma && kernel.suits(plan, product));
     legal.min_by(|x, y| cycles(x).total_cmp(&cycles(y))).expect("some FMA kernel takes any strides")
 }
 
 /// The groups of four sums in one split.
-fn quads(product: &Product) -> u64 {
+fn vec4s(product: &Product) -> u64 {
     product.n.len.div_ceil(4) * product.m.len * product.matrices()
 }
 
-/// Stores bare sums, laid out as [`FinishParams::partials`] describes.
+/// Stores bare sums, laid out as [`SplitKParams::partials`] describes.
 fn partial_epilogue(product: &Product, address: u64) -> Epilogue {
     let row_stride = product.n.len.next_multiple_of(4) as i64;
     let matrix = row_stride * product.m.len as i64;
     let batch_strides = [matrix, matrix * product.batch_axes()[0].len as i64];
-    let out = Matrix { address, row_stride, column_stride: 1, batch_strides, vectors: true, row_major: true };
+    let out = Matrix { address, row_stride, column_stride: 1, batch_strides, vectors: true, k_major: true };
     Epilogue {
         out,
-        split_stride: 4 * quads(product) as i64,
+        split_stride: 4 * vec4s(product) as i64,
         alpha: 1.0,
         wide: true,
         plain: true,
@@ -96,24 +97,24 @@ fn partial_epilogue(product: &Product, address: u64) -> Epilogue {
 
 /// Adds up partial sums, and runs the product's epilogue on them.
 pub fn finish(plan: &mut Plan, product: &Product, partials: u64, splits: u64) -> Planned {
-    let (quads, threads) = (quads(product), u64::from(finish::THREADS));
+    let (vec4s, threads) = (vec4s(product), u64::from(split_k::THREADS));
     // Threads share an output's splits only while that adds to the threads that the device has work for.
-    let spare = u64::from(plan.facts.multiprocessors) * 4 * threads / quads;
+    let spare = u64::from(plan.properties.multiprocessors) * 4 * threads / vec4s;
     let sharing =
-        splits.div_ceil(finish::IN_FLIGHT.into()).next_power_of_two().min(floor_power_of_two(spare));
+        splits.div_ceil(split_k::IN_FLIGHT.into()).next_power_of_two().min(floor_power_of_two(spare));
     let across = threads / sharing.min(threads / 4);
-    let params = FinishParams {
+    let params = SplitKParams {
         partials,
         splits: splits as u32,
         across_bits: across.ilog2(),
-        quads,
+        vec4s,
         columns: product.n.len,
-        row_quads: Divisor64::new(product.n.len.div_ceil(4)),
-        rows: Divisor64::new(product.m.len),
-        first_batch_axis: Divisor64::new(product.batch_axes()[0].len),
+        row_vec4s: FastDivmod64::new(product.n.len.div_ceil(4)),
+        rows: FastDivmod64::new(product.m.len),
+        first_batch_axis: FastDivmod64::new(product.batch_axes()[0].len),
         epilogue: product.epilogue(),
     };
     let overlapping =
-        FINISH_SM90.iter().find(|row| row.traits == product.kind && plan.facts.can_run(&row.point));
-    plan.launch(overlapping.unwrap_or(entry(FINISH, product.kind)), quads.div_ceil(across), params)
+        SPLIT_K_SM90.iter().find(|row| row.traits == product.dtype && plan.properties.can_run(&row.point));
+    plan.launch(overlapping.unwrap_or(entry(SPLIT_K, product.dtype)), vec4s.div_ceil(across), params)
 }

@@ -49,7 +49,7 @@ pub fn product(plan: &mut Plan, mut whole: Product) -> Planned {
         // With no sums to scale, not even an infinite alpha has an effect.
         part.scaling.alpha = if part.addresses[CARRY] == 0 { 0.0 } else { part.scaling.alpha };
         let outputs = (part.m.len * part.n.len * part.matrices()) as usize;
-        plan.charge_pass(outputs.saturating_mul(2 * part.kind.accumulator().bytes()), outputs)?;
+        plan.charge_pass(outputs.saturating_mul(2 * part.dtype.accumulator().bytes()), outputs)?;
         launch::finish(plan, &part, 0, 0)
     })
 }
@@ -58,7 +58,7 @@ pub fn product(plan: &mut Plan, mut whole: Product) -> Planned {
 pub fn multiply(plan: &mut Plan, product: &Product) -> Planned {
     let transposed = product.transposed();
     let mut legal = options::legal(plan, product);
-    if product.cells().is_none() {
+    if product.pixels().is_none() {
         legal.extend(options::legal(plan, &transposed));
     }
     // Only an implicit GEMM can be left with no option. It cannot be cut here, but its convolution can.
@@ -70,18 +70,20 @@ pub fn multiply(plan: &mut Plan, product: &Product) -> Planned {
         legal.retain(is_launchable);
     }
     plan.preference.narrow(&mut legal, |option| option.kernel.point.name);
-    let facts = plan.facts;
-    let scored = legal.into_iter().map(|option| (cost::estimate(&facts, &option).cycles, option));
+    let properties = plan.properties;
+    let scored = legal.into_iter().map(|option| (cost::estimate(&properties, &option).cycles, option));
     let (_, fastest) = scored.min_by(|x, y| x.0.total_cmp(&y.0)).ok_or(refusal)?;
-    let cycles = |splits| cost::estimate(&facts, &fastest.split(splits)).cycles;
+    let cycles = |splits| cost::estimate(&properties, &fastest.split(splits)).cycles;
     let best = fastest.split(fastest.sums(plan).settle(plan, fastest.splits(), cycles));
-    plan.charge(cost::estimate(&facts, &best))?;
+    plan.charge(cost::estimate(&properties, &best))?;
     let Some((gathered, side)) = &best.product.gathered else {
         return plan.scope(|plan| pieces::multiply(plan, &best));
     };
-    let originals = gathered.fallback.as_ref().map(|(originals, gate)| {
-        (Product { gathered: Some((Rc::clone(originals), *side)), ..best.product.clone() }, *gate)
+    let originals = gathered.fallback.as_ref().map(|(originals, fallback_flag)| {
+        (Product { gathered: Some((Rc::clone(originals), *side)), ..best.product.clone() }, *fallback_flag)
     });
-    let fallback = originals.as_ref().map(|(product, gate)| Fallback { product, gate: *gate });
+    let fallback = originals
+        .as_ref()
+        .map(|(product, fallback_flag)| Fallback { product, fallback_flag: *fallback_flag });
     launch::multiply(plan, best.product, &best.kernel, best.k_per_split, fallback)
 }

@@ -1,4 +1,4 @@
-//! Cuts a product into pieces, until its packed operands and partial sums fit the scratch limit, and its jobs a grid.
+//! Cuts a product into pieces, until its packed operands and partial sums fit the scratch limit, and its work tiles a grid.
 
 use super::hopper;
 use super::launch::{self, Fallback, partial_bytes};
@@ -6,9 +6,9 @@ use super::options::{Configuration, Kernel};
 use super::pack::{Packing, pack};
 use super::product::{A, B, EXTENTS, Extents, K, Product};
 use crate::plan::{MOST_BLOCKS, Plan, Planned, SCRATCH_ALIGNMENT, Tensor, axes, count_pieces, fill};
-use warpfold_kernels::element::Kind;
-use warpfold_kernels::gemm::Pipeline;
-use warpfold_kernels::hw::Operand;
+use warpfold_kernels::element::DType;
+use warpfold_kernels::gemm::Mainloop;
+use warpfold_kernels::hw::MmaType;
 
 /// Pieces of m, n and k are multiples of this, which keeps an operand that is used in place aligned.
 const LEAST_SIDE: u64 = 8;
@@ -21,7 +21,7 @@ pub struct Pieces {
     /// For `a` and `b`: the bytes of a packed piece, or 0 if the operand is used in place.
     pub packed_bytes: [u64; 2],
     /// For `a` and `b`: whether the kernel will find k along the lines.
-    pub along_k: [bool; 2],
+    pub k_major: [bool; 2],
     /// Of the sums that carry from piece to piece along k. It is 0 if k is whole, or if they carry in the output.
     sums_bytes: u64,
     pub scratch_bytes: u64,
@@ -33,27 +33,27 @@ pub struct Cutter<'a> {
     kernel: Kernel,
     /// For `a` and `b`.
     packs: [bool; 2],
-    along_k: [bool; 2],
+    k_major: [bool; 2],
 }
 
 impl<'a> Cutter<'a> {
     pub fn new(product: &'a Product, kernel: Kernel) -> Self {
         let traits = &kernel.traits;
         // `wgmma` cannot transpose TF32, and takes only `a` from registers.
-        let b_needs_k_along = traits.pipeline == Pipeline::Hopper && traits.operand == Some(Operand::Tf32);
+        let b_must_be_k_major = traits.mainloop == Mainloop::Hopper && traits.mma_type == Some(MmaType::Tf32);
         let matrices = [A, B].map(|side| product.input(side));
-        let along_k = [matrices[A].row_major, matrices[B].row_major || b_needs_k_along];
-        let packs = [A, B].map(|side| match traits.pipeline {
+        let k_major = [matrices[A].k_major, matrices[B].k_major || b_must_be_k_major];
+        let packs = [A, B].map(|side| match traits.mainloop {
             _ if product.gathered.is_some() => false,
-            Pipeline::Mma => !matrices[side].vectors,
-            Pipeline::Hopper => {
-                traits.planes > 1
-                    || along_k[side] != matrices[side].row_major
+            Mainloop::Mma => !matrices[side].vectors,
+            Mainloop::Hopper => {
+                traits.terms > 1
+                    || k_major[side] != matrices[side].k_major
                     || !hopper::can_load(product, side)
             }
             _ => false,
         });
-        Self { product, kernel, packs, along_k }
+        Self { product, kernel, packs, k_major }
     }
 
     pub fn whole(&self) -> Pieces {
@@ -61,17 +61,17 @@ impl<'a> Cutter<'a> {
     }
 
     fn pieces(&self, extents: Extents, carries_in_output: bool) -> Pieces {
-        let Self { product, kernel, packs, along_k } = *self;
-        let packed = |side: usize| Packing::new(product, &kernel, side, along_k[side], &extents).bytes();
+        let Self { product, kernel, packs, k_major } = *self;
+        let packed = |side: usize| Packing::new(product, &kernel, side, k_major[side], &extents).bytes();
         let packed_bytes = [A, B].map(|side| if packs[side] { packed(side) } else { 0 });
         let carries_in_scratch = extents[K] < product.k.len && !carries_in_output;
-        let sums_bytes = if carries_in_scratch { partial_bytes(product.kind, &extents) } else { 0 };
+        let sums_bytes = if carries_in_scratch { partial_bytes(product.dtype, &extents) } else { 0 };
         let scratch_bytes = match packs {
             [false, false] => sums_bytes.next_multiple_of(SCRATCH_ALIGNMENT),
-            // Each of the three may be padded, and a split has its gate.
+            // Each of the three may be padded, and a split has its fallback flag.
             _ => packed_bytes.into_iter().fold(sums_bytes + 4 * SCRATCH_ALIGNMENT, u64::saturating_add),
         };
-        Pieces { extents, packed_bytes, along_k, sums_bytes, scratch_bytes }
+        Pieces { extents, packed_bytes, k_major, sums_bytes, scratch_bytes }
     }
 
     /// The cuts for packing that fit `room` and are worth an estimate. `a` is packed again for each piece of `b`, so
@@ -104,13 +104,13 @@ impl<'a> Cutter<'a> {
         pieces
     }
 
-    /// Cuts `pieces` further, if need be, until each can be one launch in which no job sums more than `longest_k`.
+    /// Cuts `pieces` further, if need be, until each can be one launch in which no work tile sums more than `longest_k`.
     pub fn launchable(&self, mut pieces: Pieces, room: u64, longest_k: u64) -> Option<Pieces> {
-        let output_can_carry = self.product.out_kind == self.product.kind.accumulator();
+        let output_can_carry = self.product.out_dtype == self.product.dtype.accumulator();
         loop {
             let (extents, splits) = (pieces.extents, pieces.extents[K].div_ceil(longest_k));
             let (tiles, one_split) =
-                (self.kernel.tiles(&extents), partial_bytes(self.product.kind, &extents));
+                (self.kernel.tiles(&extents), partial_bytes(self.product.dtype, &extents));
             let partials = if splits > 1 { splits.saturating_mul(one_split) } else { 0 };
             if tiles.saturating_mul(splits) <= MOST_BLOCKS
                 && pieces.scratch_bytes.saturating_add(partials) <= room
@@ -153,12 +153,12 @@ impl Pieces {
 
 pub fn multiply(plan: &mut Plan, option: &Configuration) -> Planned {
     let Configuration { product, kernel, pieces, k_per_split } = option;
-    let is_split = kernel.traits.planes > 1;
-    let [a, b, sums, gate] =
+    let is_split = kernel.traits.terms > 1;
+    let [a, b, sums, fallback_flag] =
         [pieces.packed_bytes[A], pieces.packed_bytes[B], pieces.sums_bytes, 4 * u64::from(is_split)]
             .map(|bytes| plan.reserve(bytes));
     if is_split {
-        fill(plan, &Tensor::row_major(gate, Kind::I32, &[]), &[0; 4])?;
+        fill(plan, &Tensor::row_major(fallback_flag, DType::I32, &[]), &[0; 4])?;
     }
     let whole = product.extents();
     plan.check_launches(count_pieces(whole, pieces.extents))?;
@@ -172,23 +172,23 @@ pub fn multiply(plan: &mut Plan, option: &Configuration) -> Planned {
         } else {
             original.gather_in_output(is_first, is_last);
         }
-        let mut piece = Product { along_k: Some(pieces.along_k), ..original.clone() };
+        let mut piece = Product { k_major: Some(pieces.k_major), ..original.clone() };
         for (side, address) in [(A, a), (B, b)].into_iter().filter(|&(side, _)| pieces.packed_bytes[side] > 0)
         {
-            let packing = Packing::new(product, kernel, side, pieces.along_k[side], &pieces.extents);
+            let packing = Packing::new(product, kernel, side, pieces.k_major[side], &pieces.extents);
             let start: Extents =
                 std::array::from_fn(|axis| if packing.strides[axis] == 0 { 0 } else { corner[axis] });
             if held[side].replace(start) != Some(start) {
-                pack(plan, &original, side, &packing, address, is_split.then_some(gate))?;
+                pack(plan, &original, side, &packing, address, is_split.then_some(fallback_flag))?;
             }
             piece.addresses[side] = address;
             piece
                 .axes_mut()
                 .zip(packing.strides)
                 .for_each(|(axis, stride)| axis.strides[side] = stride as i64);
-            piece.plane_strides[side] = packing.plane_stride;
+            piece.term_strides[side] = packing.term_stride;
         }
-        let fallback = is_split.then_some(Fallback { product: &original, gate });
+        let fallback = is_split.then_some(Fallback { product: &original, fallback_flag });
         launch::multiply(plan, &piece, kernel, *k_per_split, fallback)?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use crate::plan::tensor::offset_address;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use warpfold_kernels::activation::Activation;
-use warpfold_kernels::element::Kind;
+use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::epilogue::Epilogue;
 use warpfold_kernels::gemm::{BATCH_AXES, Matrix};
 
@@ -75,8 +75,8 @@ impl Default for Scaling {
 /// `out = activation(alpha * (carry + a b) + beta * out + bias + residual)`.
 #[derive(Clone, Debug)]
 pub struct Product {
-    pub kind: Kind,
-    pub out_kind: Kind,
+    pub dtype: DType,
+    pub out_dtype: DType,
     pub precision: Precision,
     pub scaling: Scaling,
     /// Of each operand's first element. 0 for a bias, residual or carry that is absent.
@@ -89,26 +89,26 @@ pub struct Product {
     pub k: ProductAxis,
     pub batch: Axes<OPERANDS>,
     /// For a piece: whether its `a` and `b` have k along their lines. An axis of length 1 would leave that open.
-    pub along_k: Option<[bool; 2]>,
-    /// For a piece whose operands are split: from one plane to the next.
-    pub plane_strides: [u64; 2],
+    pub k_major: Option<[bool; 2]>,
+    /// For a piece whose operands are split: from one term to the next.
+    pub term_strides: [u64; 2],
     /// For an implicit GEMM: its operands, and which of `a` and `b` is the windows.
     pub gathered: Option<(Rc<Gathered>, usize)>,
 }
 
 impl Product {
-    pub fn kind_of(&self, operand: usize) -> Kind {
+    pub fn dtype_of(&self, operand: usize) -> DType {
         match operand {
-            A | B => self.kind,
-            CARRY => self.kind.accumulator(),
-            _ => self.out_kind,
+            A | B => self.dtype,
+            CARRY => self.dtype.accumulator(),
+            _ => self.out_dtype,
         }
     }
 
     /// Moves every operand's first element on by its offset.
     pub fn advance(&mut self, offsets: [i64; OPERANDS]) {
         for (operand, offset) in offsets.into_iter().enumerate() {
-            self.addresses[operand] = offset_address(self.addresses[operand], self.kind_of(operand), offset);
+            self.addresses[operand] = offset_address(self.addresses[operand], self.dtype_of(operand), offset);
         }
     }
 
@@ -116,7 +116,7 @@ impl Product {
     pub fn first_matrix(&self, operand: usize) -> Tensor {
         let axes = [self.m, self.n, self.k].into_iter();
         let (shape, strides) = axes.map(|axis| (axis.len as usize, axis.strides[operand] as isize)).unzip();
-        Tensor { address: self.addresses[operand], kind: self.kind_of(operand), shape, strides }
+        Tensor { address: self.addresses[operand], dtype: self.dtype_of(operand), shape, strides }
     }
 
     /// Puts an operand where a tensor like [`Self::first_matrix`] is.
@@ -145,8 +145,8 @@ impl Product {
     pub fn transposed(&self) -> Self {
         let mut other = Self { m: self.n, n: self.m, ..self.clone() };
         other.addresses.swap(A, B);
-        other.plane_strides.swap(A, B);
-        other.along_k.iter_mut().for_each(|along_k| along_k.swap(A, B));
+        other.term_strides.swap(A, B);
+        other.k_major.iter_mut().for_each(|k_major| k_major.swap(A, B));
         other.gathered.iter_mut().for_each(|(_, side)| *side = 1 - *side);
         other.axes_mut().for_each(|axis| axis.strides.swap(A, B));
         other
@@ -183,9 +183,9 @@ impl Product {
         part
     }
 
-    /// As [`Gathered::cells`].
-    pub fn cells(&self) -> Option<&[ProductAxis; 4]> {
-        self.gathered.as_ref()?.0.cells.as_ref()
+    /// As [`Gathered::pixels`].
+    pub fn pixels(&self) -> Option<&[ProductAxis; 4]> {
+        self.gathered.as_ref()?.0.pixels.as_ref()
     }
 
     pub fn matrices(&self) -> u64 {
@@ -217,7 +217,7 @@ impl Product {
         }
         if !is_last {
             self.addresses[OUT..CARRY].copy_from_slice(&[sums, 0, 0]);
-            (self.out_kind, self.scaling) = (self.kind.accumulator(), Scaling::default());
+            (self.out_dtype, self.scaling) = (self.dtype.accumulator(), Scaling::default());
         }
     }
 
@@ -234,14 +234,14 @@ impl Product {
     pub fn input(&self, operand: usize) -> Matrix {
         let rows = if operand == A { self.m } else { self.n };
         let pace = |axis: ProductAxis| (axis.len == 1, axis.strides[operand].unsigned_abs().wrapping_sub(1));
-        let along_k = self.along_k.map_or(pace(self.k) <= pace(rows), |along_k| along_k[operand]);
-        self.matrix(operand, [rows, self.k], along_k, 16 / self.kind.bytes() as u64)
+        let k_major = self.k_major.map_or(pace(self.k) <= pace(rows), |k_major| k_major[operand]);
+        self.matrix(operand, [rows, self.k], k_major, 16 / self.dtype.bytes() as u64)
     }
 
     /// Whether `a` or `b` is made of whole aligned runs of `len` elements.
-    pub fn is_in_runs_of(&self, operand: usize, len: u64) -> bool {
+    pub fn is_in_vectors_of(&self, operand: usize, len: u64) -> bool {
         let matrix = self.input(operand);
-        let fast = if matrix.row_major { self.k } else { [self.m, self.n][operand] };
+        let fast = if matrix.k_major { self.k } else { [self.m, self.n][operand] };
         matrix.vectors && fast.len % len == 0
     }
 
@@ -249,13 +249,13 @@ impl Product {
         &self,
         operand: usize,
         [rows, columns]: [ProductAxis; 2],
-        row_major: bool,
+        k_major: bool,
         vector: u64,
     ) -> Matrix {
         let stride = |axis: ProductAxis| if axis.len == 1 { 0 } else { axis.strides[operand] };
-        let (fast, slow) = if row_major { (columns, rows) } else { (rows, columns) };
+        let (fast, slow) = if k_major { (columns, rows) } else { (rows, columns) };
         let (address, batch_strides) = (self.addresses[operand], self.batch_axes().map(stride));
-        let aligned = address % (vector * self.kind_of(operand).bytes() as u64) == 0
+        let aligned = address % (vector * self.dtype_of(operand).bytes() as u64) == 0
             && batch_strides.iter().chain([&stride(slow)]).all(|stride| stride % vector as i64 == 0);
         let vectors = aligned && (fast.len == 1 || stride(fast) == 1);
         Matrix {
@@ -264,7 +264,7 @@ impl Product {
             column_stride: stride(columns),
             batch_strides,
             vectors,
-            row_major,
+            k_major,
         }
     }
 
@@ -276,7 +276,7 @@ impl Product {
 
     pub fn epilogue(&self) -> Epilogue {
         let matrix = |operand| {
-            let vector = (16 / self.kind_of(operand).bytes() as u64).min(4);
+            let vector = (16 / self.dtype_of(operand).bytes() as u64).min(4);
             self.matrix(operand, [self.m, self.n], true, vector)
         };
         let (out, Scaling { alpha, beta, activation }) = (matrix(OUT), self.scaling);
@@ -289,7 +289,7 @@ impl Product {
             alpha,
             beta,
             activation,
-            wide: self.out_kind != self.kind,
+            wide: self.out_dtype != self.dtype,
             plain: self.has_only_alpha() && out.vectors && self.n.len.is_multiple_of(4),
         }
     }

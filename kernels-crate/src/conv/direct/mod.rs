@@ -1,23 +1,23 @@
 //! Direct convolution, for layers with too few channels or filters in a group to fill a product's tiles.
 //!
-//! Both kernels work on one [phase](super::slide::Slide) at a time, so their arithmetic never sees a stride or a
-//! dilation. A thread holds a strip of neighbouring outputs, and slides [`TAP_RUN`] taps over the cells under it.
+//! Both kernels work on one [phase](super::axis_geometry::AxisGeometry) at a time, so their arithmetic never sees a stride or a
+//! dilation. A thread holds a strip of neighbouring outputs, and slides [`TAP_BATCH`] taps over the pixels under it.
 
 pub mod border;
 pub mod grouped;
-pub mod plane;
+pub mod shared_tile;
 pub mod tiled;
 
-use super::slide::Slide;
+use super::geometry::AxisGeometry;
 use crate::element::{Bits, Float};
 use crate::gemm::epilogue::Epilogue;
 use crate::hw;
 use crate::index::{remaining, span};
 use crate::pointer::Global;
 
-/// The taps of a row that are applied to one load of cells. Those past the window's end are skipped rather than
-/// multiplied by zero, which would spread an infinite cell.
-pub const TAP_RUN: u32 = 4;
+/// The taps of a row that are applied to one load of pixels. Those past the window's end are skipped rather than
+/// multiplied by zero, which would spread an infinite pixel.
+pub const TAP_BATCH: u32 = 4;
 
 /// The axes of an array here. The input is `[image, group, channel, z, y, x]`, the filters are
 /// `[filter, group, channel, z, y, x]`, and the output is `[image, group, filter, z, y, x]`.
@@ -48,22 +48,22 @@ fn offset(strides: &[i64; 6], index: Index) -> i64 {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Layer {
+pub struct DirectParams {
     pub input: Array,
     pub filters: Array,
-    pub slides: [Slide; 3],
+    pub geometry: [AxisGeometry; 3],
     /// Of the output, the bias and the residual.
     pub output_strides: [[i64; 6]; 3],
     /// Its matrices have the axes that a kernel walks from its first output on.
     pub epilogue: Epilogue,
-    pub ahead: Ahead,
+    pub prefetch: L2Prefetch,
 }
 
 /// The blocks of a wave all load at once, and then all compute while memory idles. So where blocks go through the input
 /// in its own order, each fetches a share of the next wave's into L2.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Ahead {
+pub struct L2Prefetch {
     /// The first block's share starts here, and no share goes past the end.
     pub start: u64,
     pub end: u64,
@@ -71,7 +71,7 @@ pub struct Ahead {
     pub share: u32,
 }
 
-impl Ahead {
+impl L2Prefetch {
     /// What memory gives at once.
     pub const BURST: u32 = 64;
 
@@ -86,12 +86,12 @@ impl Ahead {
     }
 }
 
-impl Layer {
+impl DirectParams {
     /// The epilogue, with its matrices starting at an output.
     #[inline(always)]
     fn epilogue_from<T: Float>(&self, first: Index) -> Epilogue {
         let [out, bias, residual] = &self.output_strides;
-        let bytes = if self.epilogue.stores_sums::<T>() { T::Sum::BYTES } else { T::BYTES };
+        let bytes = if self.epilogue.stores_accumulators::<T>() { T::Accumulator::BYTES } else { T::BYTES };
         let moved = |address: u64, strides| match address {
             0 => 0,
             _ => address.wrapping_add(span(bytes as u64, offset(strides, first)) as u64),

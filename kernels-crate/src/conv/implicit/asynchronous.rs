@@ -5,75 +5,75 @@ use super::{Gatherer, Implicit, ImplicitParams};
 use crate::gemm::format::Format;
 use crate::gemm::mma::loader::{AsyncLoader, Pieces};
 use crate::gemm::mma::Mma;
-use crate::gemm::schedule::Job;
+use crate::gemm::schedule::WorkTile;
 use crate::gemm::GemmTraits;
 use crate::hw;
 use crate::kernel::Kernel;
 use core::marker::PhantomData;
 
 /// Loads `a` for kernel `G` if `SIDE` is 0, and `b` if it is 1.
-struct GatherLoader<'a, F: Format, G, const SIDE: usize, const ALONG_K: bool> {
+struct GatherLoader<'a, F: Format, G, const SIDE: usize, const K_MAJOR: bool> {
     gatherer: Gatherer<'a, F::Element>,
     kernel: PhantomData<G>,
 }
 
-impl<'a, F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K: bool>
-    GatherLoader<'a, F, G, SIDE, ALONG_K>
+impl<'a, F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const K_MAJOR: bool>
+    GatherLoader<'a, F, G, SIDE, K_MAJOR>
 {
     #[inline(always)]
-    fn new(p: &'a ImplicitParams, job: &Job) -> Self {
-        let (row, k) = Pieces::<F, G, ALONG_K>::first();
-        let rows = |i: u32| row + Pieces::<F, G, ALONG_K>::beyond_first(i).0;
-        Self { gatherer: Gatherer::new(&p.gathers[SIDE], job, SIDE, k, rows), kernel: PhantomData }
+    fn new(p: &'a ImplicitParams, work: &WorkTile) -> Self {
+        let (row, k) = Pieces::<F, G, K_MAJOR>::first();
+        let rows = |i: u32| row + Pieces::<F, G, K_MAJOR>::beyond_first(i).0;
+        Self { gatherer: Gatherer::new(&p.gathers[SIDE], work, SIDE, k, rows), kernel: PhantomData }
     }
 }
 
-impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K: bool> AsyncLoader<ALONG_K>
-    for GatherLoader<'_, F, G, SIDE, ALONG_K>
+impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const K_MAJOR: bool> AsyncLoader<K_MAJOR>
+    for GatherLoader<'_, F, G, SIDE, K_MAJOR>
 {
     #[inline(always)]
     unsafe fn copy(&mut self, tile: u32, k_left: i32) {
-        for i in 0..Pieces::<F, G, ALONG_K>::count(SIDE) {
+        for i in 0..Pieces::<F, G, K_MAJOR>::count(SIDE) {
             let (from, is_inside) =
-                self.gatherer.element(i as usize, Pieces::<F, G, ALONG_K>::beyond_first(i).1);
+                self.gatherer.element(i as usize, Pieces::<F, G, K_MAJOR>::beyond_first(i).1);
             let bytes = if is_inside & (k_left > 0) { 16 } else { 0 };
-            hw::copy_async(Pieces::<F, G, ALONG_K>::target(tile, i), from.address(), bytes);
+            hw::copy_async(Pieces::<F, G, K_MAJOR>::target(tile, i), from.address(), bytes);
         }
-        self.gatherer.k += F::DEPTH;
+        self.gatherer.k += F::BLOCK_K;
     }
 }
 
 impl<
         F: Format,
-        const SUMS: usize,
+        const ACCUMULATORS: usize,
         const M: usize,
         const WARPS_M: u32,
         const WARPS_N: u32,
         const STAGES: u32,
-    > Kernel for Implicit<Mma<F, SUMS, M, WARPS_M, WARPS_N, STAGES>>
+    > Kernel for Implicit<Mma<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>>
 {
     type Params = ImplicitParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits = Mma::<F, SUMS, M, WARPS_M, WARPS_N, STAGES>::TRAITS;
-    const THREADS: u32 = Mma::<F, SUMS, M, WARPS_M, WARPS_N, STAGES>::THREADS;
-    const SHARED_BYTES: u32 = Mma::<F, SUMS, M, WARPS_M, WARPS_N, STAGES>::SHARED_BYTES;
+    const TRAITS: GemmTraits = Mma::<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>::TRAITS;
+    const THREADS: u32 = Mma::<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>::THREADS;
+    const SHARED_BYTES: u32 = Mma::<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>::SHARED_BYTES;
 
     #[inline(always)]
     unsafe fn run(p: &ImplicitParams) {
         let [rows, columns, _] = Self::TRAITS.tile;
-        let job = p.gemm.schedule.job(hw::block_index(), [rows, columns]);
+        let work = p.gemm.schedule.work(hw::block_index(), [rows, columns]);
         macro_rules! multiply {
-            ($along_k:literal) => {
-                Mma::<F, SUMS, M, WARPS_M, WARPS_N, STAGES>::mainloop(
-                    GatherLoader::<F, Self, 0, $along_k>::new(p, &job),
-                    GatherLoader::<F, Self, 1, $along_k>::new(p, &job),
-                    job.k_len as i32,
+            ($k_major:literal) => {
+                Mma::<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>::mainloop(
+                    GatherLoader::<F, Self, 0, $k_major>::new(p, &work),
+                    GatherLoader::<F, Self, 1, $k_major>::new(p, &work),
+                    work.k_len as i32,
                 )
             };
         }
-        let sums = if p.gemm.a.row_major { multiply!(true) } else { multiply!(false) };
-        // Working the job out again frees its registers during the mainloop.
-        let job = p.gemm.schedule.job(hw::opaque(hw::block_index()), [rows, columns]);
-        Mma::<F, SUMS, M, WARPS_M, WARPS_N, STAGES>::epilogue(&p.gemm, &job, &sums);
+        let accumulators = if p.gemm.a.k_major { multiply!(true) } else { multiply!(false) };
+        // Working the work tile out again frees its registers during the mainloop.
+        let work = p.gemm.schedule.work(hw::opaque(hw::block_index()), [rows, columns]);
+        Mma::<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>::epilogue(&p.gemm, &work, &accumulators);
     }
 }

@@ -3,7 +3,7 @@
 use super::{Gatherer, Implicit, ImplicitParams};
 use crate::element::Float;
 use crate::gemm::fma::Fma;
-use crate::gemm::schedule::Job;
+use crate::gemm::schedule::WorkTile;
 use crate::gemm::staged::{pitch, StagedLoader, Stagger};
 use crate::gemm::GemmTraits;
 use crate::hw;
@@ -23,10 +23,10 @@ impl<'a, T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> GatherLoad
     const STAGGER: Stagger = Stagger::new::<G>(SIDE);
 
     #[inline(always)]
-    fn new(p: &'a ImplicitParams, job: &Job) -> Self {
-        let (row, k) = Self::STAGGER.first([&p.gemm.a, &p.gemm.b][SIDE].row_major);
+    fn new(p: &'a ImplicitParams, work: &WorkTile) -> Self {
+        let (row, k) = Self::STAGGER.first([&p.gemm.a, &p.gemm.b][SIDE].k_major);
         Self {
-            gatherer: Gatherer::new(&p.gathers[SIDE], job, SIDE, k, |i| row + i * Self::STAGGER.rows_apart),
+            gatherer: Gatherer::new(&p.gathers[SIDE], work, SIDE, k, |i| row + i * Self::STAGGER.rows_apart),
             values: [T::zeroed(); super::MOST_ROWS],
             slot: k * pitch(G::TRAITS.tile[SIDE]) + row,
             kernel: PhantomData,
@@ -34,13 +34,13 @@ impl<'a, T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> GatherLoad
     }
 }
 
-impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T::Sum>
+impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T::Accumulator>
     for GatherLoader<'_, T, G, SIDE>
 {
-    // A job ends on a whole tile or at the end of the walk, which reads as padding from there on.
+    // A work tile ends on a whole tile or at the end of the walk, which reads as padding from there on.
     #[inline(always)]
     unsafe fn fetch(&mut self, _k_left: i32) {
-        for i in 0..Self::STAGGER.runs {
+        for i in 0..Self::STAGGER.vectors {
             let (from, is_inside) = self.gatherer.element(i, 0);
             self.values[i] = from.load_if(is_inside);
         }
@@ -48,8 +48,8 @@ impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T
     }
 
     #[inline(always)]
-    unsafe fn stash(&self, tile: Shared<T::Sum>) {
-        for i in 0..Self::STAGGER.runs {
+    unsafe fn stash(&self, tile: Shared<T::Accumulator>) {
+        for i in 0..Self::STAGGER.vectors {
             tile.at(self.slot + i as u32 * Self::STAGGER.rows_apart).store(self.values[i].widen());
         }
     }
@@ -66,15 +66,15 @@ impl<T: Float, const M: usize, const N: usize, const WARPS_M: u32, const WARPS_N
 
     #[inline(always)]
     unsafe fn run(p: &ImplicitParams) {
-        if p.gemm.gate != 0 && !p.gemm.gate_is_set() {
+        if p.gemm.fallback_flag != 0 && !p.gemm.fallback_is_set() {
             return;
         }
         let [rows, columns, _] = Self::TRAITS.tile;
-        let job = p.gemm.schedule.job(hw::block_index(), [rows, columns]);
-        let (a, b) = (GatherLoader::<T, Self, 0>::new(p, &job), GatherLoader::<T, Self, 1>::new(p, &job));
-        let sums = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::mainloop(a, b, job.k_len as i32);
-        // Working the job out again frees its registers during the mainloop.
-        let job = p.gemm.schedule.job(hw::opaque(hw::block_index()), [rows, columns]);
-        Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::epilogue(&p.gemm, &job, &sums);
+        let work = p.gemm.schedule.work(hw::block_index(), [rows, columns]);
+        let (a, b) = (GatherLoader::<T, Self, 0>::new(p, &work), GatherLoader::<T, Self, 1>::new(p, &work));
+        let accumulators = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::mainloop(a, b, work.k_len as i32);
+        // Working the work tile out again frees its registers during the mainloop.
+        let work = p.gemm.schedule.work(hw::opaque(hw::block_index()), [rows, columns]);
+        Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::epilogue(&p.gemm, &work, &accumulators);
     }
 }

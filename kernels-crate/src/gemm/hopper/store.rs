@@ -1,6 +1,6 @@
-//! The commonest epilogues by TMA, which lets a warp go on to its next job while its sums leave.
+//! The commonest epilogues by TMA, which lets a warp go on to its next work tile while its accumulators leave.
 
-use super::layer::Layer;
+use super::addends::Addends;
 use super::HopperParams;
 use crate::element::Float;
 use crate::gemm::fragments::WarpTile;
@@ -11,18 +11,18 @@ pub const BOX_ROWS: u32 = 16;
 pub const BOX_LINE_BYTES: u32 = 128;
 pub const BOX_BYTES: u32 = BOX_ROWS * BOX_LINE_BYTES;
 
-/// How the sums leave. All but the first need a map of the output, and an epilogue that [`BoxStore`] can apply.
+/// How the accumulators leave. All but the first need a map of the output, and an epilogue that [`BoxStore`] can apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Outlet {
+pub enum StoreMode {
     /// By ordinary stores.
     General,
     /// The output's rows are contiguous.
     Rows,
     /// Its columns are, and it is `f32`, as the operands are.
     Columns,
-    /// Its rows are contiguous, and are cells of images that need not be evenly spaced. It has an im2col map.
-    Cells,
+    /// Its rows are contiguous, and are pixels of images that need not be evenly spaced. It has an im2col map.
+    Pixels,
 }
 
 /// A warp's own `BUFFERS` boxes of shared memory, used in turn. Warps never wait for each other here.
@@ -37,26 +37,26 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
         Self { buffers, next: 0 }
     }
 
-    /// Stores the sums as `T`s. The epilogue has only alpha, unless it is a `LAYER`'s. Those of [`Outlet::Rows`] alone
-    /// may be wider than the operands, in which case `WIDE` leaves the other outlets' code out.
+    /// Stores the accumulators as `T`s. The epilogue has only alpha, unless it is a `ADDENDS`'s. Those of [`StoreMode::Rows`] alone
+    /// may be wider than the operands, in which case `WIDE` leaves the other store mode' code out.
     #[inline(always)]
-    pub unsafe fn store<T: Float<Sum = f32>, const LAYER: bool, const WIDE: bool>(
+    pub unsafe fn store<T: Float<Accumulator = f32>, const ADDENDS: bool, const WIDE: bool>(
         &mut self,
         p: &HopperParams,
         tile: &WarpTile<f32>,
     ) {
         let (lane, box_columns) = (hw::thread_index() % WARP, BOX_LINE_BYTES / T::BYTES as u32);
-        let (corner, outlet) = (&tile.corner, if WIDE { Outlet::Rows } else { p.outlet });
+        let (corner, store_mode) = (&tile.corner, if WIDE { StoreMode::Rows } else { p.store_mode });
         // TMA counts in 32 bits, and so can all of this.
         let (row, first_column, schedule) = (corner.row as u32, corner.column as u32, &p.gemm.schedule);
         let mut place =
             [row, corner.batch[0] as u32, corner.batch[1] as u32 + corner.split * p.split_step, 0];
-        if outlet == Outlet::Cells {
-            let ([x, y, z], image) = p.cells.digits(row);
+        if store_mode == StoreMode::Pixels {
+            let ([x, y, z], image) = p.pixels.coordinates(row);
             place = [x, y, z, image];
         }
-        let (columns, layer) =
-            (if row < schedule.m as u32 { schedule.n as u32 } else { 0 }, Layer::<T>::new(&p.gemm, corner));
+        let (columns, addends) =
+            (if row < schedule.m as u32 { schedule.n as u32 } else { 0 }, Addends::<T>::new(&p.gemm, corner));
         for index in 0..tile.columns / box_columns {
             let (column, mut results) = (index * box_columns, [0.0; 32]);
             if first_column + column >= columns {
@@ -64,10 +64,10 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
             }
             let results = &mut results[..box_columns as usize / 2];
             for i in 0..results.len() {
-                results[i] = tile.sums[column as usize / 2 + i] * p.gemm.epilogue.alpha as f32;
+                results[i] = tile.accumulators[column as usize / 2 + i] * p.gemm.epilogue.alpha as f32;
             }
-            if LAYER {
-                layer.apply(&p.gemm.epilogue, column, results);
+            if ADDENDS {
+                addends.apply(&p.gemm.epilogue, column, results);
             }
             let buffer = self.buffers + self.next * BOX_BYTES;
             self.next = (self.next + 1) % BUFFERS;
@@ -75,7 +75,7 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
                 hw::wait_stores(BUFFERS - 1);
             }
             hw::sync_warp();
-            let is_transposed = T::BYTES == 4 && outlet == Outlet::Columns;
+            let is_transposed = T::BYTES == 4 && store_mode == StoreMode::Columns;
             if is_transposed {
                 Self::stage_columns(buffer, results);
             } else {
@@ -84,8 +84,8 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
             hw::fence_async_proxy();
             hw::sync_warp();
             let (column, [w, x, y, z]) = (first_column + column, place);
-            if lane == 0 && outlet == Outlet::Cells {
-                hw::cell_store(buffer, p.map(2), [column, w, x, y, z]);
+            if lane == 0 && store_mode == StoreMode::Pixels {
+                hw::pixel_store(buffer, p.map(2), [column, w, x, y, z]);
             } else if lane == 0 {
                 hw::tensor_store(
                     buffer,
@@ -109,7 +109,7 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
 
     /// Writes a box to shared memory as a line for each row.
     #[inline(always)]
-    unsafe fn stage_rows<T: Float<Sum = f32>>(buffer: u32, results: &[f32]) {
+    unsafe fn stage_rows<T: Float<Accumulator = f32>>(buffer: u32, results: &[f32]) {
         let lane = hw::thread_index() % WARP;
         let address = |row: u32, byte: u32| buffer + hw::swizzle(row * BOX_LINE_BYTES + byte, BOX_LINE_BYTES);
         let pair = |i: usize| T::packed(&T::narrow_pair(results[2 * i], results[2 * i + 1]));

@@ -2,7 +2,7 @@
 
 use super::tile::{Tile, LINE_BYTES};
 use crate::gemm::format::Format;
-use crate::gemm::schedule::Job;
+use crate::gemm::schedule::WorkTile;
 use crate::gemm::{GemmTraits, Matrix};
 use crate::hw;
 use crate::index::{remaining, span};
@@ -10,25 +10,25 @@ use crate::kernel::Kernel;
 use crate::pointer::Global;
 use core::marker::PhantomData;
 
-/// Feeds the `mma` mainloop with tiles that are laid out as a [`Tile`] with the same `ALONG_K`.
-pub trait AsyncLoader<const ALONG_K: bool> {
+/// Feeds the `mma` mainloop with tiles that are laid out as a [`Tile`] with the same `K_MAJOR`.
+pub trait AsyncLoader<const K_MAJOR: bool> {
     /// Starts to copy the next tile to a shared address. Its elements from `k_left` on along k are zero.
     unsafe fn copy(&mut self, tile: u32, k_left: i32);
 }
 
 /// How the threads of kernel `G` share out a tile's 16-byte pieces. Eight threads copy a line.
-pub struct Pieces<F, G, const ALONG_K: bool>(PhantomData<(F, G)>);
+pub struct Pieces<F, G, const K_MAJOR: bool>(PhantomData<(F, G)>);
 
-impl<F: Format, G: Kernel<Traits = GemmTraits>, const ALONG_K: bool> Pieces<F, G, ALONG_K> {
+impl<F: Format, G: Kernel<Traits = GemmTraits>, const K_MAJOR: bool> Pieces<F, G, K_MAJOR> {
     const LINES_AT_ONCE: u32 = G::THREADS / 8;
 
     /// The row and the k of an element of a line.
     #[inline(always)]
     fn place(line: u32, element: u32) -> (u32, u32) {
-        if ALONG_K {
+        if K_MAJOR {
             (line, element)
         } else {
-            (line / F::DEPTH * F::DEPTH + element, line % F::DEPTH)
+            (line / F::BLOCK_K * F::BLOCK_K + element, line % F::BLOCK_K)
         }
     }
 
@@ -41,7 +41,7 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const ALONG_K: bool> Pieces<F, G
     /// The row and the k at which this thread's first piece starts.
     #[inline(always)]
     pub fn first() -> (u32, u32) {
-        Self::place(hw::thread_index() / 8, hw::thread_index() % 8 * F::DEPTH / 8)
+        Self::place(hw::thread_index() / 8, hw::thread_index() % 8 * F::BLOCK_K / 8)
     }
 
     /// The rows and the k from a thread's first piece to its `i`th.
@@ -53,12 +53,12 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const ALONG_K: bool> Pieces<F, G
     /// Where this thread's `i`th piece goes.
     #[inline(always)]
     pub fn target(tile: u32, i: u32) -> u32 {
-        tile + Tile::<F, ALONG_K>::swizzled(16 * hw::thread_index()) + i * Self::LINES_AT_ONCE * LINE_BYTES
+        tile + Tile::<F, K_MAJOR>::swizzled(16 * hw::thread_index()) + i * Self::LINES_AT_ONCE * LINE_BYTES
     }
 }
 
 /// Loads a matrix that has `vectors`, for kernel `G`: its `a` if `SIDE` is 0, and its `b` if it is 1.
-pub struct MatrixLoader<F: Format, G, const SIDE: usize, const ALONG_K: bool> {
+pub struct MatrixLoader<F: Format, G, const SIDE: usize, const K_MAJOR: bool> {
     from: Global<F::Element>,
     /// Where this thread's first piece starts, and the operand's rows from there on.
     k: i32,
@@ -70,24 +70,24 @@ pub struct MatrixLoader<F: Format, G, const SIDE: usize, const ALONG_K: bool> {
     kernel: PhantomData<G>,
 }
 
-impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K: bool>
-    MatrixLoader<F, G, SIDE, ALONG_K>
+impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const K_MAJOR: bool>
+    MatrixLoader<F, G, SIDE, K_MAJOR>
 {
     const ROWS: u32 = G::TRAITS.tile[SIDE];
     /// Skipping the edge arithmetic pays only for large tiles of halves. Elsewhere the branch costs more.
-    const HAS_INTERIOR_PATH: bool = F::OPERAND.bytes() == 2 && Self::ROWS >= 128;
+    const HAS_INTERIOR_PATH: bool = F::MMA_TYPE.bytes() == 2 && Self::ROWS >= 128;
 
     /// Loads tiles from `first_row` on, of a matrix with `rows` rows.
     #[inline(always)]
-    pub fn new(matrix: &Matrix, job: &Job, first_row: u64, rows: u64) -> Self {
-        let (row, k) = Pieces::<F, G, ALONG_K>::first();
+    pub fn new(matrix: &Matrix, work: &WorkTile, first_row: u64, rows: u64) -> Self {
+        let (row, k) = Pieces::<F, G, K_MAJOR>::first();
         Self {
-            from: matrix.element(job.batch, first_row + row as u64, job.k_start + k as u64),
+            from: matrix.element(work.batch, first_row + row as u64, work.k_start + k as u64),
             k: k as i32,
             rows_left: remaining(first_row + row as u64, rows, Self::ROWS) as i32,
             is_whole: first_row + Self::ROWS as u64 <= rows,
-            row_stride: if ALONG_K { matrix.row_stride } else { 1 },
-            k_stride: if ALONG_K { 1 } else { matrix.column_stride },
+            row_stride: if K_MAJOR { matrix.row_stride } else { 1 },
+            k_stride: if K_MAJOR { 1 } else { matrix.column_stride },
             kernel: PhantomData,
         }
     }
@@ -97,10 +97,10 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
     unsafe fn copy_pieces(&self, tile: u32, bytes: impl Fn(u32, u32) -> u32) {
         // Stepping one address on takes fewer registers than keeping each line's offset.
         let mut from = self.from;
-        for i in 0..Pieces::<F, G, ALONG_K>::count(SIDE) {
-            let (row, k) = Pieces::<F, G, ALONG_K>::beyond_first(i);
-            let (next_row, next_k) = Pieces::<F, G, ALONG_K>::beyond_first(i + 1);
-            hw::copy_async(Pieces::<F, G, ALONG_K>::target(tile, i), from.address(), bytes(row, k));
+        for i in 0..Pieces::<F, G, K_MAJOR>::count(SIDE) {
+            let (row, k) = Pieces::<F, G, K_MAJOR>::beyond_first(i);
+            let (next_row, next_k) = Pieces::<F, G, K_MAJOR>::beyond_first(i + 1);
+            hw::copy_async(Pieces::<F, G, K_MAJOR>::target(tile, i), from.address(), bytes(row, k));
             from = from.offset(
                 span((next_row - row) as u64, self.row_stride) + (next_k as i64 - k as i64) * self.k_stride,
             );
@@ -108,12 +108,12 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
     }
 }
 
-impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K: bool> AsyncLoader<ALONG_K>
-    for MatrixLoader<F, G, SIDE, ALONG_K>
+impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const K_MAJOR: bool> AsyncLoader<K_MAJOR>
+    for MatrixLoader<F, G, SIDE, K_MAJOR>
 {
     #[inline(always)]
     unsafe fn copy(&mut self, tile: u32, k_left: i32) {
-        if Self::HAS_INTERIOR_PATH && self.is_whole && k_left >= F::DEPTH as i32 {
+        if Self::HAS_INTERIOR_PATH && self.is_whole && k_left >= F::BLOCK_K as i32 {
             self.copy_pieces(tile, |_, _| 16);
         } else {
             self.copy_pieces(
@@ -121,12 +121,12 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const ALONG_K
                 #[inline(always)]
                 |row, k| {
                     let (rows, ks) = (self.rows_left - row as i32, k_left - self.k - k as i32);
-                    let (lines, elements) = if ALONG_K { (rows, ks) } else { (ks, rows) };
-                    let kept = if lines > 0 { elements.clamp(0, F::DEPTH as i32 / 8) } else { 0 };
-                    kept as u32 * F::OPERAND.bytes()
+                    let (lines, elements) = if K_MAJOR { (rows, ks) } else { (ks, rows) };
+                    let kept = if lines > 0 { elements.clamp(0, F::BLOCK_K as i32 / 8) } else { 0 };
+                    kept as u32 * F::MMA_TYPE.bytes()
                 },
             );
         }
-        self.from = self.from.offset(span(F::DEPTH as u64, self.k_stride));
+        self.from = self.from.offset(span(F::BLOCK_K as u64, self.k_stride));
     }
 }

@@ -1,7 +1,7 @@
 //! An operand's tile in shared memory, and the loading of `mma` fragments from it.
 
 use crate::gemm::format::{Format, STEP_BYTES};
-use crate::hw::{self, Operand, Words, WARP};
+use crate::hw::{self, MmaType, Words, WARP};
 use core::marker::PhantomData;
 
 pub const LINE_BYTES: u32 = 128;
@@ -10,22 +10,22 @@ pub const LINE_BYTES: u32 = 128;
 /// on average, removes that bias and leaves exact values as they are. True rounding takes three instructions.
 const TF32_NUDGE: f32 = 1.0 + core::f32::consts::FRAC_1_SQRT_2 / 2048.0;
 
-/// A tile is as many lines as it has rows, and keeps its operand's memory order. With `ALONG_K` a line is one row.
+/// A tile is as many lines as it has rows, and keeps its operand's memory order. With `K_MAJOR` a line is one row.
 /// Otherwise a line is one k of as many rows as fit, and the next rows start after the last k.
-pub struct Tile<F, const ALONG_K: bool>(PhantomData<F>);
+pub struct Tile<F, const K_MAJOR: bool>(PhantomData<F>);
 
-impl<F: Format, const ALONG_K: bool> Tile<F, ALONG_K> {
-    const BYTES: u32 = F::OPERAND.bytes();
+impl<F: Format, const K_MAJOR: bool> Tile<F, K_MAJOR> {
+    const BYTES: u32 = F::MMA_TYPE.bytes();
     /// `ldmatrix` moves 16-bit elements. It can carry pairs of them as TF32, but not transpose those.
-    const USES_LDMATRIX: bool = Self::BYTES == 2 || (Self::BYTES == 4 && ALONG_K);
+    const USES_LDMATRIX: bool = Self::BYTES == 2 || (Self::BYTES == 4 && K_MAJOR);
 
     /// Where an element would lie with no swizzle.
     #[inline(always)]
     fn plain_offset(row: u32, k: u32) -> u32 {
-        if ALONG_K {
+        if K_MAJOR {
             row * LINE_BYTES + k * Self::BYTES
         } else {
-            (row / F::DEPTH * F::DEPTH + k) * LINE_BYTES + row % F::DEPTH * Self::BYTES
+            (row / F::BLOCK_K * F::BLOCK_K + k) * LINE_BYTES + row % F::BLOCK_K * Self::BYTES
         }
     }
 
@@ -45,7 +45,7 @@ impl<F: Format, const ALONG_K: bool> Tile<F, ALONG_K> {
         let lane = hw::thread_index() % WARP;
         let (row, k) = if Self::USES_LDMATRIX {
             let (row, k) = Self::quarter(lane / 8, is_b);
-            if ALONG_K {
+            if K_MAJOR {
                 (row + lane % 8, k)
             } else {
                 (row, k + lane % 8)
@@ -71,17 +71,17 @@ impl<F: Format, const ALONG_K: bool> Tile<F, ALONG_K> {
             let distance = Self::plain_offset(row + more_rows, step * STEP_BYTES / Self::BYTES + more_k);
             tile + (lane_offset ^ (distance % LINE_BYTES)) + distance / LINE_BYTES * LINE_BYTES
         };
-        if F::OPERAND == Operand::F64 {
+        if F::MMA_TYPE == MmaType::F64 {
             let (upper, lower) = (hw::load_shared(address(0, 0), 8), hw::load_shared(address(8, 0), 8));
             return [upper[0], upper[1], lower[0], lower[1]];
         }
-        let mut words = if Self::USES_LDMATRIX { hw::load_matrices(address(0, 0), !ALONG_K) } else { [0; 4] };
+        let mut words = if Self::USES_LDMATRIX { hw::load_matrices(address(0, 0), !K_MAJOR) } else { [0; 4] };
         for i in 0..4 {
             if !Self::USES_LDMATRIX {
                 let (more_rows, more_k) = Self::quarter(i as u32, is_b);
                 words[i] = hw::load_shared(address(more_rows, more_k), 4)[0];
             }
-            if F::OPERAND == Operand::Tf32 {
+            if F::MMA_TYPE == MmaType::Tf32 {
                 words[i] = (f32::from_bits(words[i]) * TF32_NUDGE).to_bits();
             }
         }

@@ -3,7 +3,7 @@
 use super::tensor_core::{dot_product, Factors};
 use super::{load_global_mutable, load_shared, store_shared, thread_index};
 use crate::element::{Bits, Real};
-use crate::hw::{Operand, Words};
+use crate::hw::{MmaType, Words};
 use warpfold_emulator::asynchronous::Queue;
 use warpfold_emulator::sync::warp_exchange;
 use warpfold_emulator::thread::trap;
@@ -67,11 +67,11 @@ pub unsafe fn load_matrices(address: u32, transpose: bool) -> Words {
 
 #[track_caller]
 #[inline(never)]
-pub unsafe fn mma<A: Real>(operand: Operand, sums: &mut [A], a: Words, b: [u32; 2]) {
+pub unsafe fn mma<A: Real>(mma_type: MmaType, accumulators: &mut [A], a: Words, b: [u32; 2]) {
     let (group, pair) = (thread_index() as usize % 32 / 4, thread_index() as usize % 4);
     // Each lane has a share of two rows of `a`, and of one of `b`.
-    let shares = match operand {
-        Operand::F64 => [a[0], a[1], a[2], a[3], b[0], b[1]],
+    let shares = match mma_type {
+        MmaType::F64 => [a[0], a[1], a[2], a[3], b[0], b[1]],
         _ => [a[0], a[2], a[1], a[3], b[0], b[1]],
     };
     warp_exchange(&shares, |lanes| {
@@ -80,18 +80,18 @@ pub unsafe fn mma<A: Real>(operand: Operand, sums: &mut [A], a: Words, b: [u32; 
             core::array::from_fn(|i| lanes[4 * row + i / 2][2 * share + i % 2])
         };
         let (rows, columns) = ([0, 1].map(|half| words(group, half)), [0, 1].map(|i| words(2 * pair + i, 2)));
-        if operand == Operand::F64 {
+        if mma_type == MmaType::F64 {
             let value = |words: &[u32; 8], k: usize| f64::unpack(&[words[2 * k], words[2 * k + 1], 0, 0], 0);
             for i in 0..4 {
-                let sum = &mut *sums.as_mut_ptr().cast::<f64>().add(i);
+                let sum = &mut *accumulators.as_mut_ptr().cast::<f64>().add(i);
                 *sum = (0..4)
                     .fold(*sum, |sum, k| value(&rows[i / 2], k).mul_add(value(&columns[i % 2], k), sum));
             }
             return;
         }
-        let [rows, columns] = [rows, columns].map(|both| both.map(|words| Factors::decode(operand, words)));
+        let [rows, columns] = [rows, columns].map(|both| both.map(|words| Factors::decode(mma_type, words)));
         for i in 0..4 {
-            let sum = &mut *sums.as_mut_ptr().cast::<f32>().add(i);
+            let sum = &mut *accumulators.as_mut_ptr().cast::<f32>().add(i);
             *sum = dot_product(&rows[i / 2], &columns[i % 2], *sum);
         }
     });

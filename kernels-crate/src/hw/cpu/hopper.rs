@@ -6,7 +6,7 @@ use warpfold_emulator::{asynchronous, sync};
 
 pub use asynchronous::{barrier_init, barrier_wait};
 pub use sync::sync_cluster;
-pub use warpfold_emulator::fences::{fence_async_proxy, follow_previous_launch};
+pub use warpfold_emulator::fences::{fence_async_proxy, follow_previous_launch as grid_dependency_wait};
 pub use warpfold_emulator::thread::cluster_rank;
 
 /// What each of 384 threads starts with.

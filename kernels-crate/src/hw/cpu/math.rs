@@ -44,13 +44,13 @@ pub fn pack_bf16(low: f32, high: f32) -> u32 {
 /// Along the rows, which the compiler turns into vector instructions.
 #[inline(always)]
 fn outer_product<A: Real, const M: usize, const N: usize>(
-    sums: &mut Blocks<A, M, N>,
+    accumulators: &mut Blocks<A, M, N>,
     column: &[[A; 4]; M],
     row: &[[A; 4]; N],
 ) {
     for i in 0..4 * M {
         for j in 0..4 * N {
-            let sum = &mut sums[i / 4][i % 4][j / 4][j % 4];
+            let sum = &mut accumulators[i / 4][i % 4][j / 4][j % 4];
             *sum = column[i / 4][i % 4].fma(row[j / 4][j % 4], *sum);
         }
     }
@@ -58,7 +58,7 @@ fn outer_product<A: Real, const M: usize, const N: usize>(
 
 #[inline(never)]
 pub fn fma_outer<A: Real, const M: usize, const N: usize>(
-    sums: &mut Blocks<A, M, N>,
+    accumulators: &mut Blocks<A, M, N>,
     column: &[[A; 4]; M],
     row: &[[A; 4]; N],
 ) {
@@ -67,14 +67,14 @@ pub fn fma_outer<A: Real, const M: usize, const N: usize>(
     if std::is_x86_feature_detected!("fma") {
         #[target_feature(enable = "fma")]
         unsafe fn with_fma<A: Real, const M: usize, const N: usize>(
-            sums: &mut Blocks<A, M, N>,
+            accumulators: &mut Blocks<A, M, N>,
             column: &[[A; 4]; M],
             row: &[[A; 4]; N],
         ) {
-            outer_product(sums, column, row);
+            outer_product(accumulators, column, row);
         }
         // SAFETY: this processor has the feature.
-        return unsafe { with_fma(sums, column, row) };
+        return unsafe { with_fma(accumulators, column, row) };
     }
-    outer_product(sums, column, row);
+    outer_product(accumulators, column, row);
 }

@@ -144,7 +144,7 @@ pub unsafe fn tensor_store(from: u32, map: u64, corner: [u32; 4]) {
 }
 
 #[inline(never)]
-pub unsafe fn cell_store(from: u32, map: u64, start: [u32; 5]) {
+pub unsafe fn pixel_store(from: u32, map: u64, start: [u32; 5]) {
     let (map, [channel, x, y, z, image]) = (checked_map(map, 3, from), start.map(|at| at as i32));
     store(from, map, window_lines(&map, WindowStart { channel, image, corner: [z, y, x], tap: [0; 3] }));
 }

@@ -2,14 +2,14 @@
 
 use super::tensor_core::{dot_product, Factors};
 use super::{load_shared, sync_warp, thread_index};
-use crate::hw::{swizzle, Descriptor, Operand, Words};
+use crate::hw::{swizzle, Descriptor, MmaType, Words};
 use core::ops::Range;
 use warpfold_emulator::asynchronous::{fence_accumulators, hold_operand_registers, Queue};
 use warpfold_emulator::sync::warp_exchange;
 use warpfold_emulator::thread::trap;
 
 #[track_caller]
-pub unsafe fn wgmma_begin() {
+pub unsafe fn wgmma_fence() {
     sync_warp();
     fence_accumulators();
 }
@@ -22,11 +22,11 @@ fn is_legal(Descriptor(bits): Descriptor) -> bool {
 
 /// An operand may be read at any time from now to the wait. This gives a check for then: its first bytes show a copy
 /// that has landed in between.
-unsafe fn watch(operand: Descriptor) -> impl FnOnce() {
-    if !is_legal(operand) {
-        trap(std::format!("wgmma cannot use the descriptor {:#x}", operand.0));
+unsafe fn watch(mma_type: Descriptor) -> impl FnOnce() {
+    if !is_legal(mma_type) {
+        trap(std::format!("wgmma cannot use the descriptor {:#x}", mma_type.0));
     }
-    let first_bytes = move || load_shared((operand.0 & 0x3fff) as u32 * 16, 16);
+    let first_bytes = move || load_shared((mma_type.0 & 0x3fff) as u32 * 16, 16);
     let at_start = first_bytes();
     move || {
         if first_bytes() != at_start {
@@ -36,12 +36,12 @@ unsafe fn watch(operand: Descriptor) -> impl FnOnce() {
 }
 
 /// Decodes the descriptor as the hardware does.
-unsafe fn row(operand: Operand, Descriptor(bits): Descriptor, across: bool, row: u32) -> Factors {
+unsafe fn row(mma_type: MmaType, Descriptor(bits): Descriptor, mn_major: bool, row: u32) -> Factors {
     let field = |shift: u32| (bits >> shift & 0x3fff) as u32 * 16;
     let (start, chunk_bytes, group_bytes, line_bytes) = (field(0), field(16), field(32), 256 >> (bits >> 62));
     let line = |number: u32| start + number / 8 * group_bytes + number % 8 * line_bytes;
     let load = |address: u32, bytes: usize| load_shared(swizzle(address, line_bytes), bytes);
-    let words: [u32; 8] = if across {
+    let words: [u32; 8] = if mn_major {
         let within = row / (line_bytes / 2) * chunk_bytes + 2 * row % line_bytes;
         core::array::from_fn(|i| {
             load(line(2 * i as u32) + within, 2)[0] | load(line(2 * i as u32 + 1) + within, 2)[0] << 16
@@ -50,18 +50,18 @@ unsafe fn row(operand: Operand, Descriptor(bits): Descriptor, across: bool, row:
         let halves = [load(line(row), 16), load(line(row) + 16, 16)];
         core::array::from_fn(|i| halves[i / 4][i % 4])
     };
-    Factors::decode(operand, words)
+    Factors::decode(mma_type, words)
 }
 
 #[inline(always)]
-pub unsafe fn wgmma<const A_ACROSS: u32, const B_ACROSS: u32>(
-    operand: Operand,
+pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
+    mma_type: MmaType,
     _sums: &mut [f32],
     part: Range<usize>,
     descriptors: [Descriptor; 2],
     accumulate: bool,
 ) {
-    from_shared(operand, part, descriptors, [A_ACROSS == 1, B_ACROSS == 1], accumulate);
+    from_shared(mma_type, part, descriptors, [A_MN_MAJOR == 1, B_MN_MAJOR == 1], accumulate);
 }
 
 #[track_caller]
@@ -76,53 +76,53 @@ pub unsafe fn wgmma_from_registers(
     let first = thread_index() as usize % 32 / 4 * 4;
     let rows = warp_exchange(&a, |lanes| {
         [0, 1].map(|half| {
-            Factors::decode(Operand::Tf32, core::array::from_fn(|k| lanes[first + k % 4][k / 4 * 2 + half]))
+            Factors::decode(MmaType::Tf32, core::array::from_fn(|k| lanes[first + k % 4][k / 4 * 2 + half]))
         })
     });
-    start(Operand::Tf32, part, move || rows, (b, false), accumulate);
+    start(MmaType::Tf32, part, move || rows, (b, false), accumulate);
 }
 
-pub unsafe fn settle(_word: &mut u32) {}
+pub unsafe fn fence_operand(_word: &mut u32) {}
 
 #[inline(never)]
 unsafe fn from_shared(
-    operand: Operand,
+    mma_type: MmaType,
     part: Range<usize>,
     [a, b]: [Descriptor; 2],
-    across: [bool; 2],
+    mn_major: [bool; 2],
     accumulate: bool,
 ) {
-    if operand == Operand::F64 || (operand == Operand::Tf32 && across != [false; 2]) {
-        trap(std::format!("wgmma has no form for {operand:?} with transposes {across:?}"));
+    if mma_type == MmaType::F64 || (mma_type == MmaType::Tf32 && mn_major != [false; 2]) {
+        trap(std::format!("wgmma has no form for {mma_type:?} with transposes {mn_major:?}"));
     }
     let (warp, lane) = (thread_index() / 32 % 4, thread_index() % 32);
     let check = watch(a);
     let rows = move || {
         check();
-        [0, 8].map(|half| row(operand, a, across[0], 16 * warp + lane / 4 + half))
+        [0, 8].map(|half| row(mma_type, a, mn_major[0], 16 * warp + lane / 4 + half))
     };
-    start(operand, part, rows, (b, across[1]), accumulate);
+    start(mma_type, part, rows, (b, mn_major[1]), accumulate);
 }
 
 /// `rows` gives this lane's two rows of `a`.
 unsafe fn start(
-    operand: Operand,
+    mma_type: MmaType,
     part: Range<usize>,
     rows: impl FnOnce() -> [Factors; 2] + 'static,
-    (b, across): (Descriptor, bool),
+    (b, mn_major): (Descriptor, bool),
     accumulate: bool,
 ) {
     if ![32, 64, 128].contains(&part.len()) {
         trap(std::format!("wgmma has no form for sums {part:?}"));
     }
     let (lane, check) = (thread_index() % 32, watch(b));
-    Queue::Products.start(move |sums| {
+    Queue::Products.start(move |accumulators| {
         check();
-        let (sums, rows) = (&mut sums[part], rows());
-        for (i, j) in (0..sums.len() / 4).flat_map(|i| [(i, 0), (i, 1)]) {
-            let column = row(operand, b, across, (8 * i + j) as u32 + lane % 4 * 2);
+        let (accumulators, rows) = (&mut accumulators[part], rows());
+        for (i, j) in (0..accumulators.len() / 4).flat_map(|i| [(i, 0), (i, 1)]) {
+            let column = row(mma_type, b, mn_major, (8 * i + j) as u32 + lane % 4 * 2);
             for half in 0..2 {
-                let sum = &mut sums[4 * i + 2 * half + j];
+                let sum = &mut accumulators[4 * i + 2 * half + j];
                 *sum = dot_product(&rows[half], &column, if accumulate { *sum } else { 0.0 });
             }
         }
@@ -136,14 +136,14 @@ pub unsafe fn wgmma_commit() {
 // On the GPU a warp's products end together, so one lane can speak for all once its own wait is over.
 #[track_caller]
 #[inline(never)]
-pub unsafe fn wgmma_wait_for_older(sums: &mut [f32]) {
-    Queue::Products.wait(1, sums);
+pub unsafe fn wgmma_wait_for_older(accumulators: &mut [f32]) {
+    Queue::Products.wait(1, accumulators);
     sync_warp();
 }
 
 #[track_caller]
 #[inline(never)]
-pub unsafe fn wgmma_wait(sums: &mut [f32]) {
-    Queue::Products.wait(0, sums);
+pub unsafe fn wgmma_wait(accumulators: &mut [f32]) {
+    Queue::Products.wait(0, accumulators);
     sync_warp();
 }

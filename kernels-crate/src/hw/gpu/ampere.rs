@@ -1,7 +1,7 @@
 //! Asynchronous copies, `ldmatrix` and `mma.sync`: sm_80 and later.
 
 use crate::element::{Bits, Real};
-use crate::hw::{Operand, Words};
+use crate::hw::{MmaType, Words};
 use core::arch::asm;
 
 /// Starts to fill 16 bytes of shared memory: the first `bytes` from `from`, and the rest with zeros. Unless
@@ -63,28 +63,28 @@ pub unsafe fn load_matrices(address: u32, transpose: bool) -> Words {
     [a, b, c, d]
 }
 
-/// The warp adds a 16 by 8 product to its sums, which are `f64` for that operand and `f32` otherwise.
+/// The warp adds a 16 by 8 product to its accumulators, which are `f64` for that operand and `f32` otherwise.
 ///
-/// Lane `4 g + t` has the sums at columns `2 t` and `2 t + 1` of rows `g` and `g + 8`. Its words of `a` and `b` are
+/// Lane `4 g + t` has the accumulators at columns `2 t` and `2 t + 1` of rows `g` and `g + 8`. Its words of `a` and `b` are
 /// word `t` of each 16 bytes of k, or its `t`th `f64`, in those rows of `a` and in row `g` of `b`.
 #[inline(always)]
-pub unsafe fn mma<A: Real>(operand: Operand, sums: &mut [A], a: Words, b: [u32; 2]) {
+pub unsafe fn mma<A: Real>(mma_type: MmaType, accumulators: &mut [A], a: Words, b: [u32; 2]) {
     macro_rules! narrow {
         ($shape:literal, $ty:literal) => {{
-            let d = &mut *sums.as_mut_ptr().cast::<[f32; 4]>();
+            let d = &mut *accumulators.as_mut_ptr().cast::<[f32; 4]>();
             asm!(concat!("mma.sync.aligned.", $shape, ".row.col.f32.", $ty, ".", $ty, ".f32 ",
                     "{{{0}, {1}, {2}, {3}}}, {{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}, {{{0}, {1}, {2}, {3}}};"),
                 inout(reg32) d[0], inout(reg32) d[1], inout(reg32) d[2], inout(reg32) d[3],
                 in(reg32) a[0], in(reg32) a[1], in(reg32) a[2], in(reg32) a[3], in(reg32) b[0], in(reg32) b[1]);
         }};
     }
-    match operand {
-        Operand::F16 => narrow!("m16n8k16", "f16"),
-        Operand::Bf16 => narrow!("m16n8k16", "bf16"),
-        Operand::Tf32 => narrow!("m16n8k8", "tf32"),
-        Operand::F64 => {
+    match mma_type {
+        MmaType::F16 => narrow!("m16n8k16", "f16"),
+        MmaType::Bf16 => narrow!("m16n8k16", "bf16"),
+        MmaType::Tf32 => narrow!("m16n8k8", "tf32"),
+        MmaType::F64 => {
             let a = [f64::unpack(&a, 0), f64::unpack(&a, 1)];
-            mma_f64(&mut *sums.as_mut_ptr().cast(), a, f64::unpack(&[b[0], b[1], 0, 0], 0));
+            mma_f64(&mut *accumulators.as_mut_ptr().cast(), a, f64::unpack(&[b[0], b[1], 0, 0], 0));
         }
     }
 }

@@ -19,10 +19,10 @@ pub unsafe fn sync_cluster() {
 }
 
 /// Waits until the launch before this one is done and its stores can be seen, then lets the launch after this
-/// one set itself up. A kernel that [overlaps](crate::kernel::Kernel::OVERLAPS) calls it before it touches
+/// one set itself up. A kernel that [overlaps](crate::kernel::Kernel::DEPENDENT_LAUNCH) calls it before it touches
 /// global memory.
 #[inline(always)]
-pub unsafe fn follow_previous_launch() {
+pub unsafe fn grid_dependency_wait() {
     asm!("griddepcontrol.wait; griddepcontrol.launch_dependents;");
 }
 

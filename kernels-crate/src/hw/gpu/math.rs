@@ -88,10 +88,10 @@ pub fn pack_bf16(low: f32, high: f32) -> u32 {
     }
 }
 
-/// `sums += column * row`, one FMA for each sum.
+/// `accumulators += column * row`, one FMA for each sum.
 #[inline(always)]
 pub fn fma_outer<A: Real, const M: usize, const N: usize>(
-    sums: &mut Blocks<A, M, N>,
+    accumulators: &mut Blocks<A, M, N>,
     column: &[[A; 4]; M],
     row: &[[A; 4]; N],
 ) {
@@ -100,7 +100,7 @@ pub fn fma_outer<A: Real, const M: usize, const N: usize>(
     for j in 0..4 * N {
         for step in 0..4 * M {
             let i = if j % 2 == 0 { step } else { 4 * M - 1 - step };
-            let sum = &mut sums[i / 4][i % 4][j / 4][j % 4];
+            let sum = &mut accumulators[i / 4][i % 4][j / 4][j % 4];
             *sum = column[i / 4][i % 4].fma(row[j / 4][j % 4], *sum);
         }
     }

@@ -129,8 +129,8 @@ pub unsafe fn store_shared(address: u32, bytes: usize, words: Words) {
 #[inline(always)]
 pub unsafe fn store_shared_if(wanted: bool, address: u32, bytes: usize, [a, b, c, d]: Words) {
     macro_rules! predicated {
-        ($width:literal, $operand:literal, $($word:ident),+) => {
-            asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {w}, 0; @p st.shared", $width, " [{at}], ", $operand, "; }}"),
+        ($width:literal, $mma_type:literal, $($word:ident),+) => {
+            asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {w}, 0; @p st.shared", $width, " [{at}], ", $mma_type, "; }}"),
                 $(in(reg32) $word,)+ w = in(reg32) wanted as u32, at = in(reg32) address)
         };
     }

@@ -14,11 +14,11 @@ pub unsafe fn prefetch_map(map: u64) {
 #[inline(always)]
 pub unsafe fn tensor_load(to: u32, map: u64, [x, y, z, w]: [u32; 4], barrier: u32, blocks: u32) {
     macro_rules! load {
-        ($multicast:literal, $mask:literal $(, $operand:expr)?) => {
+        ($multicast:literal, $mask:literal $(, $mma_type:expr)?) => {
             asm!(concat!("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes", $multicast,
                     " [{}], [{}, {{{}, {}, {}, {}}}], [{}]", $mask, ";"),
                 in(reg32) to, in(reg64) map, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) barrier,
-                $(in(reg16) $operand)?)
+                $(in(reg16) $mma_type)?)
         };
     }
     if blocks == 1 {
@@ -40,11 +40,11 @@ pub unsafe fn window_load(
 ) {
     let WindowStart { channel, image, corner, tap } = start;
     macro_rules! load {
-        ($rank:literal, $list:literal, $($axis:literal)+; $multicast:literal, $mask:literal $(, $operand:expr)?) => {
+        ($rank:literal, $list:literal, $($axis:literal)+; $multicast:literal, $mask:literal $(, $mma_type:expr)?) => {
             asm!(concat!("cp.async.bulk.tensor.", $rank, ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes",
                     $multicast, " [{}], [{}, {{{}, ", $list, ", {}}}], [{}], {{", $list, "}}", $mask, ";"),
                 in(reg32) to, in(reg64) map, in(reg32) channel, $(in(reg32) corner[$axis],)+ in(reg32) image,
-                in(reg32) barrier, $(in(reg16) tap[$axis] as u16,)+ $(in(reg16) $operand)?)
+                in(reg32) barrier, $(in(reg16) tap[$axis] as u16,)+ $(in(reg16) $mma_type)?)
         };
     }
     macro_rules! for_rank {
@@ -71,10 +71,10 @@ pub unsafe fn tensor_store(from: u32, map: u64, [x, y, z, w]: [u32; 4]) {
         in(reg64) map, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) from);
 }
 
-/// As [`tensor_store`], through an im2col map with three spatial axes and windows of one cell. So the box's lines run on
+/// As [`tensor_store`], through an im2col map with three spatial axes and windows of one pixel. So the box's lines run on
 /// from row to row of the array. `start` is the channel, x, y, z and image of the first.
 #[inline(always)]
-pub unsafe fn cell_store(from: u32, map: u64, [channel, x, y, z, image]: [u32; 5]) {
+pub unsafe fn pixel_store(from: u32, map: u64, [channel, x, y, z, image]: [u32; 5]) {
     asm!("cp.async.bulk.tensor.5d.global.shared::cta.im2col_no_offs.bulk_group [{}, {{{}, {}, {}, {}, {}}}], [{}];",
         "cp.async.bulk.commit_group;",
         in(reg64) map, in(reg32) channel, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) image, in(reg32) from);

@@ -1,13 +1,13 @@
 //! The warpgroup's asynchronous matrix product: sm_90a.
 
-use crate::hw::{Descriptor, Operand, Words};
+use crate::hw::{Descriptor, MmaType, Words};
 use core::arch::asm;
 use core::ops::Range;
 
-/// Calls a macro with the columns that so many sums cover, and the indices of those sums after the first.
+/// Calls a macro with the columns that so many accumulators cover, and the indices of those accumulators after the first.
 macro_rules! for_columns {
-    ($sums:ident, $issue:ident) => {
-        match $sums.len() {
+    ($accumulators:ident, $issue:ident) => {
+        match $accumulators.len() {
             32 => $issue!("64",
                 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
                 25 26 27 28 29 30 31),
@@ -28,69 +28,69 @@ macro_rules! for_columns {
 
 /// Orders earlier accesses to the accumulators before the `wgmma`s that follow.
 #[inline(always)]
-pub unsafe fn wgmma_begin() {
+pub unsafe fn wgmma_fence() {
     asm!("wgmma.fence.sync.aligned;");
 }
 
-/// Starts to add `a * b^T` to 64 rows of sums, or to overwrite them. The `part` of `sums` has 32, 64 or 128, for twice
-/// as many columns. Warp `w` has rows `16 w` on, and every four sums lie as in [`mma`](crate::hw::mma).
+/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 32, 64 or 128, for twice
+/// as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in [`mma`](crate::hw::mma).
 ///
-/// An operand's lines run along k, or with `ACROSS` 1, across its rows. TF32 allows only the first.
+/// An operand's lines run along k, or with `MN_MAJOR` 1, across its rows. TF32 allows only the first.
 #[inline(always)]
-pub unsafe fn wgmma<const A_ACROSS: u32, const B_ACROSS: u32>(
-    operand: Operand,
-    sums: &mut [f32],
+pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
+    mma_type: MmaType,
+    accumulators: &mut [f32],
     part: Range<usize>,
     [a, b]: [Descriptor; 2],
     accumulate: bool,
 ) {
-    let sums = &mut sums[part];
+    let accumulators = &mut accumulators[part];
     macro_rules! issue {
         ($columns:literal, $k:literal, $ty:literal, $transposes:literal, $($i:tt)*) => {
             asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {keep}, 0; wgmma.mma_async.sync.aligned.m64n", $columns, $k,
                     ".f32.", $ty, ".", $ty, " {{{0}", $(", {", stringify!($i), "}",)* "}}, {a}, {b}, p, 1, 1", $transposes),
-                inout(reg32) sums[0], $(inout(reg32) sums[$i],)*
-                a = in(reg64) a.0, b = in(reg64) b.0, keep = in(reg32) accumulate as u32, ta = const A_ACROSS, tb = const B_ACROSS)
+                inout(reg32) accumulators[0], $(inout(reg32) accumulators[$i],)*
+                a = in(reg64) a.0, b = in(reg64) b.0, keep = in(reg32) accumulate as u32, ta = const A_MN_MAJOR, tb = const B_MN_MAJOR)
         };
     }
     macro_rules! for_operand {
         ($columns:literal, $($i:tt)*) => {
-            match operand {
-                Operand::F16 => issue!($columns, "k16", "f16", ", {ta}, {tb}; }}", $($i)*),
-                Operand::Bf16 => issue!($columns, "k16", "bf16", ", {ta}, {tb}; }}", $($i)*),
+            match mma_type {
+                MmaType::F16 => issue!($columns, "k16", "f16", ", {ta}, {tb}; }}", $($i)*),
+                MmaType::Bf16 => issue!($columns, "k16", "bf16", ", {ta}, {tb}; }}", $($i)*),
                 _ => issue!($columns, "k8", "tf32", "; }} // {ta} {tb}", $($i)*),
             }
         };
     }
-    for_columns!(sums, for_operand);
+    for_columns!(accumulators, for_operand);
 }
 
 /// As [`wgmma`] of TF32, with each warp's rows of `a` in its registers, as for [`mma`](crate::hw::mma). Those must be
-/// [settled](settle) before [`wgmma_begin`], and the same call must not come round again until its group has been
+/// [settled](fence_operand) before [`wgmma_fence`], and the same call must not come round again until its group has been
 /// waited for: it would overwrite them, and ptxas does not check that.
 #[inline(always)]
 pub unsafe fn wgmma_from_registers(
-    sums: &mut [f32],
+    accumulators: &mut [f32],
     part: Range<usize>,
     (a, b): (Words, Descriptor),
     accumulate: bool,
 ) {
-    let sums = &mut sums[part];
+    let accumulators = &mut accumulators[part];
     macro_rules! issue {
         ($columns:literal, $($i:tt)*) => {
             asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {keep}, 0; wgmma.mma_async.sync.aligned.m64n", $columns,
                     "k8.f32.tf32.tf32 {{{0}", $(", {", stringify!($i), "}",)* "}}, {{{w}, {x}, {y}, {z}}}, {b}, p, 1, 1; }}"),
-                inout(reg32) sums[0], $(inout(reg32) sums[$i],)*
+                inout(reg32) accumulators[0], $(inout(reg32) accumulators[$i],)*
                 w = in(reg32) a[0], x = in(reg32) a[1], y = in(reg32) a[2], z = in(reg32) a[3],
                 b = in(reg64) b.0, keep = in(reg32) accumulate as u32)
         };
     }
-    for_columns!(sums, issue);
+    for_columns!(accumulators, issue);
 }
 
 /// Keeps the compiler from moving the work on a register, or a use of it, past this point.
 #[inline(always)]
-pub unsafe fn settle(word: &mut u32) {
+pub unsafe fn fence_operand(word: &mut u32) {
     asm!("// {}", inout(reg32) * word);
 }
 
@@ -100,7 +100,7 @@ pub unsafe fn wgmma_commit() {
     asm!("wgmma.commit_group.sync.aligned;");
 }
 
-/// Waits for every group but the newest. The sums cannot be read yet.
+/// Waits for every group but the newest. The accumulators cannot be read yet.
 #[inline(always)]
 pub unsafe fn wgmma_wait_for_older(_sums: &mut [f32]) {
     asm!("wgmma.wait_group.sync.aligned 1;");
@@ -108,10 +108,10 @@ pub unsafe fn wgmma_wait_for_older(_sums: &mut [f32]) {
 
 /// Waits for every group.
 #[inline(always)]
-pub unsafe fn wgmma_wait(sums: &mut [f32]) {
+pub unsafe fn wgmma_wait(accumulators: &mut [f32]) {
     asm!("wgmma.wait_group.sync.aligned 0;");
-    for i in 0..sums.len() {
-        // The compiler believes that the sums were ready at the `wgmma`, and could move a use of one up to there.
-        asm!("// {}", inout(reg32) sums[i]);
+    for i in 0..accumulators.len() {
+        // The compiler believes that the accumulators were ready at the `wgmma`, and could move a use of one up to there.
+        asm!("// {}", inout(reg32) accumulators[i]);
     }
 }

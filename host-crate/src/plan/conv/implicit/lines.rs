@@ -3,10 +3,10 @@
 use crate::plan::axes::Axis;
 use crate::plan::gemm::gathered::Feed;
 use crate::plan::gemm::pack::{self, Target};
-use crate::plan::window::{Slide, Slides};
+use crate::plan::window::{AxisGeometry, Geometry};
 use crate::plan::{Plan, Planned, Tensor};
-use warpfold_kernels::element::Kind;
-use warpfold_kernels::gemm::Pipeline;
+use warpfold_kernels::element::DType;
+use warpfold_kernels::gemm::Mainloop;
 use warpfold_kernels::gemm::hopper::loader::CHUNK_ROWS;
 
 const GROUP: usize = 1;
@@ -17,14 +17,14 @@ pub struct Lines {
     pub feed: Feed,
     /// Whether it is the channels. Otherwise it is the images and the filters, which in a weight gradient stand for the
     /// layer's channels.
-    pub along_k: bool,
+    pub k_major: bool,
 }
 
 /// An operand as a kernel can load it. Its lines may be longer than the original's, with zeros.
 pub struct Loadable {
     pub tensor: Tensor,
-    /// From one plane of a split operand to the next.
-    pub plane_stride: u64,
+    /// From one term of a split operand to the next.
+    pub term_stride: u64,
 }
 
 impl Loadable {
@@ -32,37 +32,37 @@ impl Loadable {
     /// must be aligned.
     fn in_place(tensor: &Tensor) -> Self {
         let strides = tensor.axes().map(|(len, stride)| if len > 1 { stride } else { 0 }).collect();
-        Self { tensor: Tensor { strides, ..tensor.clone() }, plane_stride: 0 }
+        Self { tensor: Tensor { strides, ..tensor.clone() }, term_stride: 0 }
     }
 }
 
 impl Lines {
     /// Of a six-axis operand: the axis along the lines, and the other that is not spatial or the groups.
     pub fn axes(self) -> (usize, usize) {
-        if self.along_k { (2, 0) } else { (0, 2) }
+        if self.k_major { (2, 0) } else { (0, 2) }
     }
 
     /// The movements of the windows, each of which fills a line. In a weight gradient the taps play that part.
-    pub fn slides(self, slides: Slides) -> Slides {
-        if self.along_k { slides } else { slides.map(Slide::swapped) }
+    pub fn geometry(self, geometry: Geometry) -> Geometry {
+        if self.k_major { geometry } else { geometry.map(AxisGeometry::swapped) }
     }
 
     pub fn vector(self) -> usize {
-        16 / self.feed.operand.map_or(16, |operand| operand.bytes() as usize)
+        16 / self.feed.mma_type.map_or(16, |operand| operand.bytes() as usize)
     }
 
     /// One load stays under one tap, so the product counts each line as a multiple of this.
     pub fn unit(self) -> u64 {
-        match self.feed.pipeline {
-            Pipeline::Hopper if self.along_k => self.feed.depth.into(),
-            Pipeline::Hopper => CHUNK_ROWS.into(),
+        match self.feed.mainloop {
+            Mainloop::Hopper if self.k_major => self.feed.block_k.into(),
+            Mainloop::Hopper => CHUNK_ROWS.into(),
             _ => self.vector() as u64,
         }
     }
 
     /// TMA stops at the end of a line, but cannot step backwards.
     fn is_aligned(self, tensor: &Tensor) -> bool {
-        let (inner, vector, is_tma) = (self.axes().0, self.vector(), self.feed.pipeline == Pipeline::Hopper);
+        let (inner, vector, is_tma) = (self.axes().0, self.vector(), self.feed.mainloop == Mainloop::Hopper);
         let fits = |(axis, (len, stride)): (usize, (usize, isize))| match axis == inner {
             true => (len == 1 || stride == 1) && (is_tma || len % vector == 0),
             false => len == 1 || (stride % vector as isize == 0 && (!is_tma || stride > 0)),
@@ -71,36 +71,38 @@ impl Lines {
     }
 
     /// The groups of a line lie side by side, since TMA counts them as more channels.
-    pub fn input(self, plan: &mut Plan, input: &Tensor, gate: Option<u64>) -> Planned<Loadable> {
+    pub fn input(self, plan: &mut Plan, input: &Tensor, fallback_flag: Option<u64>) -> Planned<Loadable> {
         let (inner, outer) = self.axes();
         // A load that ran on into the next group would add to the sums, even times zero if it met an infinity.
-        let pads = self.along_k && input.shape[GROUP] > 1;
+        let pads = self.k_major && input.shape[GROUP] > 1;
         let unit = if pads { self.unit() as usize } else { self.vector() };
         if self.is_aligned(input) && (!pads || input.shape[inner].is_multiple_of(unit)) {
-            if gate.is_none() {
+            if fallback_flag.is_none() {
                 return Ok(Loadable::in_place(input));
             }
-            if let Some(split) = self.split_as_it_lies(plan, input, gate) {
+            if let Some(split) = self.split_as_it_lies(plan, input, fallback_flag) {
                 return split;
             }
         }
-        self.pack(plan, input, unit, [inner, GROUP, 5, 4, 3, outer], gate)
+        self.pack(plan, input, unit, [inner, GROUP, 5, 4, 3, outer], fallback_flag)
     }
 
     /// For TMA, each group is a plain matrix.
-    pub fn filters(self, plan: &mut Plan, filters: &Tensor, gate: Option<u64>) -> Planned<Loadable> {
+    pub fn filters(self, plan: &mut Plan, filters: &Tensor, fallback_flag: Option<u64>) -> Planned<Loadable> {
         let (inner, outer) = self.axes();
-        let unit = if self.along_k { self.unit() as usize } else { self.vector() };
-        let depth = if self.along_k { [2, 5, 4, 3] } else { [5, 4, 3, 2] };
+        let unit = if self.k_major { self.unit() as usize } else { self.vector() };
+        let k_axes = if self.k_major { [2, 5, 4, 3] } else { [5, 4, 3, 2] };
         let join =
             |all: Axis<1>, &axis: &usize| all.merge(Axis::new(filters.shape[axis], [filters.strides[axis]]));
-        let is_matrix = depth.iter().try_fold(Axis::UNIT, join).is_some()
-            && (!self.along_k || filters.shape[inner].is_multiple_of(unit));
-        if gate.is_none() && self.is_aligned(filters) && (is_matrix || self.feed.pipeline != Pipeline::Hopper)
+        let is_matrix = k_axes.iter().try_fold(Axis::UNIT, join).is_some()
+            && (!self.k_major || filters.shape[inner].is_multiple_of(unit));
+        if fallback_flag.is_none()
+            && self.is_aligned(filters)
+            && (is_matrix || self.feed.mainloop != Mainloop::Hopper)
         {
             return Ok(Loadable::in_place(filters));
         }
-        self.pack(plan, filters, unit, [inner, 5, 4, 3, outer, GROUP], gate)
+        self.pack(plan, filters, unit, [inner, 5, 4, 3, outer, GROUP], fallback_flag)
     }
 
     /// Copies an operand into dense lines of a multiple of `unit`, with its axes `order`ed from the fastest.
@@ -110,43 +112,48 @@ impl Lines {
         from: &Tensor,
         unit: usize,
         order: [usize; 6],
-        gate: Option<u64>,
+        fallback_flag: Option<u64>,
     ) -> Planned<Loadable> {
         let (inner, mut shape) = (order[0], from.shape.clone());
         shape[inner] = shape[inner].next_multiple_of(unit);
-        shape.push(self.feed.planes as usize);
-        let kind = if gate.is_some() { Kind::Bf16 } else { from.kind };
-        let mut to = plan.temporary(kind, &shape, order.into_iter().chain([6]))?;
-        let plane_stride = to.strides[6] as u64;
+        shape.push(self.feed.terms as usize);
+        let dtype = if fallback_flag.is_some() { DType::Bf16 } else { from.dtype };
+        let mut to = plan.temporary(dtype, &shape, order.into_iter().chain([6]))?;
+        let term_stride = to.strides[6] as u64;
         plan.charge_pass(from.bytes() + to.bytes(), from.len() / 3)?;
         to.remove_axis(6);
         let axis = |i: usize| Axis::new(from.shape[i], [from.strides[i], to.strides[i]]);
-        let target = Target { address: to.address, line_len: shape[inner] as u64, plane_stride, gate };
-        pack::pack_lines(plan, (from.address, from.kind), &order.map(axis), &target)?;
-        Ok(Loadable { tensor: to, plane_stride })
+        let target =
+            Target { address: to.address, line_len: shape[inner] as u64, term_stride, fallback_flag };
+        pack::pack_lines(plan, (from.address, from.dtype), &order.map(axis), &target)?;
+        Ok(Loadable { tensor: to, term_stride })
     }
 
-    /// Splits an input with no gaps into planes with the same strides. The lines of a folded input overlap, and
-    /// packing would store each in full. The planes must follow each other as the outer axis does.
+    /// Splits an input with no gaps into terms with the same strides. The lines of a folded input overlap, and
+    /// packing would store each in full. The terms must follow each other as the outer axis does.
     fn split_as_it_lies(
         self,
         plan: &mut Plan,
         input: &Tensor,
-        gate: Option<u64>,
+        fallback_flag: Option<u64>,
     ) -> Option<Planned<Loadable>> {
-        let (outer, len) = (self.axes().1, input.region(false).bytes as usize / input.kind.bytes());
-        let mut tensor = Tensor { kind: Kind::Bf16, ..input.clone() };
+        let (outer, len) = (self.axes().1, input.region(false).bytes as usize / input.dtype.bytes());
+        let mut tensor = Tensor { dtype: DType::Bf16, ..input.clone() };
         if tensor.shape[outer] == 1 {
             tensor.strides[outer] = len.next_multiple_of(self.vector()) as isize;
         }
-        let plane = tensor.shape[outer] * tensor.strides[outer] as usize;
-        (len <= plane && len <= input.len()).then(|| {
-            let planes = plan.temporary(Kind::Bf16, &[self.feed.planes as usize, plane], [1, 0])?;
-            plan.charge_pass(len * input.kind.bytes() + planes.bytes(), 0)?;
-            let target =
-                Target { address: planes.address, line_len: plane as u64, plane_stride: plane as u64, gate };
-            pack::pack_lines(plan, (input.address, input.kind), &[Axis::new(len, [1, 1])], &target)?;
-            Ok(Loadable { tensor: Tensor { address: planes.address, ..tensor }, plane_stride: plane as u64 })
+        let term = tensor.shape[outer] * tensor.strides[outer] as usize;
+        (len <= term && len <= input.len()).then(|| {
+            let terms = plan.temporary(DType::Bf16, &[self.feed.terms as usize, term], [1, 0])?;
+            plan.charge_pass(len * input.dtype.bytes() + terms.bytes(), 0)?;
+            let target = Target {
+                address: terms.address,
+                line_len: term as u64,
+                term_stride: term as u64,
+                fallback_flag,
+            };
+            pack::pack_lines(plan, (input.address, input.dtype), &[Axis::new(len, [1, 1])], &target)?;
+            Ok(Loadable { tensor: Tensor { address: terms.address, ..tensor }, term_stride: term as u64 })
         })
     }
 }

@@ -6,28 +6,28 @@ mod walks;
 
 use super::outputs::Outputs;
 use super::pieces::in_pieces;
-use super::{AXES, Convolution, DEPTH, FILTER, OUTPUT_AXES, WINDOWS, merged, volume};
+use super::{AXES, Convolution, FILTER, K_AXES, OUTPUT_AXES, WINDOWS, merged, volume};
 use crate::plan::axes::{self, Axis};
 use crate::plan::gemm::gathered::{Feed, Gathered};
 use crate::plan::gemm::product::{B, OUT, ProductAxis};
 use crate::plan::gemm::{self, Product};
-use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, POSITIONS, TAPS};
+use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, OUT_PIXELS, TAPS};
 use crate::plan::{Plan, Planned, Refusal, Tensor, fill};
 use lines::Lines;
 use std::rc::Rc;
 use walks::Walks;
-use warpfold_kernels::element::Kind;
-use warpfold_kernels::gemm::Pipeline;
-use warpfold_kernels::hw::Operand;
+use warpfold_kernels::element::DType;
+use warpfold_kernels::gemm::Mainloop;
+use warpfold_kernels::hw::MmaType;
 
 pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let mut options = Vec::new();
-    for feed in gemm::feeds(plan, conv.input.kind, conv.precision) {
+    for feed in gemm::feeds(plan, conv.input.dtype, conv.precision) {
         // `wgmma` cannot transpose TF32.
-        let only_along_k = feed.pipeline == Pipeline::Fma
-            || (feed.pipeline, feed.operand) == (Pipeline::Hopper, Some(Operand::Tf32));
-        for along_k in [true, false].into_iter().filter(|&along_k| along_k || !only_along_k) {
-            let lines = Lines { feed, along_k };
+        let only_k_major = feed.mainloop == Mainloop::Fma
+            || (feed.mainloop, feed.mma_type) == (Mainloop::Hopper, Some(MmaType::Tf32));
+        for k_major in [true, false].into_iter().filter(|&k_major| k_major || !only_k_major) {
+            let lines = Lines { feed, k_major };
             options.extend(fold::repays(conv, lines).then_some((lines, true)));
             options.push((lines, false));
         }
@@ -44,24 +44,24 @@ pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
 
 /// The order in which the product counts the windows and the depth. Only plain FMA has a choice.
 fn walks(conv: &Convolution, lines: Lines) -> Walks {
-    let (axes, (mut rows, mut depth)) = (conv.axes(&conv.filters, B), (WINDOWS, DEPTH));
+    let (axes, (mut rows, mut k_axes)) = (conv.axes(&conv.filters, B), (WINDOWS, K_AXES));
     let mut lens = conv.lengths();
-    if lines.feed.pipeline == Pipeline::Fma {
+    if lines.feed.mainloop == Mainloop::Fma {
         rows.sort_by_key(|&name| (axes[name].len > 1, axes[name].strides[OUT].unsigned_abs()));
-        depth.sort_by_key(|&name| axes[name].strides[B].unsigned_abs());
-    } else if lines.along_k {
-        depth = [CHANNEL, TAPS[2], TAPS[1], TAPS[0]];
+        k_axes.sort_by_key(|&name| axes[name].strides[B].unsigned_abs());
+    } else if lines.k_major {
+        k_axes = [CHANNEL, TAPS[2], TAPS[1], TAPS[0]];
         lens[CHANNEL] = lens[CHANNEL].next_multiple_of(lines.unit());
     } else {
-        rows = [IMAGE, POSITIONS[2], POSITIONS[1], POSITIONS[0]];
+        rows = [IMAGE, OUT_PIXELS[2], OUT_PIXELS[1], OUT_PIXELS[0]];
         lens[IMAGE] = lens[IMAGE].next_multiple_of(lines.unit());
     }
-    Walks { rows, depth, lens }
+    Walks { rows, k_axes, lens }
 }
 
 /// The product's m and its first batch axis, if the outputs lie so that those can cover the windows.
 fn output_rows(axes: &[ProductAxis; AXES], walks: &Walks) -> Option<[ProductAxis; 2]> {
-    let has_gaps = walks.lens[IMAGE] > axes[IMAGE].len && volume(&walks.lens, &POSITIONS) > 1;
+    let has_gaps = walks.lens[IMAGE] > axes[IMAGE].len && volume(&walks.lens, &OUT_PIXELS) > 1;
     let by_image = || Some([merged(axes, &walks.rows[..3]).filter(|_| walks.rows[3] == IMAGE)?, axes[IMAGE]]);
     merged(axes, &walks.rows).map(|all| [all, Axis::UNIT]).or_else(by_image).filter(|_| !has_gaps)
 }
@@ -71,8 +71,8 @@ fn output_rows(axes: &[ProductAxis; AXES], walks: &Walks) -> Option<[ProductAxis
 enum Rows {
     /// The product's m and its first batch axis.
     Matrix([ProductAxis; 2]),
-    /// As [`Gathered::cells`].
-    Cells([ProductAxis; 4]),
+    /// As [`Gathered::pixels`].
+    Pixels([ProductAxis; 4]),
 }
 
 fn into_outputs(plan: &mut Plan, conv: &Convolution, lines: Lines) -> Planned {
@@ -81,10 +81,10 @@ fn into_outputs(plan: &mut Plan, conv: &Convolution, lines: Lines) -> Planned {
         return multiply(plan, conv, lines, &walks, Rows::Matrix(rows));
     }
     // A split product's fallback has no TMA.
-    let Feed { pipeline, planes, .. } = lines.feed;
-    let has_cells = (pipeline, planes) == (Pipeline::Hopper, 1) && lines.along_k && axes[GROUP].len == 1;
-    let cells = has_cells.then(|| Rows::Cells(walks.rows.map(|name| axes[name])));
-    plan.cheapest([None].into_iter().chain(cells.map(Some)), |plan, rows| match rows {
+    let Feed { mainloop, terms, .. } = lines.feed;
+    let has_pixel_store = (mainloop, terms) == (Mainloop::Hopper, 1) && lines.k_major && axes[GROUP].len == 1;
+    let pixels = has_pixel_store.then(|| Rows::Pixels(walks.rows.map(|name| axes[name])));
+    plan.cheapest([None].into_iter().chain(pixels.map(Some)), |plan, rows| match rows {
         Some(rows) => multiply(plan, conv, lines, &walks, rows),
         None => by_way_of_scratch(plan, conv, lines, &walks),
     })
@@ -110,51 +110,55 @@ fn by_way_of_scratch(plan: &mut Plan, conv: &Convolution, lines: Lines, walks: &
 
 /// The windows are `a`, and the filters are `b`.
 fn multiply(plan: &mut Plan, conv: &Convolution, lines: Lines, walks: &Walks, rows: Rows) -> Planned {
-    let ([m, images], cells) = match rows {
+    let ([m, images], pixels) = match rows {
         Rows::Matrix(axes) => (axes, None),
-        Rows::Cells(cells) => ([Axis { len: axes::size(&cells), ..cells[0] }, Axis::UNIT], Some(cells)),
+        Rows::Pixels(pixels) => ([Axis { len: axes::size(&pixels), ..pixels[0] }, Axis::UNIT], Some(pixels)),
     };
     let (feed, image_rows) = (lines.feed, if images.len > 1 { m.len } else { 0 });
     let bytes = [conv.input.region(false).bytes.min(conv.input.bytes() as u64), conv.filters.bytes() as u64];
     let in_place = || {
         let gathers = walks.gathers(conv, [&conv.input, &conv.filters], image_rows)?;
-        Ok(Gathered { feed: Feed::FMA, gathers, bytes, tma: None, cells, fallback: None })
+        Ok(Gathered { feed: Feed::FMA, gathers, bytes, tma: None, pixels, fallback: None })
     };
-    let product = |filters: &Tensor, along_k: [bool; 2], gathered: Gathered| {
+    let product = |filters: &Tensor, k_major: [bool; 2], gathered: Gathered| {
         let (axes, mut product) = (conv.axes(filters, B), conv.outputs.product());
         // Only TMA reads the filters as a matrix, and for it they are laid out as one.
-        let mut k = Axis { len: volume(&walks.lens, &walks.depth), ..Axis::UNIT };
+        let mut k = Axis { len: volume(&walks.lens, &walks.k_axes), ..Axis::UNIT };
         k.strides[B] =
-            walks.depth.iter().find(|&&name| walks.lens[name] > 1).map_or(0, |&name| axes[name].strides[B]);
+            walks.k_axes.iter().find(|&&name| walks.lens[name] > 1).map_or(0, |&name| axes[name].strides[B]);
         product.addresses[B] = filters.address;
-        let (kind, precision, batch) =
-            (conv.input.kind, conv.precision, [images, axes[GROUP]].into_iter().collect());
-        let (along_k, gathered) = (Some(along_k), Some((Rc::new(gathered), 0)));
-        Product { kind, precision, m, n: axes[FILTER], k, batch, along_k, gathered, ..product }
+        let (dtype, precision, batch) =
+            (conv.input.dtype, conv.precision, [images, axes[GROUP]].into_iter().collect());
+        let (k_major, gathered) = (Some(k_major), Some((Rc::new(gathered), 0)));
+        Product { dtype, precision, m, n: axes[FILTER], k, batch, k_major, gathered, ..product }
     };
-    if feed.pipeline == Pipeline::Fma {
+    if feed.mainloop == Mainloop::Fma {
         let gathered = in_place()?;
-        let along_k = gathered.gathers.each_ref().map(walks::is_faster_along_k);
-        return gemm::multiply(plan, &product(&conv.filters, along_k, gathered));
+        let k_major = gathered.gathers.each_ref().map(walks::is_k_major);
+        return gemm::multiply(plan, &product(&conv.filters, k_major, gathered));
     }
-    if conv.input.is_empty() || (feed.pipeline == Pipeline::Hopper && !walks::suits_tma(conv, lines)) {
+    if conv.input.is_empty() || (feed.mainloop == Mainloop::Hopper && !walks::suits_tma(conv, lines)) {
         return Err(Refusal::Unsuited);
     }
 
-    let gate = (feed.planes > 1).then(|| plan.temporary(Kind::I32, &[], [])).transpose()?;
-    if let Some(gate) = &gate {
+    let fallback_flag = (feed.terms > 1).then(|| plan.temporary(DType::I32, &[], [])).transpose()?;
+    if let Some(fallback_flag) = &fallback_flag {
         plan.charge_pass(0, 0)?;
-        fill(plan, gate, &[0; 4])?;
+        fill(plan, fallback_flag, &[0; 4])?;
     }
-    let gate = gate.map(|gate| gate.address);
-    let filters = lines.filters(plan, &conv.filters, gate)?;
-    let input = lines.input(plan, &conv.input, gate)?;
+    let fallback_flag = fallback_flag.map(|fallback_flag| fallback_flag.address);
+    let filters = lines.filters(plan, &conv.filters, fallback_flag)?;
+    let input = lines.input(plan, &conv.input, fallback_flag)?;
     let gathers = walks.gathers(conv, [&input.tensor, &filters.tensor], image_rows)?;
-    let tma = (feed.pipeline == Pipeline::Hopper)
+    let tma = (feed.mainloop == Mainloop::Hopper)
         .then(|| walks.tma(conv, lines, &input, image_rows))
         .transpose()?;
-    let fallback = gate.map(|gate| Ok((Rc::new(in_place()?), gate))).transpose()?;
-    let product =
-        product(&filters.tensor, [lines.along_k; 2], Gathered { feed, gathers, bytes, tma, cells, fallback });
-    gemm::multiply(plan, &Product { plane_strides: [0, filters.plane_stride], ..product })
+    let fallback =
+        fallback_flag.map(|fallback_flag| Ok((Rc::new(in_place()?), fallback_flag))).transpose()?;
+    let product = product(
+        &filters.tensor,
+        [lines.k_major; 2],
+        Gathered { feed, gathers, bytes, tma, pixels, fallback },
+    );
+    gemm::multiply(plan, &Product { term_strides: [0, filters.term_stride], ..product })
 }

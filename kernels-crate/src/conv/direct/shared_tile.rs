@@ -1,27 +1,27 @@
-//! Gathers a rectangle of cells or taps into shared memory.
+//! Gathers a rectangle of pixels or taps into shared memory.
 //!
 //! An element's address is a term from its row plus a term from its column. Each term is worked out once, into a
 //! table, so borders, strides and stacked images cost nothing for each element.
 
 use crate::element::Float;
 use crate::hw::{self, WARP};
-use crate::index::Divisor32;
+use crate::index::FastDivmod32;
 use crate::pointer::{Global, Shared};
 
 /// The rows that a thread loads from one column at once, unless they are interleaved.
-pub const BAND: usize = 4;
+pub const ROW_BATCH: usize = 4;
 /// A term that puts an element outside its array. No address comes near it, and two do not overflow.
 const OUTSIDE: u64 = 1 << 62;
 
 /// A rectangle in shared memory: the rows of several images or filters, one below another.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Plane {
+pub struct SharedTile {
     /// The rows of each image or filter.
-    pub height: Divisor32,
+    pub height: FastDivmod32,
     /// A whole number of bands.
     pub rows: u32,
-    pub columns: Divisor32,
+    pub columns: FastDivmod32,
     /// A multiple of four.
     pub pitch: u32,
     /// In bytes: where the terms of the rows start, with those of the columns after them, and where the elements do.
@@ -29,7 +29,7 @@ pub struct Plane {
     pub start: u32,
 }
 
-impl Plane {
+impl SharedTile {
     #[inline(always)]
     fn terms(&self) -> Shared<u64> {
         Shared::<u8>::base().at(self.table).cast()
@@ -58,66 +58,66 @@ impl Plane {
     }
 
     /// Loads what the table describes, and `outside` for the rest. A thread takes a column of a band of `ROWS` rows at
-    /// a time, and has `RUNS` of those in flight. If `INTERLEAVED`, each such run is stored side by side.
+    /// a time, and has `IN_FLIGHT` of those in flight. If `INTERLEAVED`, each such run is stored side by side.
     #[inline(always)]
-    pub unsafe fn load<T: Float, const ROWS: usize, const RUNS: usize, const INTERLEAVED: bool>(
+    pub unsafe fn load<T: Float, const ROWS: usize, const IN_FLIGHT: usize, const INTERLEAVED: bool>(
         &self,
         threads: u32,
         outside: T,
     ) {
         let (count, mut first) = (self.rows / ROWS as u32 * self.columns.get(), hw::thread_index());
         while first < count {
-            let (mut values, mut slots) = ([[outside; ROWS]; RUNS], [0; RUNS]);
+            let (mut values, mut slots) = ([[outside; ROWS]; IN_FLIGHT], [0; IN_FLIGHT]);
             let (along, down) = if INTERLEAVED { (ROWS as u32, 1) } else { (1, self.pitch) };
-            for i in 0..RUNS {
+            for i in 0..IN_FLIGHT {
                 // Past the end, the last run is loaded again and not stored.
-                let (band, column) = self.columns.divide((first + i as u32 * threads).min(count - 1));
+                let (batch, column) = self.columns.divmod((first + i as u32 * threads).min(count - 1));
                 let (mut rows, offset) = ([0; ROWS], self.terms().at(self.rows + column).load());
                 let each = 2 - ROWS % 2;
                 for j in 0..ROWS / each {
                     self.terms()
-                        .at(band * ROWS as u32 + (j * each) as u32)
-                        .load_run(&mut rows[j * each..(j + 1) * each]);
+                        .at(batch * ROWS as u32 + (j * each) as u32)
+                        .load_vector(&mut rows[j * each..(j + 1) * each]);
                 }
                 for j in 0..ROWS {
                     let address = rows[j].wrapping_add(offset);
                     values[i][j] = Global::new(address).load_or(is_inside(address), outside);
                 }
-                slots[i] = band * ROWS as u32 * self.pitch + column * along;
+                slots[i] = batch * ROWS as u32 * self.pitch + column * along;
             }
-            for i in 0..RUNS {
+            for i in 0..IN_FLIGHT {
                 if first + i as u32 * threads < count {
                     for j in 0..ROWS {
                         self.elements().at(slots[i] + j as u32 * down).store(values[i][j].widen());
                     }
                 }
             }
-            first += RUNS as u32 * threads;
+            first += IN_FLIGHT as u32 * threads;
         }
     }
 
     /// As [`Self::load`] with zeros outside, where the table's columns are aligned vectors of four. A thread keeps to one
     /// of those. The first starts `shift` elements before the plane, so the pitch must leave room around each row.
     #[inline(always)]
-    pub unsafe fn load_vectors<T: Float, const RUNS: usize>(&self, rows_at_once: u32, shift: u32) {
-        let (mut row, column) = self.columns.divide(hw::thread_index());
+    pub unsafe fn load_vectors<T: Float, const IN_FLIGHT: usize>(&self, rows_at_once: u32, shift: u32) {
+        let (mut row, column) = self.columns.divmod(hw::thread_index());
         if row >= rows_at_once {
             return;
         }
         let offset = self.terms().at(self.rows + column).load();
         let mut to = self.elements().at(row * self.pitch + 4 * column).before(shift);
         while row < self.rows {
-            let mut values = [[T::zeroed(); 4]; RUNS];
-            for i in 0..RUNS {
+            let mut values = [[T::zeroed(); 4]; IN_FLIGHT];
+            for i in 0..IN_FLIGHT {
                 // Past the end, the last row is loaded again and not stored.
                 let address = self
                     .terms()
                     .at((row + i as u32 * rows_at_once).min(self.rows - 1))
                     .load()
                     .wrapping_add(offset);
-                Global::new(address).load_run_if(is_inside(address), &mut values[i]);
+                Global::new(address).load_vector_if(is_inside(address), &mut values[i]);
             }
-            for i in 0..RUNS {
+            for i in 0..IN_FLIGHT {
                 if row < self.rows {
                     for j in 0..4 {
                         to.at(j as u32).store(values[i][j].widen());

@@ -3,7 +3,7 @@
 use warpfold_kernels::kernel::{Architecture, EntryPoint};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Facts {
+pub struct DeviceProperties {
     /// The newest kernels that may be used.
     pub architecture: Architecture,
     pub capability: (u32, u32),
@@ -18,7 +18,7 @@ pub struct Facts {
     pub bytes_per_cycle: f64,
 }
 
-impl Facts {
+impl DeviceProperties {
     /// The CPU device: a small card with the tightest limits of its architecture. It is the same on every
     /// machine, and so are its results.
     pub fn emulated(architecture: Architecture) -> Self {

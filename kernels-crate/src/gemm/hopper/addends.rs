@@ -1,27 +1,27 @@
-//! The epilogue of a network's layer, applied to sums where `wgmma` leaves them.
+//! The epilogue of a network's layer, applied to accumulators where `wgmma` leaves them.
 //!
 //! It may have ReLU, a residual with contiguous rows, and a bias that is one contiguous row or one column.
 
 use crate::activation::{at_least, Activation};
 use crate::element::Float;
-use crate::gemm::epilogue::{Epilogue, Quad};
-use crate::gemm::schedule::Job;
+use crate::gemm::epilogue::{Epilogue, Vec4};
+use crate::gemm::schedule::WorkTile;
 use crate::gemm::GemmParams;
 use crate::hw::{self, WARP};
 use crate::index::span;
 use crate::pointer::Global;
 
-/// Fetches a job's stretch of a bias while the mainloop runs.
+/// Fetches a work tile's stretch of a bias while the mainloop runs.
 #[inline(always)]
-pub unsafe fn prefetch_bias<T: Float>(p: &GemmParams, job: &Job, columns: u32) {
+pub unsafe fn prefetch_bias<T: Float>(p: &GemmParams, work: &WorkTile, columns: u32) {
     let (bias, column) = (&p.epilogue.bias, hw::thread_index() * 2 * T::PER_VECTOR as u32);
-    if bias.address != 0 && column < columns && job.column as u32 + column < p.schedule.n as u32 {
-        hw::prefetch_near(bias.element::<T>(job.batch, 0, job.column + column as u64).address());
+    if bias.address != 0 && column < columns && work.column as u32 + column < p.schedule.n as u32 {
+        hw::prefetch_near(bias.element::<T>(work.batch, 0, work.column + column as u64).address());
     }
 }
 
 /// One lane's view of the addends. It has a pair of every eight columns, in two rows that are eight apart.
-pub struct Layer<T> {
+pub struct Addends<T> {
     bias: Global<T>,
     residual: Global<T>,
     /// The output's rows and columns from the lane's first on.
@@ -29,9 +29,9 @@ pub struct Layer<T> {
     columns: i32,
 }
 
-impl<T: Float<Sum = f32>> Layer<T> {
+impl<T: Float<Accumulator = f32>> Addends<T> {
     #[inline(always)]
-    pub fn new(p: &GemmParams, corner: &Quad) -> Self {
+    pub fn new(p: &GemmParams, corner: &Vec4) -> Self {
         let lane = hw::thread_index() % WARP;
         let (row, column) = (corner.row as u32 + lane / 4, corner.column as u32 + lane % 4 * 2);
         Self {
@@ -74,7 +74,7 @@ impl<T: Float<Sum = f32>> Layer<T> {
         let mut pairs = [[T::zeroed(); 2]; 8];
         for i in 0..results.len() / 4 {
             let column = column as i32 + 8 * i as i32;
-            row.offset(column.into()).load_run_if(column < columns, &mut pairs[i]);
+            row.offset(column.into()).load_vector_if(column < columns, &mut pairs[i]);
         }
         for i in 0..results.len() {
             if halves[i / 2 % 2] {

@@ -1,0 +1,92 @@
+//! The second launch of a split product: adds the partial sums in a fixed order, then runs the epilogue.
+
+use super::epilogue::{add_vec4, Epilogue, Vec4};
+use crate::compensated::CompensatedSums;
+use crate::element::{Arithmetic, Bits, DType, Float};
+use crate::hw;
+use crate::index::{remaining, FastDivmod64};
+use crate::kernel::Kernel;
+use crate::pointer::Global;
+use crate::reduce::block::GroupMember;
+use core::marker::PhantomData;
+
+pub const THREADS: u32 = 256;
+/// The partial sums that a thread loads at once.
+pub const IN_FLIGHT: u32 = 8;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct SplitKParams {
+    /// Sums as `[split][batch][row][vec4][4]`, so rows are padded to a multiple of four.
+    pub partials: u64,
+    /// With 0, every sum is zero.
+    pub splits: u32,
+    /// A block covers `1 << across_bits` vec4s, and its other threads share out the splits.
+    pub across_bits: u32,
+    /// The vec4s in one split.
+    pub vec4s: u64,
+    pub columns: u64,
+    pub row_vec4s: FastDivmod64,
+    pub rows: FastDivmod64,
+    pub first_batch_axis: FastDivmod64,
+    pub epilogue: Epilogue,
+}
+
+/// If it `DEPENDENT_LAUNCH`, it is for Hopper, where it is ready and waiting by the time that the sums are.
+pub struct SplitKReduce<T, const DEPENDENT_LAUNCH: bool>(PhantomData<T>);
+
+impl<T: Float, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduce<T, DEPENDENT_LAUNCH> {
+    type Params = SplitKParams;
+    type Traits = DType;
+    const TRAITS: DType = T::DTYPE;
+    const THREADS: u32 = THREADS;
+    const SHARED_BYTES: u32 = THREADS * 4 * T::Accumulator::BYTES as u32;
+    const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
+
+    #[inline(always)]
+    unsafe fn run(p: &SplitKParams) {
+        let (thread, across) = (hw::thread_index(), 1 << p.across_bits);
+        let member =
+            GroupMember { rank: thread >> p.across_bits, size: THREADS >> p.across_bits, spacing: across };
+        let index = ((hw::block_index() as u64) << p.across_bits) + (thread & (across - 1)) as u64;
+        let (line, vec4) = p.row_vec4s.divmod(index);
+        let (column, len) = (4 * vec4, remaining(4 * vec4, p.columns, 4));
+        let mut sums = CompensatedSums::ZERO;
+        let mut first = member.rank;
+        if DEPENDENT_LAUNCH {
+            hw::grid_dependency_wait();
+        }
+        while index < p.vec4s && first < p.splits {
+            let mut terms = [[T::Accumulator::ZERO; 4]; IN_FLIGHT as usize];
+            let split = |i: usize| first + i as u32 * member.size;
+            let from =
+                |i: usize| Global::new(p.partials).offset(4 * (split(i) as u64 * p.vec4s + index) as i64);
+            if len == 4 {
+                for i in 0..terms.len() {
+                    if split(i) < p.splits {
+                        from(i).load_vector(&mut terms[i]);
+                    }
+                }
+            } else {
+                // Not every kernel writes a row's padding, and a sanitizer would report a load of it.
+                for (i, j) in (0..3 * terms.len()).map(|at| (at / 3, at % 3)) {
+                    if (split(i) < p.splits) & ((j as u32) < len) {
+                        terms[i][j] = from(i).offset(j as i64).load();
+                    }
+                }
+            }
+            for i in 1..terms.len() {
+                terms[0] = add_vec4(terms[0], terms[i]);
+            }
+            sums.add(terms[0]);
+            first += IN_FLIGHT * member.size;
+        }
+        let sums = member.merge(sums.totals(), THREADS, add_vec4);
+
+        if member.rank == 0 && index < p.vec4s {
+            let (matrix, row) = p.rows.divmod(line);
+            let (outer, inner) = p.first_batch_axis.divmod(matrix);
+            p.epilogue.store::<T>(&Vec4 { batch: [inner, outer], split: 0, row, column, len }, sums);
+        }
+    }
+}
