@@ -78,7 +78,8 @@ impl Cluster {
             threads: launch.threads,
             first_block: index * launch.cluster,
             shared_bytes: launch.shared_bytes,
-            regions: launch.regions.to_vec(),
+            // Every global access searches these, and none can land in an empty one.
+            regions: launch.regions.iter().copied().filter(|region| region.bytes > 0).collect(),
             blocks: (0..launch.cluster).map(block).collect(),
             barrier: Barrier::default(),
             footprints: Arc::clone(footprints),

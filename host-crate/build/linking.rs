@@ -32,8 +32,8 @@ pub fn answer_lcuda(out: &Path) -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=CUDA_LIBRARY_PATH");
     println!("cargo::rustc-link-search=native={}", out.display());
 
-    // lld and GNU ld search a script's folder after all others, so the first script serves on any machine. gold and mold
-    // do not take `SEARCH_DIR`. They get the real library if it is in sight now, and otherwise an empty one.
+    // lld and GNU ld search a script's folder after all others, so the first script serves on any machine. gold and
+    // mold do not take `SEARCH_DIR`. They get the real library if it is in sight now, and otherwise an empty one.
     let answer = out.join("libcuda.a");
     for script in [&format!("SEARCH_DIR(\"{}\")\n{SEARCH_ON}", last_resort.display()), SEARCH_ON] {
         fs::write(&answer, script)?;

@@ -75,7 +75,8 @@ impl OutputOf<f16> for f32 {}
 impl OutputOf<bf16> for f32 {}
 
 pub(crate) fn as_bytes<T: Element>(values: &[T]) -> &[u8] {
-    // SAFETY: these are the bytes of `values`, borrowed as long. `Sealed` types have no padding, so all are initialised.
+    // SAFETY: these are the bytes of `values`, borrowed as long. `Sealed` types have no padding, so all are
+    // initialised.
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 

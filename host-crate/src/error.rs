@@ -1,6 +1,6 @@
 //! Everything that can go wrong.
 
-use crate::Device;
+use crate::layout::{Tensor, checked_size};
 use std::fmt;
 
 /// The result of a warpfold call.
@@ -51,7 +51,7 @@ pub enum Error {
         /// The bytes that the memory has in all, if that is known.
         total: Option<usize>,
     },
-    /// There is no NVIDIA driver, or it has no GPU. [`Device::auto`] then uses the CPU.
+    /// There is no NVIDIA driver, or it has no GPU. [`Device::auto`](crate::Device::auto) then uses the CPU.
     #[error("no GPU: {0}")]
     NoGpu(String),
     /// The device that was asked for cannot be used, or a setting is not understood.
@@ -85,12 +85,15 @@ pub enum Error {
         /// The last finite iterate that was checked. An `f32` one is widened, exactly.
         last: Box<ndarray::Array1<f64>>,
     },
-    /// Something that cannot be part of a graph was done inside [`Device::record`].
+    /// Something that cannot be part of a graph was done inside [`Device::record`](crate::Device::record).
     #[error("cannot {0} while recording a graph")]
     Recording(&'static str),
     /// The CPU device caught a kernel at fault. This is a bug in warpfold.
     #[error("{0}")]
     Kernel(String),
+    /// The caller's [`ForeignWork`](crate::ForeignWork) failed, with this message.
+    #[error("foreign work failed: {0}")]
+    Foreign(String),
 }
 
 /// A kind of memory: see [`Error::OutOfMemory`].
@@ -143,16 +146,18 @@ impl Call<'_> {
 
     /// Refuses a new array whose bytes could not be counted in an `isize`.
     pub fn check_size(&self, shape: &[usize], element_bytes: usize) -> Result<()> {
-        let bytes = crate::plan::tensor::checked_size(shape).and_then(|size| size.checked_mul(element_bytes));
+        let bytes = checked_size(shape).and_then(|size| size.checked_mul(element_bytes));
         if bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()) {
             return Ok(());
         }
         Err(self.invalid(format!("an array of shape {shape:?} is too large to address")))
     }
 
-    /// For a call that has work to do before it queues anything, which would check this.
-    pub fn check_device(&self, ours: &Device, other: &Device) -> Result<()> {
-        if ours == other { Ok(()) } else { Err(Error::DeviceMismatch { operation: self.describe() }) }
+    /// A tensor repeated to `shape`. The error calls it `role`.
+    pub fn broadcast(&self, role: &str, tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
+        let refuse =
+            || self.invalid(format!("{role}, of shape {:?}, cannot be broadcast to {shape:?}", tensor.shape));
+        tensor.broadcast(shape).ok_or_else(refuse)
     }
 
     pub fn check_output(&self, given: &[usize], needed: &[usize]) -> Result<()> {

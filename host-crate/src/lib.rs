@@ -21,13 +21,16 @@ mod array;
 mod device;
 mod element;
 mod error;
+mod layout;
 mod ops;
 mod plan;
 mod solver;
 #[doc(hidden)]
 pub mod testing;
 
-pub use array::{Data, DataMut, DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut};
+pub use array::{
+    Data, DataMut, DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut, ForeignWork,
+};
 pub use device::{Architecture, Device, DeviceInfo, DeviceOptions, Graph};
 pub use element::{Element, Float, Number, OutputOf, Real};
 pub use error::{Error, Memory, Result};

@@ -1,16 +1,16 @@
 //! Hooks for warpfold's own tests and benchmarks. They are not part of the stable interface.
 
-use crate::plan::DeviceProperties;
-use crate::plan::gemm::{KernelEntry, kernels};
+use crate::plan::gemm::kernel::{KernelEntry, kernels};
 use crate::{Architecture, Device, DeviceOptions};
-use warpfold_kernels::catalog::{GROUPED, GROUPED_SM80, TILED};
+use warpfold_kernels::conv::catalog::{GROUPED, GROUPED_SM80, TILED};
 
-pub use crate::device::LoggedLaunch;
-pub use crate::plan::Preference;
+pub use crate::device::{CacheCounts, LoggedLaunch};
+pub use crate::plan::calibration::Calibration;
+pub use crate::plan::{DeviceProperties, Preference};
 
 /// The name of every kernel in the catalog.
 pub fn catalog() -> Vec<&'static str> {
-    warpfold_kernels::catalog::entry_points().map(|point| point.name).collect()
+    warpfold_kernels::entry_points().map(|point| point.name).collect()
 }
 
 /// The names of the kernels that [`Preference`] can choose among for a product.
@@ -48,7 +48,12 @@ pub fn last_estimate(device: &Device) -> f64 {
 
 /// Makes the planner choose as told wherever that is legal.
 pub fn prefer(device: &Device, preference: Preference) {
-    device.queue().expect("a usable device").preference = preference;
+    device.plans().expect("a usable device").preference = preference;
+}
+
+/// Of the device's plan cache, since the device was opened.
+pub fn cache_counts(device: &Device) -> CacheCounts {
+    device.plans().expect("a usable device").counts
 }
 
 /// Makes the CPU device run the threads of each block last to first, and make the emulator's slower checks.
@@ -73,7 +78,8 @@ pub enum Card {
 }
 
 impl Card {
-    fn properties(self) -> DeviceProperties {
+    /// What the planner knows of it.
+    pub fn properties(self) -> DeviceProperties {
         let like = |architecture: Architecture| DeviceProperties::emulated(architecture.kernels());
         match self {
             Self::H100 => DeviceProperties {
@@ -110,8 +116,19 @@ impl Card {
     }
 }
 
+impl From<Card> for DeviceProperties {
+    fn from(card: Card) -> Self {
+        card.properties()
+    }
+}
+
+/// What the planner knows of a device.
+pub fn properties(device: &Device) -> DeviceProperties {
+    *device.properties()
+}
+
 /// A device that plans each call as it would be on `card`, but allocates nothing and runs nothing. Its arrays may have
 /// any size, and read as zeros.
-pub fn planning_device(card: Card) -> Device {
-    Device::idle(card.properties())
+pub fn planning_device(card: impl Into<DeviceProperties>) -> Device {
+    Device::idle(card.into())
 }

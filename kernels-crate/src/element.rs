@@ -27,7 +27,7 @@ impl DType {
         }
     }
 
-    /// The type that a floating-point kind is summed in.
+    /// The type that a floating-point type is accumulated in.
     pub const fn accumulator(self) -> Self {
         match self {
             Self::F16 | Self::Bf16 => Self::F32,
@@ -126,7 +126,7 @@ impl Bits for Wide {
     }
 }
 
-/// A type that sums are kept in. Integer arithmetic wraps.
+/// A type that arithmetic is done in. Integer arithmetic wraps.
 pub trait Arithmetic: Bits + PartialOrd + Neg<Output = Self> + Div<Output = Self> {
     const ZERO: Self;
     const ONE: Self;

@@ -1,4 +1,5 @@
-//! From a thread's number to an element's address, with no division instruction.
+//! From a thread's number to an element's address, by fast divmod: a GPU has no instruction for integer division, so
+//! the host turns each divisor into a multiplication and a shift.
 
 use crate::hw::math;
 
@@ -51,7 +52,8 @@ divisor!(
     FastDivmod64, u64, u128, math::scale_u64
 );
 
-/// Numbers the elements of a box below 2^31, with its first axis fastest. It has these `N` axes and one more.
+/// Unravels an index below 2^31 into coordinates in a box, whose first axis is the fastest. The box has these `N` axes
+/// and one more, whose extent is not needed.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Unravel<const N: usize>([FastDivmod32; N]);
@@ -69,8 +71,8 @@ impl<const N: usize> Unravel<N> {
     }
 
     #[inline(always)]
-    pub fn divisor(&self, axis: usize) -> &FastDivmod32 {
-        &self.0[axis]
+    pub fn extents(&self) -> &[FastDivmod32; N] {
+        &self.0
     }
 
     /// An element's place along the `N` axes, and along the last.
@@ -83,6 +85,29 @@ impl<const N: usize> Unravel<N> {
         (coordinates, index)
     }
 }
+
+/// Defines a struct with a field for each axis of an [`Unravel`], so that the host and the kernel agree on their order.
+macro_rules! named_axes {
+    ($(#[$doc:meta])* $name:ident[$count:literal] { $($axis:ident),* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct $name<T> {
+            $(pub $axis: T),*
+        }
+
+        impl<T> $name<T> {
+            #[inline(always)]
+            pub fn from_array([$($axis),*]: [T; $count]) -> Self {
+                Self { $($axis),* }
+            }
+
+            pub fn into_array(self) -> [T; $count] {
+                [$(self.$axis),*]
+            }
+        }
+    };
+}
+pub(crate) use named_axes;
 
 /// The most axes in a [`Layout`] of the usual size.
 pub const MAX_AXES: usize = 6;

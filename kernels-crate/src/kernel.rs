@@ -1,11 +1,16 @@
 //! What a kernel is, and what the host knows about one.
+//!
+//! Each family of kernels has a `catalog` of tables, which the planner chooses from. A table names the oldest
+//! architecture that runs it, and the feature of `device/Cargo.toml` that compiles it. A row gives an entry point's
+//! name, its [`LaunchBounds`] and its kernel.
 
+use crate::late_bound::LateBound;
 use core::marker::PhantomData;
 
 /// A GPU program, usually one instance of a generic type.
 pub trait Kernel {
     /// Its one argument: a `repr(C)` struct that the host fills in.
-    type Params: Copy;
+    type Params: Copy + LateBound;
     /// What tells it from the others in its family. The planner chooses by this.
     type Traits;
     const TRAITS: Self::Traits;
@@ -15,7 +20,8 @@ pub trait Kernel {
     const CLUSTER: u32 = 1;
     /// How many [`TensorMap`](crate::hw::TensorMap)s its parameters begin with.
     const TENSOR_MAPS: usize = 0;
-    /// Whether it may start while the launch before it is still running.
+    /// Whether it uses programmatic dependent launch: it may start while the launch before it is still running, and so
+    /// must call [`grid_dependency_wait`](crate::hw::grid_dependency_wait) before it touches global memory.
     const DEPENDENT_LAUNCH: bool = false;
 
     /// Tells a thread's copy of the parameters where the originals lie, since TMA reads its maps in place.
@@ -59,7 +65,13 @@ pub struct EntryPoint {
     pub emulate: unsafe fn(*const u8),
 }
 
-/// A row of the catalog: an entry point that takes a `Params`.
+/// What an entry point is compiled for. Together they cap its registers.
+pub struct LaunchBounds {
+    pub threads: u32,
+    pub resident_blocks: u32,
+}
+
+/// A row of a catalog: an entry point that takes a `Params`.
 #[derive(Debug)]
 pub struct Entry<Params, Traits> {
     pub point: EntryPoint,
@@ -68,17 +80,16 @@ pub struct Entry<Params, Traits> {
 }
 
 impl<Params, Traits> Entry<Params, Traits> {
-    /// `bounds` are the threads and resident blocks that the entry point was compiled for.
-    pub const fn new<K>(name: &'static str, architecture: Architecture, bounds: (u32, u32)) -> Self
+    pub const fn new<K>(name: &'static str, architecture: Architecture, bounds: LaunchBounds) -> Self
     where
         K: Kernel<Params = Params, Traits = Traits>,
     {
-        assert!(bounds.0 == K::THREADS, "the catalog has the wrong block size");
+        assert!(bounds.threads == K::THREADS, "the catalog has the wrong block size");
         let point = EntryPoint {
             name,
             architecture,
             threads: K::THREADS,
-            resident_blocks: bounds.1,
+            resident_blocks: bounds.resident_blocks,
             shared_bytes: K::SHARED_BYTES,
             cluster: K::CLUSTER,
             tensor_maps: K::TENSOR_MAPS,
@@ -97,3 +108,41 @@ unsafe fn emulate<K: Kernel>(params: *const u8) {
     K::locate_maps(&mut copy, params as u64);
     K::run(&copy);
 }
+
+/// On the host, makes the tables and a function `entry_points` that lists their rows. In a device build, makes the
+/// entry points of the tables whose feature is on.
+macro_rules! catalog {
+    ($(
+        $(#[$doc:meta])*
+        $table:ident: [Entry<$params:ident, $traits:ty>] for $architecture:ident in $feature:tt {
+            $($name:ident { threads: $threads:tt, resident_blocks: $blocks:tt } = $kernel:ty;)*
+        }
+    )*) => {
+        $(
+            $(#[$doc])*
+            #[cfg(not(target_os = "cuda"))]
+            pub static $table: &[crate::kernel::Entry<$params, $traits>] = &[$(
+                crate::kernel::Entry::new::<$kernel>(
+                    stringify!($name),
+                    crate::kernel::Architecture::$architecture,
+                    crate::kernel::LaunchBounds { threads: $threads, resident_blocks: $blocks },
+                )
+            ),*];
+            $(
+                #[cfg(all(target_os = "cuda", feature = $feature))]
+                #[cuda_std::kernel]
+                #[nvvm_internal(launch_bounds($threads, $blocks))]
+                pub unsafe fn $name(mut params: $params) {
+                    <$kernel as crate::kernel::Kernel>::locate_maps(&mut params, crate::parameter_address!($name));
+                    <$kernel as crate::kernel::Kernel>::run(&params);
+                }
+            )*
+        )*
+
+        #[cfg(not(target_os = "cuda"))]
+        pub(crate) fn entry_points() -> impl Iterator<Item = &'static crate::kernel::EntryPoint> {
+            core::iter::empty()$(.chain($table.iter().map(|entry| &entry.point)))*
+        }
+    };
+}
+pub(crate) use catalog;

@@ -1,25 +1,40 @@
 //! warpfold's kernels. The same source is compiled to PTX, and runs natively under the emulator.
 //!
+//! **This crate is internal to `warpfold`.** Its API, and the kernels' names, may change in any release. Depend on
+//! `warpfold` instead.
+//!
 //! The device compiler is Rust 1.63. It unrolls every loop whose trip count is a constant, which is
 //! what keeps arrays in registers; [`hw::opaque`] keeps a loop rolled. Everything is inlined.
 #![no_std]
 #![cfg_attr(target_os = "cuda", feature(register_attr, asm_experimental_arch, asm_const))]
 #![cfg_attr(target_os = "cuda", register_attr(nvvm_internal))]
+// A device build compiles one family's entry points, and so uses only some of the catalogs' imports and macros.
+#![cfg_attr(target_os = "cuda", allow(unused_imports, unused_macros))]
 
 #[cfg(not(target_os = "cuda"))]
 extern crate std;
 
 pub mod activation;
-pub mod catalog;
 pub mod compensated;
 pub mod conv;
-pub mod copy;
 pub mod element;
+pub mod elementwise;
 pub mod gemm;
 pub mod hw;
 pub mod index;
 pub mod kernel;
-pub mod map;
+pub mod late_bound;
 pub mod pointer;
 pub mod reduce;
 pub mod solver;
+pub mod tile;
+
+/// Every entry point of every family.
+#[cfg(not(target_os = "cuda"))]
+pub fn entry_points() -> impl Iterator<Item = &'static kernel::EntryPoint> {
+    elementwise::catalog::entry_points()
+        .chain(reduce::catalog::entry_points())
+        .chain(gemm::catalog::entry_points())
+        .chain(conv::catalog::entry_points())
+        .chain(solver::catalog::entry_points())
+}

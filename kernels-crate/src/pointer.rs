@@ -1,7 +1,7 @@
 //! Typed addresses in global and shared memory.
 //!
-//! A *run* is up to 16 bytes in one access, or a multiple of 16 in several. Its address must be a
-//! multiple of the size of the access.
+//! A *vector* access moves up to 16 bytes in one instruction, or a multiple of 16 in several. Its address must be
+//! a multiple of the bytes in one instruction.
 
 use crate::element::Bits;
 use crate::hw::{self, Words};

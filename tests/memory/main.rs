@@ -2,6 +2,7 @@
 //! in the process allocates meanwhile.
 
 mod exhaustion;
+mod graphs;
 mod heap;
 mod soak;
 

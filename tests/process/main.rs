@@ -1,4 +1,5 @@
-//! The CPU device in a process that is short of threads or addresses, or that forks. Each test has a process of its own.
+//! The CPU device in a process that is short of threads or addresses, or that forks. Each test has a process of its
+//! own.
 
 #![cfg(target_os = "linux")]
 

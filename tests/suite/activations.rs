@@ -1,7 +1,7 @@
 //! Every activation and its gradient, alone and fused, in units in the last place over the whole range.
 //!
-//! The true values for `f64` come from mpmath, by `fixtures/functions.py`. For the narrower types, formulas in `f64` are
-//! precise enough. With `--nocapture` the tests print the errors that `docs/numerics.md` quotes.
+//! The true values for `f64` come from mpmath, by `fixtures/functions.py`. For the narrower types, formulas in `f64`
+//! are precise enough. With `--nocapture` the tests print the errors that `docs/numerics.md` quotes.
 
 use ndarray::{Array1, Axis};
 use rayon::prelude::*;

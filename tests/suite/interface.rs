@@ -257,3 +257,16 @@ const _: () = {
     copied::<(Activation, Algorithm, Architecture, Border, Bound, Failure, Memory, Method, Precision)>();
     error::<Error>();
 };
+
+#[test]
+fn foreign_work() -> Result<()> {
+    let device = devices::plain();
+    let (input, mut output) = (device.zeros::<f32, _>(2)?, device.zeros::<i32, _>((2, 2))?);
+    let work: warpfold::ForeignWork<'_> =
+        warpfold::ForeignWork::new(device).reads(&input).writes(&mut output);
+    let queue = |_stream: Option<*mut std::ffi::c_void>| Err(std::fmt::Error.into());
+    // SAFETY: it touches nothing.
+    let Err(Error::Foreign(message)) = (unsafe { work.run(queue) }) else { panic!("it did not fail") };
+    assert_eq!(message, std::fmt::Error.to_string());
+    Ok(())
+}

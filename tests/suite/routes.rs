@@ -40,6 +40,16 @@ fn tf32_copies_an_operand_only_if_neither_has_k_contiguous() {
     }
 }
 
+/// Hopper's epilogue loads a bias in pairs, and only a column-major output lets TMA store an odd number of columns.
+#[test]
+fn a_bias_of_odd_length_is_not_read_past_its_end() {
+    for kernel in testing::product_kernels().into_iter().filter(|kernel| kernel.starts_with("hopper_tf32")) {
+        let mut product = Product::new(FloatType::F32, [64, 93, 40], Setup::new(Architecture::Sm90));
+        product.epilogue = Epilogue { out: Placement::ordered(&[1, 0]), ..layer_epilogue() };
+        check_on(kernel, 1, product);
+    }
+}
+
 /// The odd sides leave phases of unequal size, whose rows and images are not evenly spaced.
 #[test]
 fn each_phase_of_a_stride_is_stored_straight_into_the_output() {

@@ -6,6 +6,7 @@
 
 mod accuracy;
 mod convolution;
+mod fit;
 mod host;
 mod loops;
 mod memory;
@@ -23,6 +24,7 @@ use noise::Noise;
 use peer::Peer;
 use results::{Amount, Measured, Results};
 use std::path::PathBuf;
+use sweep::Sweep;
 use timing::{Rotation, Times};
 use warpfold::testing::{self, Preference};
 use warpfold::{Architecture, Device, DeviceOptions};
@@ -34,6 +36,8 @@ const USAGE: &str = "options:
   --kernels      say which kernels each row launches
   --save=FILE    put the rows in a file such as docs/results.csv, and keep its others
   --sweep        time every kernel and split of k, to compare with the planner's choice
+  --sweep=FILE   and save those times
+  --fit=FILE     fit the cost model's constants to such a file, with no GPU
   --sm52, --sm80 use only that architecture's kernels";
 
 #[derive(Default)]
@@ -42,6 +46,8 @@ struct Options {
     alone: bool,
     kernels: bool,
     sweep: bool,
+    sweep_file: Option<PathBuf>,
+    fit: Option<PathBuf>,
     save: Option<PathBuf>,
     architecture: Option<Architecture>,
     filters: Vec<String>,
@@ -57,7 +63,11 @@ impl Options {
                 ("--list", "") => options.list = true,
                 ("--alone", "") => options.alone = true,
                 ("--kernels", "") => options.kernels = true,
-                ("--sweep", "") => (options.sweep, options.alone) = (true, true),
+                ("--sweep", path) => {
+                    (options.sweep, options.alone) = (true, true);
+                    options.sweep_file = (!path.is_empty()).then(|| path.into());
+                }
+                ("--fit", path) if !path.is_empty() => options.fit = Some(path.into()),
                 ("--save", path) if !path.is_empty() => options.save = Some(path.into()),
                 ("--sm52", "") => options.architecture = Some(Architecture::Sm52),
                 ("--sm80", "") => options.architecture = Some(Architecture::Sm80),
@@ -114,10 +124,14 @@ impl From<Listed> for Row {
 
 fn main() -> Result<()> {
     let options = Options::read()?;
+    let custom = options.filters.iter().filter_map(|filter| Workload::parse(filter));
+    if let Some(path) = &options.fit {
+        let listed = workloads::all().into_iter().map(|listed| listed.workload);
+        return fit::fit(&Sweep::load(path)?, listed.chain(custom));
+    }
     let mut rows: Vec<Row> = workloads::all().into_iter().map(Row::from).collect();
     rows.extend(product::ladder().into_iter().chain(memory::rows()).chain(resnet::rows()));
     rows.retain(|row| options.wants(&format!("{} {}", row.group, row.name)));
-    let custom = options.filters.iter().filter_map(|filter| Workload::parse(filter));
     rows.extend(custom.map(|workload| Row::from(Listed { group: "custom", workload })));
     if options.list {
         rows.iter().for_each(|row| println!("{} {}", row.group, row.name));
@@ -150,10 +164,12 @@ fn run_on_gpu(options: &Options, rows: &[Row], results: &mut Results) -> Result<
     let noise = Noise::new(&device, rows.iter().map(|row| row.values).max().unwrap_or(0))?;
     let against = peer.as_mut().map(Peer::version).transpose()?.unwrap_or("no peer".into());
     println!("{device}, {} kernels, against {against}\n", device.architecture());
+    let mut sweep = options.sweep.then(|| Sweep::new(&device));
     for row in rows {
-        run_row(options, row, &noise, peer.as_mut(), results)
+        run_row(options, row, &noise, peer.as_mut(), sweep.as_mut(), results)
             .with_context(|| format!("in the row {} {}", row.group, row.name))?;
     }
+    sweep.zip(options.sweep_file.as_ref()).map_or(Ok(()), |(sweep, path)| sweep.save(path))?;
     drop(noise);
     testing::prefer(&device, Preference::default());
     if options.wants(loops::LOOPS) {
@@ -173,6 +189,7 @@ fn run_row(
     row: &Row,
     noise: &Noise,
     mut peer: Option<&mut Peer>,
+    sweep: Option<&mut Sweep>,
     results: &mut Results,
 ) -> Result<()> {
     let device: &Device = noise.device();
@@ -194,8 +211,5 @@ fn run_row(
         Measured { group, name: row.name.clone(), amount: Some(row.amount), ours, peer },
         &note,
     );
-    if options.sweep {
-        sweep::sweep(device, &mut rotation, ours)?;
-    }
-    Ok(())
+    sweep.map_or(Ok(()), |sweep| sweep.add_row(device, &row.name, &mut rotation, ours))
 }

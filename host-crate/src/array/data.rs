@@ -1,26 +1,7 @@
 //! Who owns an array's elements.
 
-use crate::device::Allocation;
-use crate::error::Call;
-use crate::plan::Tensor;
-use crate::{Device, Result};
+use crate::device::Storage;
 use std::borrow::Cow;
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
-
-/// The memory is counted, so that a recorded graph can outlive the array.
-#[derive(Clone)]
-pub struct Storage {
-    pub(crate) device: Device,
-    pub(crate) memory: Arc<Allocation>,
-}
-
-/// An array with its types forgotten. The tensor lies within the storage.
-#[derive(Clone, Copy)]
-pub(crate) struct Operand<'a> {
-    pub storage: &'a Storage,
-    pub tensor: &'a Tensor,
-}
 
 /// The elements of a [`DeviceArray`](crate::DeviceArray). It is not `Clone`, so no two arrays share them.
 pub struct Owned(pub(super) Storage);
@@ -82,19 +63,3 @@ holders! {
 
 impl DataMut for Owned {}
 impl DataMut for BorrowedMut<'_> {}
-
-/// All that a plan depends on.
-impl Hash for Operand<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.tensor.hash(state);
-    }
-}
-
-impl Operand<'_> {
-    /// The tensor repeated to `shape`. The error calls it `role`.
-    pub fn broadcast(&self, call: Call<'_>, role: &str, shape: &[usize]) -> Result<Tensor> {
-        let ours = &self.tensor.shape;
-        let refuse = || call.invalid(format!("{role}, of shape {ours:?}, cannot be broadcast to {shape:?}"));
-        self.tensor.broadcast(shape).ok_or_else(refuse)
-    }
-}

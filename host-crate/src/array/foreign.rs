@@ -1,62 +1,90 @@
-//! Sharing memory with other crates.
+//! Other crates' work on our arrays, in order with ours.
 
-use super::data::Owned;
-use super::{Data, DeviceArray, DeviceArrayBase, Storage};
-use crate::error::Call;
-use crate::plan::Tensor;
-use crate::{Device, Element, Result};
-use ndarray::{Dimension, IntoDimension};
+use super::{Data, DataMut, DeviceArrayBase};
+use crate::device::{Access, Use};
+use crate::{Device, Element, Error, Result};
+use ndarray::Dimension;
+use std::ffi::c_void;
+use std::fmt;
 
-impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
-    /// The address of the element whose indices are all 0: a `CUdeviceptr`, or a host address on the CPU device.
-    /// [`strides`](Self::strides) locates the others.
+/// Work that is not warpfold's, such as your own PTX or a call of NCCL, with the arrays that it uses.
+///
+/// It runs in order with the device's operations. Unlike work that is queued straight on [`Device::stream`], it becomes
+/// part of a graph inside [`Device::record`], and the graph keeps its arrays alive and in place. The example `foreign`
+/// launches a kernel through `cust`.
+///
+/// ```
+/// # use warpfold::{Device, ForeignWork};
+/// let device = Device::cpu();
+/// let mut count = device.zeros::<i32, _>(1)?;
+/// let address = count.device_ptr();
+/// let (graph, ()) = device.record(|| {
+///     // SAFETY: the CPU device's addresses are the host's, and the work touches only the array that it names.
+///     unsafe { ForeignWork::new(&device).writes(&mut count).run(move |_stream| Ok(*(address as *mut i32) += 1)) }
+/// })?;
+/// graph.replay()?;
+/// graph.replay()?;
+/// assert_eq!(count.sum()?, 2);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+#[must_use]
+pub struct ForeignWork<'a> {
+    device: &'a Device,
+    arrays: Vec<Use<'a>>,
+}
+
+impl<'a> ForeignWork<'a> {
+    /// Work that uses no arrays yet.
+    pub fn new(device: &'a Device) -> Self {
+        Self { device, arrays: Vec::new() }
+    }
+
+    /// Names an array that the work reads.
+    pub fn reads<T: Element, D: Dimension>(mut self, array: &'a DeviceArrayBase<impl Data, T, D>) -> Self {
+        self.arrays.push(Use { array: array.operand(), access: Access::Read });
+        self
+    }
+
+    /// Names an array that the work writes, and perhaps reads.
+    pub fn writes<T: Element, D: Dimension>(
+        mut self,
+        array: &'a mut DeviceArrayBase<impl DataMut, T, D>,
+    ) -> Self {
+        self.arrays.push(Use { array: DeviceArrayBase::operand(array), access: Access::Write });
+        self
+    }
+
+    /// Has `queue` put the work on the `CUstream` that it is given, with the GPU's primary context current. On the CPU
+    /// device it is given `None`, and does the work before it returns. It finds its arrays by their
+    /// [`device_ptr`](DeviceArrayBase::device_ptr)s.
     ///
-    /// It is valid while the array lives. Use it on the device's [stream](Device::stream), or synchronise first.
-    pub fn device_ptr(&self) -> u64 {
-        self.tensor.address
+    /// Inside [`Device::record`], the graph keeps `queue` and all that it owns. A GPU calls it when the recording ends,
+    /// on a stream that is being captured, so there it must not wait for anything. The CPU device calls it in each
+    /// replay.
+    ///
+    /// # Safety
+    /// - Of this device's arrays, the work reads only those that were named, and writes only those named as written.
+    /// - All else that it uses stays alive until it has finished, in every replay too.
+    /// - It uses no other stream, unless it makes the given one wait for that.
+    /// - `queue` makes no call on this device or its arrays, which could wait for ever.
+    ///
+    /// # Errors
+    /// If an array is on another device, or [`Error::Foreign`] if `queue` fails. For recorded work, that comes from the
+    /// call that ran `queue`.
+    pub unsafe fn run(
+        self,
+        queue: impl Fn(Option<*mut c_void>) -> Result<(), Box<dyn std::error::Error + Send + Sync>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Result<()> {
+        let foreign = move |stream| queue(stream).map_err(|cause| Error::Foreign(cause.to_string()));
+        self.device.submit_foreign(Box::new(foreign), &self.arrays)
     }
 }
 
-impl Device {
-    /// A row-major array in memory that someone else owns, such as a buffer from `cust`. Dropping it frees nothing.
-    /// For another layout, borrow the whole buffer and take a view.
-    ///
-    /// ```
-    /// # use warpfold::{Device};
-    /// let mut values = [1.0f32, 2.0, 3.0];
-    /// // SAFETY: `values` is in the host's memory, and nothing else uses it until the array is dropped.
-    /// let mut array = unsafe { Device::cpu().borrow_buffer::<f32, _>(values.as_mut_ptr() as u64, 3)? };
-    /// array.mul_assign(2.0)?;
-    /// drop(array);
-    /// assert_eq!(values, [2.0, 4.0, 6.0]);
-    /// # Ok::<(), warpfold::Error>(())
-    /// ```
-    ///
-    /// # Safety
-    /// - `address` starts enough initialised elements for `shape`: in this GPU's primary context, or in the host's
-    ///   memory for the CPU device. They are writable, unless the array is never an output.
-    /// - They stay allocated until the array and any graph that uses it are dropped, and their queued work is done.
-    /// - Meanwhile, no other array overlaps them while either is written, and other work on them is ordered against
-    ///   the device's [stream](Self::stream).
-    /// - On a GPU, the whole of the aligned 16 bytes around each element can be read, as in any allocation by CUDA.
-    ///
-    /// # Errors
-    /// If `address` is 0 or misaligned for `T`, or the shape is too large.
-    pub unsafe fn borrow_buffer<T: Element, E: IntoDimension>(
-        &self,
-        address: u64,
-        shape: E,
-    ) -> Result<DeviceArray<T, E::Dim>> {
-        let shape = shape.into_dimension();
-        let call = Call { name: "borrow_buffer", shapes: &[shape.slice()] };
-        call.check_size(shape.slice(), size_of::<T>())?;
-        if address == 0 || !address.is_multiple_of(size_of::<T>() as u64) {
-            return Err(call.invalid(format!(
-                "{address:#x} is not the address of an element of {} bytes",
-                size_of::<T>()
-            )));
-        }
-        let storage = Storage { device: self.clone(), memory: self.foreign_memory(address) };
-        Ok(DeviceArray::from_parts(Owned(storage), Tensor::row_major(address, T::DTYPE, shape.slice())))
+impl fmt::Debug for ForeignWork<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ForeignWork").field("device", self.device).finish_non_exhaustive()
     }
 }

@@ -1,16 +1,19 @@
 //! Arrays on a device, and views of them.
 
+mod copy;
 mod data;
 mod foreign;
-mod slicing;
+mod sharing;
 mod transfer;
 mod views;
 
+pub(crate) use copy::{copy, fill};
 pub use data::{Data, DataMut};
-pub(crate) use data::{Operand, Storage};
+pub use foreign::ForeignWork;
 
+use crate::device::Operand;
 use crate::error::Call;
-use crate::plan::Tensor;
+use crate::layout::Tensor;
 use crate::{Device, Element, Result};
 use data::{Borrowed, BorrowedMut, MaybeOwned, Owned};
 use ndarray::{Axis, Dimension, Ix1};
@@ -152,9 +155,9 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     ) -> Result<Self> {
         call.check_size(shape, size_of::<T>())?;
         let mut tensor = Tensor::dense(0, T::DTYPE, shape, order.into_iter());
-        let memory = device.allocate(tensor.bytes())?;
-        tensor.address = memory.address();
-        Ok(Self::from_parts(Owned(Storage { device: device.clone(), memory }), tensor))
+        let storage = device.allocate(tensor.bytes())?;
+        tensor.address = storage.address();
+        Ok(Self::from_parts(Owned(storage), tensor))
     }
 
     /// [`Self::unwritten`], in row-major order.

@@ -1,15 +1,19 @@
 //! Moving arrays between the host and devices.
 
+use super::data::Owned;
 use super::{Data, DataMut, DeviceArray, DeviceArrayBase, dimension};
 use crate::device::host;
 use crate::element::{as_bytes, as_bytes_mut};
 use crate::error::Call;
-use crate::plan::Tensor;
-use crate::{Device, Element, Result};
-use ndarray::{Array, ArrayRef, ArrayView, Dimension, ShapeBuilder};
+use crate::layout::Tensor;
+use crate::{Device, Element, Error, Result};
+use ndarray::{Array, ArrayRef, Dimension, ShapeBuilder};
 
 impl Device {
     /// Copies any `ndarray` array or view to the device. Contiguous data keeps its memory order.
+    ///
+    /// On a GPU the copy overlaps the work that is already queued, so a loader thread can fetch the next batch
+    /// meanwhile.
     ///
     /// # Errors
     /// If memory runs out. A broadcast view needs the memory of its whole shape.
@@ -23,9 +27,18 @@ impl Device {
     /// ```
     pub fn upload<T: Element, D: Dimension>(&self, host: &ArrayRef<T, D>) -> Result<DeviceArray<T, D>> {
         let call = Call { name: "upload", shapes: &[host.shape()] };
-        let mut array = DeviceArray::unwritten(self, call, host.shape(), layout_of(host).memory_order())?;
-        array.write_dense(host.view())?;
-        Ok(array)
+        call.check_size(host.shape(), size_of::<T>())?;
+        let layout = layout_of(host);
+        let mut tensor = Tensor::dense(0, T::DTYPE, host.shape(), layout.memory_order().into_iter());
+        let storage = if same_dense_layout(&tensor, &layout) {
+            self.allocate_copy(dense_bytes(host))?
+        } else {
+            let mut gathered = host_array::<T, D>(&tensor)?;
+            gathered.assign(host);
+            self.allocate_copy(dense_bytes(&gathered))?
+        };
+        tensor.address = storage.address();
+        Ok(DeviceArray::from_parts(Owned(storage), tensor))
     }
 }
 
@@ -126,22 +139,23 @@ impl<S: DataMut, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
             let call = Call { name: "assign_host", shapes: &[host.shape()] };
             return Err(call.invalid(format!("the source cannot be broadcast to {:?}", self.shape())));
         }
-        if same_dense_layout(&self.tensor, &layout) && !self.device().is_recording()? {
-            return self.write_dense(host.view());
+        let device = self.device();
+        let can_write_in_place = same_dense_layout(&self.tensor, &layout) && !device.is_recording()?;
+        // Queued work may still use the old values. A copy into new memory need not wait for it, if there is room for
+        // one.
+        if !can_write_in_place || device.is_busy()? {
+            match device.upload(host) {
+                Err(Error::OutOfMemory { .. }) if can_write_in_place => {}
+                uploaded => return self.assign(&uploaded?),
+            }
         }
-        self.assign(&self.device().upload(host)?)
+        device.write(dense_bytes(host), self.operand())
     }
+}
 
-    /// Fills a dense array, at once, from a view of the same shape.
-    fn write_dense<E: Dimension>(&mut self, host: ArrayView<T, E>) -> Result<()> {
-        if same_dense_layout(&self.tensor, &layout_of(&host)) {
-            let values = host.as_slice_memory_order().unwrap_or_default();
-            return self.device().write(as_bytes(values), self.operand());
-        }
-        let mut gathered = host_array::<T, E>(&self.tensor)?;
-        gathered.assign(&host);
-        self.write_dense(gathered.view())
-    }
+/// Of a contiguous array, in the order of memory.
+fn dense_bytes<T: Element, D: Dimension>(host: &ArrayRef<T, D>) -> &[u8] {
+    as_bytes(host.as_slice_memory_order().unwrap_or_default())
 }
 
 fn layout_of<T: Element, D: Dimension>(host: &ArrayRef<T, D>) -> Tensor {

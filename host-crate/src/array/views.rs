@@ -6,8 +6,7 @@
 use super::data::{Borrowed, BorrowedMut, MaybeOwned};
 use super::{Data, DataMut, DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut};
 use crate::error::Call;
-use crate::plan::Tensor;
-use crate::plan::tensor::checked_size;
+use crate::layout::{Tensor, checked_size};
 use crate::{Element, Result};
 use ndarray::{Axis, Dimension, IntoDimension, IxDyn, RemoveAxis, Slice, SliceArg};
 use std::borrow::Cow;
@@ -182,7 +181,7 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
     /// `isize::MAX` elements.
     pub fn broadcast<E: IntoDimension>(&self, shape: E) -> Result<DeviceArrayBase<S::View<'_>, T, E::Dim>> {
         let call = Call { name: "broadcast", shapes: &[self.shape()] };
-        let tensor = self.operand().broadcast(call, "the array", shape.into_dimension().slice())?;
+        let tensor = call.broadcast("the array", &self.tensor, shape.into_dimension().slice())?;
         Ok(DeviceArrayBase::from_parts(self.data.lend(), tensor))
     }
 
@@ -210,7 +209,7 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
     /// under the other's shape, it goes by way of a temporary one.
     pub fn to_shape_into<E: Dimension>(&self, out: &mut DeviceArrayBase<impl DataMut, T, E>) -> Result<()> {
         let call = Call { name: "to_shape_into", shapes: &[self.shape()] };
-        call.check_device(self.device(), out.device())?;
+        self.device().check_owns(call, out.operand())?;
         // One copy does it if either side can be viewed under the other's shape.
         if self.reshaped(call.name, out.shape())?.is_none()
             && let Ok(mut out) = out.view_mut().into_shape(self.raw_dim())

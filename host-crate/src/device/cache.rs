@@ -1,65 +1,71 @@
-//! Remembers plans. Planning a convolution takes far longer than launching it, and a loop makes the same calls on the
-//! same addresses.
+//! Remembers programs. Planning a convolution takes ten times as long as launching it, and a loop meets the same
+//! problems again, though seldom at the same addresses.
 
-use super::backend::Work;
-use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
+use crate::plan::{Preference, Problem, Program};
+use lru::LruCache;
 use std::sync::Arc;
 
-/// At this many plans, or this many launches in them, all are forgotten.
-const MOST_PLANS: usize = 2048;
+/// The programs that were used longest ago make way at this many, or at this many launches in all. A launch takes about
+/// a kilobyte.
+const MOST_PROGRAMS: usize = 4096;
 const MOST_LAUNCHES: usize = 1 << 16;
 
-/// Every byte that a value feeds to a hasher, so that equal keys mean equal values.
+/// All that a program depends on, besides the device.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Key(Vec<u8>);
-
-impl Key {
-    pub fn of(value: &impl Hash) -> Self {
-        let mut key = Self(Vec::with_capacity(512));
-        value.hash(&mut key);
-        key
-    }
+pub struct Key {
+    pub problem: Problem,
+    pub preference: Preference,
+    pub scratch_limit: usize,
 }
 
-impl Hasher for Key {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0.len() as u64
-    }
+/// How often a device has looked for a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CacheCounts {
+    /// It had the plan.
+    pub hits: u64,
+    /// It had to make the plan.
+    pub misses: u64,
 }
 
-/// A finished plan.
-#[derive(Clone)]
-pub struct Ready {
-    pub work: Arc<Work>,
-    /// The address and the size of the scratch that it uses.
-    pub scratch: (u64, usize),
-    pub estimate: f64,
-}
-
-#[derive(Default)]
 pub struct PlanCache {
-    plans: HashMap<Key, Ready>,
+    programs: LruCache<Key, Arc<Program>>,
     launches: usize,
+    pub counts: CacheCounts,
+    /// For the plans from now on. Only tests and the benchmark change it.
+    pub preference: Preference,
+}
+
+impl Default for PlanCache {
+    fn default() -> Self {
+        let (counts, preference) = Default::default();
+        Self { programs: LruCache::unbounded(), launches: 0, counts, preference }
+    }
 }
 
 impl PlanCache {
-    /// A plan holds addresses, so it serves only while the `scratch` is where it was.
-    pub fn get(&self, key: &Key, (address, room): (u64, usize)) -> Option<&Ready> {
-        self.plans
-            .get(key)
-            .filter(|Ready { scratch, .. }| scratch.1 == 0 || (scratch.0 == address && scratch.1 <= room))
+    pub fn get(&mut self, key: &Key) -> Option<Arc<Program>> {
+        let program = self.programs.get(key).cloned();
+        self.counts.hits += u64::from(program.is_some());
+        self.counts.misses += u64::from(program.is_none());
+        program
     }
 
-    pub fn insert(&mut self, key: Key, ready: Ready) {
-        if self.plans.len() >= MOST_PLANS || self.launches >= MOST_LAUNCHES {
-            *self = Self::default();
+    /// The newest program stays, however long it is.
+    pub fn insert(&mut self, key: Key, program: Arc<Program>) {
+        self.launches += program.launches.len();
+        // Two threads can meet a new problem at once.
+        if let Some(twin) = self.programs.put(key, program) {
+            self.launches -= twin.launches.len();
         }
-        self.launches += ready.work.launches.len();
-        self.plans.insert(key, ready);
+        while self.programs.len() > 1
+            && (self.programs.len() > MOST_PROGRAMS || self.launches > MOST_LAUNCHES)
+            && let Some((_, oldest)) = self.programs.pop_lru()
+        {
+            self.launches -= oldest.launches.len();
+        }
+    }
+
+    pub fn clear(&mut self) {
+        (self.programs, self.launches) = (LruCache::unbounded(), 0);
     }
 }

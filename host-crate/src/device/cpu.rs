@@ -1,9 +1,9 @@
 //! The CPU back end: the heap for memory, and the emulator for kernels.
 
-use super::backend::{ALIGNMENT, Backend, Replay, Work};
+use super::backend::{ALIGNMENT, Backend, Foreign, Limits, Replay, Step, Work};
 use super::host;
-use super::info::Limits;
-use crate::plan::{self, DeviceProperties};
+use crate::plan::DeviceProperties;
+use crate::plan::slots::SCRATCH;
 use crate::{Error, Memory, Result};
 use std::alloc::{self, Layout};
 use std::ffi::c_void;
@@ -30,38 +30,35 @@ impl Cpu {
         self.turn.lock().ok_or_else(super::forked_while_busy)
     }
 
-    /// A launch as the emulator takes it, with no memory yet.
-    fn shape(&self, launch: &plan::Launch) -> Launch<'static> {
-        let point = launch.point;
-        Launch {
-            cluster: point.cluster,
-            shared_bytes: point.shared_bytes,
+    /// The work's launches, as the emulator takes them.
+    fn launches<'a>(&self, work: &'a Work) -> impl Iterator<Item = Launch<'a>> + Clone {
+        work.program.launches.iter().map(|launch| Launch {
+            cluster: launch.point.cluster,
+            shared_bytes: launch.point.shared_bytes,
             shared_limit: self.shared_limit,
             order: self.order,
-            overlaps: point.dependent_launch,
-            ..Launch::new(point.name, launch.blocks, point.threads)
-        }
+            overlaps: launch.point.dependent_launch,
+            regions: &work.regions,
+            ..Launch::new(launch.point.name, launch.blocks, launch.point.threads)
+        })
     }
 
-    /// Reserves all that the launches need before the first runs, so that a lack of memory leaves every output untouched.
-    ///
+    /// All that the launches need is reserved before the first runs, so that a lack of memory leaves every output
+    /// untouched.
+    fn reserve<'a>(&self, works: impl Iterator<Item = &'a Work> + Clone) -> Result<Workers> {
+        Workers::reserve(works.flat_map(|work| self.launches(work))).map_err(error_for)
+    }
+
     /// # Safety
-    /// As for [`Backend::run`], for each work.
-    unsafe fn run_all<'a>(&self, works: impl Iterator<Item = &'a Work> + Clone) -> Result<()> {
-        let _turn = self.take_turn()?;
-        let launches = |work: &'a Work| {
-            work.launches.iter().map(|launch| Launch { regions: &work.regions, ..self.shape(launch) })
-        };
-        let mut workers = Workers::reserve(works.clone().flat_map(launches)).map_err(error_for)?;
-        for work in works {
-            // Only tests reverse the threads. For a user, a load whose value is never used is no reason to fail.
-            let scratch =
-                work.regions.last().copied().filter(|_| self.order == Order::Reverse).map(Scratch::new);
-            for (launch, emulated) in work.launches.iter().zip(launches(work)) {
-                // SAFETY: the parameters have the entry point's type, and the emulator checks every access.
-                let thread = || unsafe { (launch.point.emulate)(launch.params()) };
-                workers.run(&Launch { scratch: scratch.as_ref(), ..emulated }, &thread).map_err(error_for)?;
-            }
+    /// As for [`Backend::run`]. It is the caller's turn.
+    unsafe fn emulate(&self, work: &Work, workers: &mut Workers) -> Result<()> {
+        // Only tests reverse the threads. For a user, a load whose value is never used is no reason to fail.
+        let scratch = (self.order == Order::Reverse).then(|| Scratch::new(work.regions[SCRATCH]));
+        for (launch, emulated) in work.program.launches.iter().zip(self.launches(work)) {
+            let params = launch.bind(&work.bindings);
+            // SAFETY: the parameters have the entry point's type, and the emulator checks every access.
+            let thread = || unsafe { (launch.point.emulate)(params.as_ptr()) };
+            workers.run(&Launch { scratch: scratch.as_ref(), ..emulated }, &thread).map_err(error_for)?;
         }
         Ok(())
     }
@@ -96,9 +93,17 @@ impl Backend for Cpu {
         Ok(host::allocate(bytes, ALIGNMENT, 0xff)? as u64)
     }
 
+    fn allocate_copy(&self, contents: &[u8]) -> Result<u64> {
+        let _turn = self.take_turn()?;
+        let start = host::allocate(contents.len(), ALIGNMENT, 0)?;
+        // SAFETY: a new block of that size.
+        unsafe { start.copy_from_nonoverlapping(contents.as_ptr(), contents.len()) };
+        Ok(start as u64)
+    }
+
     unsafe fn free(&self, address: u64, bytes: usize) {
-        // SAFETY: `allocate` made this block with this layout. A launch or a copy keeps its memory alive until it returns,
-        // so none is using it.
+        // SAFETY: `allocate` made this block with this layout. A launch or a copy keeps its memory alive until it
+        // returns, so none is using it.
         unsafe { alloc::dealloc(address as *mut u8, Layout::from_size_align_unchecked(bytes, ALIGNMENT)) }
     }
 
@@ -108,8 +113,8 @@ impl Backend for Cpu {
 
     unsafe fn upload(&self, from: &[u8], to: u64) -> Result<()> {
         let _turn = self.take_turn()?;
-        // SAFETY: the caller vouches for `to`. No launch runs during our turn, and the host never holds a reference into
-        // device memory.
+        // SAFETY: the caller vouches for `to`. No launch runs during our turn, and the host never holds a reference
+        // into device memory.
         unsafe { (to as *mut u8).copy_from_nonoverlapping(from.as_ptr(), from.len()) };
         Ok(())
     }
@@ -122,12 +127,23 @@ impl Backend for Cpu {
     }
 
     unsafe fn run(&self, work: &Work) -> Result<()> {
+        let _turn = self.take_turn()?;
+        let mut workers = self.reserve([work].into_iter())?;
         // SAFETY: the caller vouches for the work.
-        unsafe { self.run_all([work].into_iter()) }
+        unsafe { self.emulate(work, &mut workers) }
     }
 
-    fn compile(self: Arc<Self>, works: Vec<Arc<Work>>) -> Result<Box<dyn Replay>> {
-        Ok(Box::new(Script { cpu: self, works }))
+    fn run_foreign(&self, foreign: &Foreign) -> Result<()> {
+        let _turn = self.take_turn()?;
+        foreign(None)
+    }
+
+    fn compile(self: Arc<Self>, steps: Vec<Step>) -> Result<Box<dyn Replay>> {
+        Ok(Box::new(Script { cpu: self, steps }))
+    }
+
+    fn is_busy(&self) -> Result<bool> {
+        Ok(false)
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -143,12 +159,17 @@ impl Backend for Cpu {
 
 struct Script {
     cpu: Arc<Cpu>,
-    works: Vec<Arc<Work>>,
+    steps: Vec<Step>,
 }
 
 impl Replay for Script {
     unsafe fn replay(&self) -> Result<()> {
-        // SAFETY: the caller vouches for the recorded work's memory, as `run` demands.
-        unsafe { self.cpu.run_all(self.works.iter().map(Arc::as_ref)) }
+        let _turn = self.cpu.take_turn()?;
+        let mut workers = self.cpu.reserve(self.steps.iter().filter_map(Step::own))?;
+        self.steps.iter().try_for_each(|step| match step {
+            // SAFETY: the caller vouches for the recorded work's memory, as `run` demands.
+            Step::Own(work) => unsafe { self.cpu.emulate(work, &mut workers) },
+            Step::Foreign(foreign) => foreign(None),
+        })
     }
 }

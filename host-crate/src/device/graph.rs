@@ -1,29 +1,13 @@
 //! Operations recorded once and replayed many times.
 
 use super::Device;
-use super::backend::{Replay, Work};
-use super::memory::Allocation;
+use super::allocation::Allocation;
+use super::backend::Replay;
+use super::recording::{Placed, Recording};
 use crate::Result;
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::thread;
-
-/// What one thread has recorded so far.
-#[derive(Default)]
-pub struct Recording {
-    works: Vec<Arc<Work>>,
-    /// What we own, by address, so that each is held once.
-    memory: HashMap<u64, Arc<Allocation>>,
-}
-
-impl Recording {
-    pub fn add(&mut self, work: Arc<Work>, memory: impl Iterator<Item = Arc<Allocation>>) {
-        self.works.push(work);
-        self.memory
-            .extend(memory.filter(|memory| memory.bytes() > 0).map(|memory| (memory.address(), memory)));
-    }
-}
 
 /// A sequence of operations from [`Device::record`]. It keeps alive all the memory that they use.
 pub struct Graph {
@@ -38,6 +22,16 @@ impl Device {
     ///
     /// Returns the graph and what `work` returned. The result of a recorded operation is zero until the graph
     /// first runs. Host data is read at the time of recording.
+    ///
+    /// - A replay repeats operations on arrays, and not the code around them. After `x = x.add(1.0)?`, every replay
+    ///   reads the array that `x` first named. To carry a value from one replay to the next, write it in place, as with
+    ///   [`add_assign`](crate::DeviceArrayBase::add_assign) or an `_into` call.
+    /// - Results that are made and dropped inside `work` share memory, once nothing reads them any more.
+    /// - Work that another crate queues on [`stream`](Self::stream) runs at once, and is not recorded. Use
+    ///   [`ForeignWork`](crate::ForeignWork) for that.
+    /// - On a GPU, the graph is built by a short stream capture after `work` returns. If another thread waits for the
+    ///   whole context just then, as `cuCtxSynchronize` does, the driver fails both calls. Waits for a stream or an
+    ///   event, which are all that warpfold makes, do no harm.
     ///
     /// # Errors
     /// Whatever `work` returns. Inside it, reading a result, waiting, and recording or replaying a graph
@@ -71,9 +65,12 @@ impl Device {
         self.queue()?.recordings.insert(thread::current().id(), Recording::default());
         let session = Session(self);
         let result = work()?;
-        let Recording { works, memory } = session.end()?;
-        let replay = Arc::clone(&self.0.backend).compile(works)?;
-        Ok((Graph { device: self.clone(), replay, _memory: memory.into_values().collect() }, result))
+        let recording = session.end()?;
+        let scratch = self.scratch(&mut *self.queue()?, recording.scratch_bytes())?;
+        let allocate = |bytes| self.with_room(|| Allocation::new(&self.0.backend, bytes));
+        let Placed { steps, memory } = recording.place(scratch, allocate)?;
+        let replay = Arc::clone(&self.0.backend).compile(steps)?;
+        Ok((Graph { device: self.clone(), replay, _memory: memory }, result))
     }
 }
 
@@ -81,7 +78,7 @@ impl Graph {
     /// Queues the recorded operations, on the same arrays as they are now. [`Device::record`] has an example.
     ///
     /// # Errors
-    /// If this thread is recording on the graph's device, or the driver refuses the launch.
+    /// If this thread is recording on the graph's device, if the driver refuses the launch, or if foreign work fails.
     pub fn replay(&self) -> Result<()> {
         self.device.refuse_if_recording("replay another graph")?;
         // The graph may use the shared scratch, so it must not land between another operation's launches.

@@ -1,8 +1,7 @@
 //! A back end for the planner's tests: it hands out addresses with no memory behind them, and runs nothing.
 
 use super::Device;
-use super::backend::{ALIGNMENT, Backend, Replay, Work};
-use super::info::Limits;
+use super::backend::{ALIGNMENT, Backend, Foreign, Limits, Replay, Step, Work};
 use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use std::ffi::c_void;
@@ -46,6 +45,10 @@ impl Backend for Idle {
         Ok(self.next_address.fetch_add(bytes.next_multiple_of(ALIGNMENT) as u64, Ordering::Relaxed))
     }
 
+    fn allocate_copy(&self, contents: &[u8]) -> Result<u64> {
+        self.allocate(contents.len())
+    }
+
     unsafe fn free(&self, _address: u64, _bytes: usize) {}
 
     fn trim(&self) -> Result<()> {
@@ -62,7 +65,11 @@ impl Backend for Idle {
     }
 
     unsafe fn run(&self, work: &Work) -> Result<()> {
-        match work.launches.iter().find(|launch| launch.blocks == 0 || !self.properties.can_run(launch.point))
+        match work
+            .program
+            .launches
+            .iter()
+            .find(|launch| launch.blocks == 0 || !self.properties.can_run(launch.point))
         {
             Some(launch) => Err(Error::Kernel(format!(
                 "the card cannot launch {} with {} blocks",
@@ -72,8 +79,16 @@ impl Backend for Idle {
         }
     }
 
-    fn compile(self: Arc<Self>, _works: Vec<Arc<Work>>) -> Result<Box<dyn Replay>> {
+    fn run_foreign(&self, _foreign: &Foreign) -> Result<()> {
+        Ok(())
+    }
+
+    fn compile(self: Arc<Self>, _steps: Vec<Step>) -> Result<Box<dyn Replay>> {
         Err(Error::Unsupported("a device that only plans has no graphs".into()))
+    }
+
+    fn is_busy(&self) -> Result<bool> {
+        Ok(false)
     }
 
     fn synchronize(&self) -> Result<()> {

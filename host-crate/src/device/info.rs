@@ -39,15 +39,6 @@ pub struct DeviceInfo {
     pub max_grid: [u32; 3],
 }
 
-/// What the planner has no need to know.
-pub struct Limits {
-    /// Free and total.
-    pub memory: Option<(usize, usize)>,
-    pub warp_size: u32,
-    pub threads_per_block: u32,
-    pub grid: [u32; 3],
-}
-
 impl Device {
     /// Describes the device.
     ///
@@ -59,8 +50,8 @@ impl Device {
             name: self.name().into(),
             compute_capability: properties.capability,
             multiprocessors: properties.multiprocessors,
-            total_memory: limits.memory.map(|memory| memory.1),
-            free_memory: limits.memory.map(|memory| memory.0),
+            total_memory: limits.memory.as_ref().map(|memory| memory.total),
+            free_memory: limits.memory.as_ref().map(|memory| memory.free),
             l2_cache: properties.l2_bytes as usize,
             shared_memory_per_block: properties.shared_per_block as usize,
             shared_memory_per_multiprocessor: properties.shared_per_multiprocessor as usize,

@@ -1,77 +1,66 @@
-//! A device's memory, and copies between it and the host's.
+//! Gives arrays their memory, and copies between that and the host's.
 
 use super::Device;
-use super::backend::{ALIGNMENT, Backend};
-use super::cache::Ready;
-use crate::Result;
-use crate::array::Operand;
+use super::allocation::Allocation;
+use super::storage::{Operand, Storage};
+use super::submission::Submission;
 use crate::error::Call;
-use crate::plan::{self, Tensor};
+use crate::layout::Tensor;
+use crate::plan::Problem;
+use crate::{Error, Result};
 use std::sync::Arc;
 use warpfold_kernels::element::DType;
 
-/// Device memory, freed on drop. It keeps its back end alive.
-pub struct Allocation {
-    backend: Arc<dyn Backend>,
-    address: u64,
-    bytes: usize,
-}
-
-impl Allocation {
-    pub(super) fn new(backend: &Arc<dyn Backend>, bytes: usize) -> Result<Arc<Self>> {
-        let address = if bytes == 0 { ALIGNMENT as u64 } else { backend.allocate(bytes)? };
-        Ok(Arc::new(Self { backend: Arc::clone(backend), address, bytes }))
-    }
-
-    /// Stands for memory that someone else owns. It has no bytes of its own to free.
-    pub(super) fn foreign(backend: &Arc<dyn Backend>, address: u64) -> Arc<Self> {
-        Arc::new(Self { backend: Arc::clone(backend), address, bytes: 0 })
-    }
-
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        if self.bytes > 0 {
-            // SAFETY: this is the allocation's one owner. Work already queued runs before the memory is reused.
-            unsafe { self.backend.free(self.address, self.bytes) }
-        }
-    }
-}
-
 impl Device {
-    pub(crate) fn foreign_memory(&self, address: u64) -> Arc<Allocation> {
-        Allocation::foreign(&self.0.backend, address)
-    }
-
-    /// Memory that the caller must fill before anyone can read it.
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
-        let memory = Allocation::new(&self.0.backend, bytes).or_else(|error| {
-            let scratch = self.queue()?.scratch.take();
-            drop(scratch.ok_or(error)?);
-            Allocation::new(&self.0.backend, bytes)
-        })?;
-        let mut queue = self.queue()?;
-        // A recorded operation fills its output only when the graph runs, and the array can be read before.
-        if bytes > 0 && queue.recording().is_some() {
-            let all = Tensor::row_major(memory.address(), DType::U8, &[bytes]);
-            let call = Call { name: "zeros", shapes: &[&[bytes]] };
-            let Ready { work, .. } =
-                self.plan(&mut queue, call, vec![all.region(true)], &|plan| plan::fill(plan, &all, &[0]))?;
-            // SAFETY: planned for this device just now, and it touches only `memory`.
-            unsafe { self.0.backend.run(&work)? };
+    /// Memory that operations must fill before anyone can read it.
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Storage> {
+        let storage = self.storage(self.with_room(|| Allocation::new(&self.0.backend, bytes))?);
+        if bytes > 0 && self.is_recording()? {
+            // A recorded operation fills its output only when the graph runs, and the array can be read before.
+            self.zero_unrecorded(&storage, bytes)?;
+            if let Some(recording) = self.queue()?.recording() {
+                recording.note_new(&storage.memory);
+            }
         }
-        Ok(memory)
+        Ok(storage)
     }
 
-    /// Copies to a dense operand now, even while recording.
+    /// Memory that holds `contents` from now on, even while recording. On a GPU, the copy overlaps the queued work.
+    pub(crate) fn allocate_copy(&self, contents: &[u8]) -> Result<Storage> {
+        Ok(self.storage(self.with_room(|| Allocation::copy_of(&self.0.backend, contents))?))
+    }
+
+    pub(crate) fn borrow_memory(&self, address: u64) -> Storage {
+        self.storage(Allocation::borrowed(&self.0.backend, address))
+    }
+
+    fn storage(&self, memory: Arc<Allocation>) -> Storage {
+        Storage { device: self.clone(), memory }
+    }
+
+    /// Gives up the scratch if that is what an allocation lacks.
+    pub(super) fn with_room<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        match allocate() {
+            Err(Error::OutOfMemory { .. }) if self.queue()?.scratch.take().is_some() => allocate(),
+            outcome => outcome,
+        }
+    }
+
+    fn zero_unrecorded(&self, storage: &Storage, bytes: usize) -> Result<()> {
+        let (tensor, shapes) = (Tensor::row_major(storage.address(), DType::U8, &[bytes]), [&[bytes][..]]);
+        let mut submission = Submission::new(self, Call { name: "zeros", shapes: &shapes });
+        let to = submission.writes(Operand { storage, tensor: &tensor });
+        let fill = Problem::Fill { to, value: submission.element(&[0]) };
+        // SAFETY: the problem has only the submission's tensor.
+        unsafe { submission.run_unrecorded(fill) }
+    }
+
+    /// Whether queued work has yet to finish.
+    pub(crate) fn is_busy(&self) -> Result<bool> {
+        self.0.backend.is_busy()
+    }
+
+    /// Copies to a dense operand after the work queued so far, even while recording.
     pub(crate) fn write(&self, from: &[u8], to: Operand<'_>) -> Result<()> {
         assert!(to.storage.device == *self && to.tensor.is_dense() && to.tensor.bytes() == from.len());
         // SAFETY: a dense tensor covers exactly that many bytes of its allocation, which `to` borrows.

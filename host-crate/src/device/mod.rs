@@ -1,6 +1,8 @@
 //! A GPU, or the CPU standing in for one.
 
+mod allocation;
 mod architecture;
+mod arena;
 mod backend;
 mod cache;
 mod cpu;
@@ -12,19 +14,26 @@ mod idle;
 mod info;
 mod memory;
 mod options;
+mod planning;
 mod queue;
+mod recording;
+mod storage;
+mod submission;
 
 pub use architecture::Architecture;
 pub(crate) use backend::ALIGNMENT;
+pub use cache::CacheCounts;
 pub use graph::Graph;
 pub use info::DeviceInfo;
-pub(crate) use memory::Allocation;
 pub use options::DeviceOptions;
 pub use queue::LoggedLaunch;
+pub(crate) use storage::{Access, Operand, Storage, Use};
+pub(crate) use submission::Submission;
 
 use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use backend::Backend;
+use cache::PlanCache;
 use queue::Queue;
 use std::ffi::c_void;
 use std::fmt;
@@ -32,6 +41,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use warpfold_emulator::fork::{Guard, Lock};
+
+const LEAST_SCRATCH: usize = 4 << 10;
 
 /// Where arrays live and operations run.
 ///
@@ -48,6 +59,7 @@ struct Shared {
     backend: Arc<dyn Backend>,
     properties: DeviceProperties,
     queue: Lock<Queue>,
+    plans: Lock<PlanCache>,
     /// Changed only with the queue locked. It lies outside, so that reading it cannot fail.
     scratch_limit: AtomicUsize,
 }
@@ -139,9 +151,10 @@ impl Device {
         Architecture::of(self.0.properties.architecture)
     }
 
-    /// The `CUstream` that all of this device's work goes on, in the GPU's primary context. `None` for the CPU.
+    /// The `CUstream` that orders all of this device's work, in the GPU's primary context. `None` for the CPU.
     ///
-    /// Work that another crate or NCCL queues there runs in order with ours. It is valid while the device lives.
+    /// Work that another crate or NCCL queues there runs in order with ours, but a graph records it only as
+    /// [`ForeignWork`](crate::ForeignWork). The stream is valid while the device lives.
     pub fn stream(&self) -> Option<*mut c_void> {
         self.0.backend.stream()
     }
@@ -199,8 +212,8 @@ impl Device {
     /// # Ok::<(), warpfold::Error>(())
     /// ```
     pub fn set_scratch_limit(&self, bytes: usize) -> Result<()> {
-        if bytes < queue::LEAST_SCRATCH {
-            let cause = format!("{bytes} bytes is under the least limit, {}", queue::LEAST_SCRATCH);
+        if bytes < LEAST_SCRATCH {
+            let cause = format!("{bytes} bytes is under the least limit, {LEAST_SCRATCH}");
             return Err(Error::Invalid { operation: "set_scratch_limit".into(), cause });
         }
         let mut queue = self.queue()?;
@@ -223,7 +236,8 @@ impl Device {
     /// # Ok::<(), warpfold::Error>(())
     /// ```
     pub fn trim(&self) -> Result<()> {
-        self.queue()?.trim();
+        self.queue()?.scratch = None;
+        self.plans()?.clear();
         self.0.backend.trim()
     }
 
@@ -233,6 +247,7 @@ impl Device {
             backend: Arc::new(backend),
             properties,
             queue: Lock::default(),
+            plans: Lock::default(),
             scratch_limit,
         }))
     }
@@ -244,6 +259,10 @@ impl Device {
     pub(crate) fn queue(&self) -> Result<Guard<'_, Queue>> {
         // A panic leaves the queue whole: plans are made aside, and only then submitted.
         self.0.queue.lock().ok_or_else(forked_while_busy)
+    }
+
+    pub(crate) fn plans(&self) -> Result<Guard<'_, PlanCache>> {
+        self.0.plans.lock().ok_or_else(forked_while_busy)
     }
 }
 

@@ -1,17 +1,17 @@
 //! The options that products and convolutions share: `activation(alpha * AB + beta * C + bias + residual)`.
 
-use crate::array::Operand;
+use crate::device::{Operand, Submission};
 use crate::error::Call;
-use crate::plan::Tensor;
-use crate::plan::gemm::Scaling;
+use crate::layout::Tensor;
+use crate::plan::outputs::Outputs;
+use crate::plan::product;
 use crate::{Data, DeviceArrayBase, Float, Result};
 use ndarray::Dimension;
-use smallvec::SmallVec;
 use std::fmt;
 use std::marker::PhantomData;
 use warpfold_kernels::activation;
 
-pub use crate::plan::gemm::Precision;
+pub use crate::plan::product::Precision;
 
 /// A function applied to each result before it is rounded and stored. Each passes NaN through.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -45,6 +45,20 @@ impl Activation {
     }
 }
 
+/// What is done to the sums besides adding arrays to them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scaling {
+    pub alpha: f64,
+    pub beta: f64,
+    pub activation: Activation,
+}
+
+impl Default for Scaling {
+    fn default() -> Self {
+        Self { alpha: 1.0, beta: 0.0, activation: Activation::Identity }
+    }
+}
+
 /// The builder methods of an operation that has the fields `scaling` and `precision`.
 macro_rules! epilogue_options {
     ($bias_axis:literal) => {
@@ -63,7 +77,7 @@ macro_rules! epilogue_options {
 
         /// Applies a function last of all.
         pub fn activation(mut self, activation: $crate::Activation) -> Self {
-            self.scaling.activation = activation.for_kernel();
+            self.scaling.activation = activation;
             self
         }
 
@@ -113,7 +127,7 @@ pub struct Fused<'a, Operation, U> {
     element: PhantomData<U>,
 }
 
-#[derive(Clone, Copy, Default, Hash)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Addends<'a> {
     bias: Option<Operand<'a>>,
     residual: Option<Operand<'a>>,
@@ -149,35 +163,40 @@ impl<Operation: fmt::Debug, U> fmt::Debug for Fused<'_, Operation, U> {
 }
 
 impl<'a> Addends<'a> {
-    /// The bias and the residual, broadcast to the output's `shape`. The bias runs along `bias_axis`, if any.
-    pub fn broadcast(
+    /// Names the output and the addends in a submission, all with the output's shape. The bias runs along `bias_axis`,
+    /// if any.
+    pub fn outputs(
         &self,
-        call: Call<'_>,
-        shape: &[usize],
+        submission: &mut Submission<'a>,
+        out: Operand<'a>,
         bias_axis: Option<usize>,
-    ) -> Result<[Option<Tensor>; 2]> {
-        let spread = |bias: Operand<'_>| {
+        Scaling { alpha, beta, activation }: Scaling,
+    ) -> Result<Outputs> {
+        let (call, shape) = (submission.call(), &out.tensor.shape);
+        let spread = |bias: Tensor| {
             let len = bias_axis.map_or(1, |axis| shape[axis]);
-            if bias.tensor.shape[..] != [len] {
-                return Err(call.invalid(format!(
-                    "the bias has shape {:?}, and needs shape [{len}]",
-                    bias.tensor.shape
-                )));
+            if bias.shape[..] != [len] {
+                return Err(
+                    call.invalid(format!("the bias has shape {:?}, and needs shape [{len}]", bias.shape))
+                );
             }
-            let stride = |axis| if Some(axis) == bias_axis { bias.tensor.strides[0] } else { 0 };
-            Ok(Tensor {
-                shape: shape.into(),
-                strides: (0..shape.len()).map(stride).collect(),
-                ..*bias.tensor
-            })
+            let stride = |axis| if Some(axis) == bias_axis { bias.strides[0] } else { 0 };
+            Ok(Tensor { shape: shape.clone(), strides: (0..shape.len()).map(stride).collect(), ..bias })
         };
-        let residual = self.residual.map(|residual| residual.broadcast(call, "the residual", shape));
-        Ok([self.bias.map(spread).transpose()?, residual.transpose()?])
-    }
-
-    /// All that a call reads.
-    pub fn with(&self, operands: [Operand<'a>; 2]) -> SmallVec<[Operand<'a>; 4]> {
-        operands.into_iter().chain(self.bias).chain(self.residual).collect()
+        let [bias, residual] =
+            [self.bias, self.residual].map(|addend| addend.map(|array| submission.reads(array)));
+        Ok(Outputs {
+            array: submission.writes(out),
+            bias: bias.map(spread).transpose()?,
+            residual: residual
+                .map(|residual| call.broadcast("the residual", &residual, shape))
+                .transpose()?,
+            scaling: product::Scaling {
+                alpha: submission.factor(alpha),
+                beta: submission.factor(beta),
+                activation: activation.for_kernel(),
+            },
+        })
     }
 }
 

@@ -1,6 +1,9 @@
 //! A plan, as a user can read it.
 
-use crate::plan::{Launch, Plan};
+use crate::Result;
+use crate::device::Submission;
+use crate::plan::program::Launch;
+use crate::plan::{DeviceProperties, Problem};
 use std::fmt;
 
 /// How a call would run: see [`Matmul::explain`](crate::Matmul::explain) and
@@ -49,8 +52,15 @@ pub enum Bound {
 }
 
 impl Explanation {
-    pub(crate) fn new(plan: Plan) -> Self {
-        let (properties, estimate, scratch_bytes) = (plan.properties, plan.estimate, plan.scratch_bytes());
+    pub(super) fn of(
+        properties: &DeviceProperties,
+        submission: Submission<'_>,
+        problem: Problem,
+    ) -> Result<Self> {
+        let Some(program) = submission.plan(problem)? else {
+            return Ok(Self { launches: Vec::new(), scratch_bytes: 0, bound: Bound::Memory });
+        };
+        let (estimate, scratch_bytes) = (program.estimate, program.scratch_bytes);
         let describe = |&Launch { point, blocks, .. }: &Launch| KernelLaunch {
             kernel: point.name,
             blocks,
@@ -62,7 +72,7 @@ impl Explanation {
                 / f64::from(properties.threads_per_multiprocessor),
         };
         let bound = if estimate.arithmetic > estimate.memory { Bound::Arithmetic } else { Bound::Memory };
-        Self { launches: plan.into_launches().iter().map(describe).collect(), scratch_bytes, bound }
+        Ok(Self { launches: program.launches.iter().map(describe).collect(), scratch_bytes, bound })
     }
 }
 

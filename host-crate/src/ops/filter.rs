@@ -1,15 +1,48 @@
 //! Filters for plain images.
 
-use crate::array::Operand;
+use crate::device::{Operand, Submission};
 use crate::error::Call;
-use crate::plan::conv::outputs::Outputs;
-use crate::plan::conv::{Convolution, direct};
-use crate::plan::window::AxisGeometry;
-use crate::plan::{Tensor, chains};
+use crate::layout::Tensor;
+use crate::plan::Problem;
+use crate::plan::conv::{self, Convolution};
+use crate::plan::geometry::{AxisGeometry, HEIGHT, WIDTH};
+use crate::plan::outputs::Outputs;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Precision, Result};
 use ndarray::Ix2;
+use warpfold_kernels::conv::axis::{X, Y};
+use warpfold_kernels::conv::direct::border::Extension;
 
-pub use crate::plan::conv::Border;
+/// What a [`Filter`] finds beyond the edges of an image `a b c d`, as SciPy's `ndimage` defines it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Border {
+    /// `k k k | a b c d | k k k`, with this `k` rounded to the image's element type.
+    Constant(f64),
+    /// `a a a | a b c d | d d d`.
+    Nearest,
+    /// `c b a | a b c d | d c b`.
+    #[default]
+    Reflect,
+    /// `d c b | a b c d | c b a`.
+    Mirror,
+    /// `b c d | a b c d | a b c`.
+    Wrap,
+}
+
+impl Border {
+    fn for_plan(self, submission: &mut Submission<'_>) -> conv::Border {
+        let extension = match self {
+            Self::Constant(value) => {
+                return conv::Border { constant: submission.factor(value), ..conv::Border::ZEROS };
+            }
+            Self::Nearest => Extension::Nearest,
+            Self::Reflect => Extension::Reflect,
+            Self::Mirror => Extension::Mirror,
+            Self::Wrap => Extension::Wrap,
+        };
+        conv::Border { extension, ..conv::Border::ZEROS }
+    }
+}
 
 /// Filters a 2-D array with a 2-D kernel, as SciPy's `ndimage.convolve` and `ndimage.correlate` do.
 ///
@@ -128,39 +161,31 @@ impl Filter {
         } else {
             image.tensor.memory_order()[0]
         };
-        let as_layer = |tensor: &Tensor| {
+        let as_layer = |tensor: Tensor| {
             let mut tensor = tensor.swapped(faster, 1);
-            (0..4).for_each(|_| tensor.insert_axis(0));
+            (0..Y).for_each(|_| tensor.insert_axis(0));
             tensor
         };
-        let (input, mut filters, mut geometry) =
-            (as_layer(image.tensor), as_layer(kernel.tensor), [AxisGeometry::NONE; 3]);
-        for axis in [4, 5] {
+        let mut submission = Submission::new(&out.storage.device, call);
+        let (input, mut filters) = (as_layer(submission.reads(image)), as_layer(submission.reads(kernel)));
+        let mut geometry = [AxisGeometry::NONE; 3];
+        for (axis, spatial_axis) in [(Y, HEIGHT), (X, WIDTH)] {
             let (taps, mut centre) = (filters.shape[axis], filters.shape[axis] / 2);
             if sense == Sense::Convolve {
                 (filters, centre) = (filters.stepped(axis, taps - 1, taps, -1), taps - 1 - centre);
             }
-            geometry[axis - 3] = AxisGeometry {
+            geometry[spatial_axis] = AxisGeometry {
                 taps,
                 out_pixels: input.shape[axis],
                 padding: centre as isize,
                 ..AxisGeometry::NONE
             };
         }
-        let outputs = Outputs::bare(as_layer(out.tensor));
-        let conv = Convolution {
-            input,
-            filters,
-            outputs,
-            geometry,
-            border: self.border,
-            precision: Precision::Full,
-        };
-        let constant = if let Border::Constant(value) = self.border { value.to_bits() } else { 0 };
-        let options = Some((std::mem::discriminant(&self.border), constant));
-        out.storage.device.execute_remembered(call, options, &[image, kernel], out, &|plan| {
-            chains::keep_short(plan, |plan| direct::filter(plan, &conv))
-        })
+        let outputs = Outputs::bare(as_layer(submission.writes(out)));
+        let border = self.border.for_plan(&mut submission);
+        let conv = Convolution { input, filters, outputs, geometry, border, precision: Precision::Full };
+        // SAFETY: views of the submission's tensors, and the geometry is made from their shapes.
+        unsafe { submission.run(Problem::Filter(conv)) }
     }
 }
 

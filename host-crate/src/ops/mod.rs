@@ -1,7 +1,6 @@
-//! The public operations. Each validates its arguments, and then hands the device a function that plans it.
+//! The public operations. Each validates its arguments, and then states its problem to the device.
 
 pub mod conv;
-mod copy;
 pub mod epilogue;
 pub mod explain;
 pub mod filter;

@@ -1,12 +1,13 @@
 //! Pooling, and its gradients.
 
-use super::sliding::{has_blind_window, order_like, with_three_spatial_axes};
+use super::sliding::{as_one_group, has_blind_window, order_like};
 use super::window::Window;
-use crate::array::Operand;
+use crate::device::{Operand, Submission};
 use crate::error::Call;
-use crate::plan::pool::{pool, unpool};
-use crate::plan::tensor::PerAxis;
-use crate::plan::window::Geometry;
+use crate::layout::PerAxis;
+use crate::plan::Problem;
+use crate::plan::geometry::Geometry;
+use crate::plan::pool::{Pool, Unpool};
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result};
 use ndarray::{Dimension, IntoDimension};
 use warpfold_kernels::conv::pool::Pooling;
@@ -80,8 +81,8 @@ impl Window {
         self.pool_into(self.mean(), x.operand(), out.operand())
     }
 
-    /// The gradient of `x`, given the gradient `dy` of its [`max_pool`](Self::max_pool). Each window's goes to its first
-    /// NaN, or else to its first largest pixel, in row-major order.
+    /// The gradient of `x`, given the gradient `dy` of its [`max_pool`](Self::max_pool). Each window's goes to its
+    /// first NaN, or else to its first largest pixel, in row-major order.
     ///
     /// ```
     /// # use warpfold::{Device, Window, ndarray::array};
@@ -176,8 +177,10 @@ impl Window {
         let call = Call { name: name(pooling), shapes: &[&x.tensor.shape] };
         let (geometry, shape) = self.fit_pool(call, pooling, &x.tensor.shape)?;
         call.check_output(&out.tensor.shape, &shape)?;
-        let [input, pooled] = [x.tensor, out.tensor].map(with_three_spatial_axes);
-        out.storage.device.execute(call, &[x], out, &|plan| pool(plan, pooling, &geometry, &input, &pooled))
+        let mut submission = Submission::new(&out.storage.device, call);
+        let (input, pooled) = (as_one_group(&submission.reads(x)), as_one_group(&submission.writes(out)));
+        // SAFETY: views of the submission's tensors, whose shapes `fit_pool` has matched with the geometry.
+        unsafe { submission.run(Problem::Pool(Pool { pooling, geometry, input, pooled })) }
     }
 
     /// Only the gradient of a maximum has an `x`.
@@ -219,10 +222,11 @@ impl Window {
         let call = Call { name: gradient_name(x.is_some()), shapes: &[&dy.tensor.shape, shape] };
         let (pooling, geometry) = self.fit_gradient(call, x.is_some(), &dy.tensor.shape, shape)?;
         call.check_output(&dx.tensor.shape, shape)?;
-        let [slopes, gradient] = [dy.tensor, dx.tensor].map(with_three_spatial_axes);
-        let (input, inputs) = (x.map(|x| with_three_spatial_axes(x.tensor)), [dy, x.unwrap_or(dy)]);
-        let build = |plan: &mut _| unpool(plan, pooling, &geometry, (input.as_ref(), &slopes), &gradient);
-        dx.storage.device.execute(call, &inputs, dx, &build)
+        let mut submission = Submission::new(&dx.storage.device, call);
+        let input = x.map(|x| as_one_group(&submission.reads(x)));
+        let (slopes, gradient) = (as_one_group(&submission.reads(dy)), as_one_group(&submission.writes(dx)));
+        // SAFETY: views of the submission's tensors, whose shapes `fit_gradient` has matched with the geometry.
+        unsafe { submission.run(Problem::Unpool(Unpool { pooling, geometry, input, slopes, gradient })) }
     }
 }
 

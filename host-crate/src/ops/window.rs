@@ -1,10 +1,12 @@
 //! Sliding windows as matrices.
 
-use super::sliding::{PerAxis, Sliding, sliding_options, with_three_spatial_axes};
-use crate::array::Operand;
+use super::sliding::{PerAxis, Sliding, as_one_group, sliding_options};
+use crate::device::{Operand, Submission};
 use crate::error::Call;
-use crate::plan::tensor::checked_size;
-use crate::plan::window::{self, Geometry, Windows, unfolded};
+use crate::layout::checked_size;
+use crate::plan::Problem;
+use crate::plan::geometry::Geometry;
+use crate::plan::window::Unfolding;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result};
 use ndarray::{Dimension, IntoDimension, Ix3};
 
@@ -27,7 +29,8 @@ pub struct Window {
 }
 
 impl Window {
-    /// A window of this many pixels on each spatial axis. Its stride is 1, for pooling too, where PyTorch's is the size.
+    /// A window of this many pixels on each spatial axis. Its stride is 1, for pooling too, where PyTorch's is the
+    /// size.
     pub fn new(size: impl Into<PerAxis>) -> Self {
         Self { size: size.into(), sliding: Sliding::default(), counts_padding: true }
     }
@@ -124,22 +127,18 @@ impl Window {
         let call = Call { name: "im2col", shapes: &[&x.tensor.shape] };
         let (geometry, shape) = self.fit(call, &x.tensor.shape)?;
         call.check_output(&columns.tensor.shape, &shape)?;
-        let input = with_three_spatial_axes(x.tensor).grouped(1, 1);
-        let matrix = window::unfold_matrix(columns.tensor, x.tensor.shape[1], &geometry);
-        let windows = Windows::new(&input, &geometry);
-        columns
-            .storage
-            .device
-            .execute(call, &[x], columns, &|plan| windows.im2col(plan, &[0; unfolded::AXES], &matrix))
+        let mut submission = Submission::new(&columns.storage.device, call);
+        let (images, matrix) = (as_one_group(&submission.reads(x)), submission.writes(columns));
+        // SAFETY: views of the submission's tensors, whose shapes `fit` has matched with the geometry.
+        unsafe { submission.run(Problem::Im2col(Unfolding { images, matrix, geometry })) }
     }
 
     fn fold(&self, columns: Operand<'_>, x: Operand<'_>) -> Result<()> {
         let call = Call { name: "col2im", shapes: &[&columns.tensor.shape, &x.tensor.shape] };
         let geometry = self.fit_columns(call, &columns.tensor.shape, &x.tensor.shape)?;
-        let image = with_three_spatial_axes(x.tensor);
-        let matrix = window::unfold_matrix(columns.tensor, image.shape[1], &geometry);
-        x.storage
-            .device
-            .execute(call, &[columns], x, &|plan| window::col2im(plan, &matrix, &geometry, &image))
+        let mut submission = Submission::new(&x.storage.device, call);
+        let (matrix, images) = (submission.reads(columns), as_one_group(&submission.writes(x)));
+        // SAFETY: as in `unfold`.
+        unsafe { submission.run(Problem::Col2im(Unfolding { images, matrix, geometry })) }
     }
 }

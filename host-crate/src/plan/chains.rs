@@ -5,7 +5,7 @@
 //! sums do so accurately. Where those do not fit the scratch, the work goes in rounds: each takes a stretch of k, and
 //! adds to the sums that the last one left.
 
-use super::{Plan, Planned, Refusal};
+use super::builder::{Plan, Planned, Refusal};
 
 /// A chain of up to this many additions is left as it is. On equal terms, its relative error in `f32` is about 1e-4.
 pub const LONGEST: u64 = 1 << 13;
@@ -44,19 +44,20 @@ pub fn keep_short(plan: &mut Plan, work: impl Fn(&mut Plan) -> Planned) -> Plann
 
 /// The sums of one launch, and the room that there is to split them.
 #[derive(Clone, Copy)]
-pub struct Sums {
-    /// Each is so many steps that no split can cut: k-iterations of a mainloop, stages, or rows of taps.
-    pub steps: u64,
-    /// The additions into one accumulator in a step. It is 0 for a kernel that compensates.
-    pub additions_per_step: u64,
-    /// The work tiles in one split, and how many the device runs at once.
+pub struct Splittable {
+    /// The k-iterations in each sum. A split takes whole ones.
+    pub iterations: u64,
+    /// Into one accumulator. It is 0 for a kernel that compensates.
+    pub additions_per_iteration: u64,
+    /// In one split.
     pub work_tiles: u64,
-    pub slots: u64,
+    /// The work tiles that the device runs at once.
+    pub wave: u64,
     /// As the scratch and the grid allow. At least 1.
     pub most_splits: u64,
 }
 
-impl Sums {
+impl Splittable {
     /// The splits to use, where speed alone would have `for_speed`.
     pub fn splits(&self, plan: &Plan, for_speed: u64) -> Planned<u64> {
         let bound = plan.chain_bound.unwrap_or(u64::MAX);
@@ -80,18 +81,21 @@ impl Sums {
             .map(|chain| self.filling_the_last_wave(self.splits_for(chain)).min(self.most_splits))
             .find(|&more| more > splits && cycles(more) <= affordable);
         let splits = more.unwrap_or(splits);
-        plan.longest_chain = plan.longest_chain.max(self.steps.div_ceil(splits) * self.additions_per_step);
+        plan.longest_chain =
+            plan.longest_chain.max(self.iterations.div_ceil(splits) * self.additions_per_iteration);
         splits
     }
 
-    /// The fewest splits whose chains are at most so long, or are one step.
+    /// The fewest splits whose chains are at most so long, or are one k-iteration.
     fn splits_for(&self, chain: u64) -> u64 {
-        chain.checked_div(self.additions_per_step).map_or(1, |steps| self.steps.div_ceil(steps.max(1)))
+        chain
+            .checked_div(self.additions_per_iteration)
+            .map_or(1, |each| self.iterations.div_ceil(each.max(1)))
     }
 
     /// The most splits that take no more waves than these do.
     fn filling_the_last_wave(&self, splits: u64) -> u64 {
-        let work_tiles = self.work_tiles.saturating_mul(splits).checked_next_multiple_of(self.slots);
-        work_tiles.map_or(splits, |work_tiles| work_tiles / self.work_tiles).min(self.steps)
+        let work_tiles = self.work_tiles.saturating_mul(splits).checked_next_multiple_of(self.wave);
+        work_tiles.map_or(splits, |work_tiles| work_tiles / self.work_tiles).min(self.iterations)
     }
 }

@@ -1,72 +1,72 @@
-//! Plans copies, casts and fills.
+//! Plans copies and fills.
 
-use super::axes::{self, Axes, Axis};
-use super::many_axes::{self, Access, Operand};
-use super::{Plan, Planned, Refusal, Tensor, entry, grid};
-use warpfold_kernels::catalog::{CAST, COPY, FILL, SCATTER, TRANSPOSE};
-use warpfold_kernels::copy::{
+use super::builder::{Plan, Planned, Refusal, entry, grid};
+use crate::layout::axes::{self, Axes, Axis};
+use crate::layout::{Tensor, offset_address};
+use warpfold_kernels::elementwise::catalog::{COPY, FILL, SCATTER, TRANSPOSE};
+use warpfold_kernels::elementwise::copy::{
     BLOCK_ELEMENTS, CopyParams, FillParams, SCATTER_AXES, SCATTER_THREADS, ScatterParams, TRANSPOSE_TILE,
     TransposeAxis, TransposeParams,
 };
-use warpfold_kernels::hw::WARP;
+use warpfold_kernels::hw::{WARP, Words};
 use warpfold_kernels::index::{FastDivmod32, MAX_AXES};
 
-const FROM: usize = 0;
-const TO: usize = 1;
+/// The two arrays, as positions in an [`Axis`]'s strides.
+pub const FROM: usize = 0;
+pub const TO: usize = 1;
+/// A pattern for [`fill`].
+pub const ZEROS: Words = [0; 4];
 /// The usual kernels move vectors and tiles, so up to this many launches of them are chosen over one that scatters.
 const FEW_LAUNCHES: u64 = 4;
 /// The most elements that one thread scatters.
 const MOST_PER_THREAD: u64 = 32;
 
-/// `to = from`, for tensors of one shape. It casts if their kinds differ.
-pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
-    let pairs = from.axes().zip(to.axes());
-    let mut all: Axes<2> =
-        pairs.map(|((len, source), (_, target))| Axis::new(len, [source, target])).collect();
-    let origin = axes::make_ascending(&mut all, TO);
-    let all = axes::simplify(all, TO);
-    let addresses = |offsets: [i64; 2]| {
-        [from.address_at(origin[FROM] + offsets[FROM]), to.address_at(origin[TO] + offsets[TO])]
-    };
-    let params = |addresses: [u64; 2], walked: &[_]| CopyParams {
-        from: addresses[FROM],
-        to: addresses[TO],
-        to_dtype: to.dtype,
-        layout: axes::layout(walked),
-    };
-    if from.dtype != to.dtype {
-        let [source, target] = addresses([0; 2]);
-        let operands = [
-            Operand::element(source, from.dtype, Access::Read),
-            Operand::element(target, to.dtype, Access::Write),
-        ];
-        return many_axes::walk(plan, all, MAX_AXES, operands.map(Some), |plan, walked, items| {
-            plan.launch(
-                entry(CAST, from.dtype),
-                blocks(&walked),
-                params(many_axes::addresses(&items), &walked),
-            )
-        });
+/// Two tensors of one shape, as the fewest axes that go through both. They run upwards through the target.
+pub struct Paired {
+    /// The addresses at which the axes start.
+    pub first: [u64; 2],
+    pub axes: Axes<2>,
+}
+
+impl Paired {
+    pub fn new(from: &Tensor, to: &Tensor) -> Self {
+        let pairs = from.axes().zip(to.axes());
+        let mut all: Axes<2> =
+            pairs.map(|((len, source), (_, target))| Axis::new(len, [source, target])).collect();
+        let origin = axes::make_ascending(&mut all, TO);
+        Self {
+            first: [from.address_at(origin[FROM]), to.address_at(origin[TO])],
+            axes: axes::simplify(all, TO),
+        }
     }
+}
+
+/// `to = from`, for tensors of one shape and type.
+pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
+    let (Paired { first, axes: all }, bytes) = (Paired::new(from, to), to.dtype.bytes());
     let (walked, looped) = axes::peel(all.clone(), MAX_AXES);
     if axes::size(&looped) > FEW_LAUNCHES {
-        return scatter(plan, addresses([0; 2]), to.dtype.bytes(), all);
+        return scatter(plan, first, bytes, all);
     }
-    axes::positions(&looped).map(addresses).try_for_each(|addresses| {
+    axes::positions(&looped).try_for_each(|offsets| {
+        let addresses = [FROM, TO].map(|side| offset_address(first[side], to.dtype, offsets[side]));
         let mut walked = walked.clone();
         if let Some(read) = transposed_axis(&walked) {
-            return transpose(plan, addresses, to.dtype.bytes(), walked, read);
+            return transpose(plan, addresses, bytes, walked, read);
         }
-        let unit = widen(&mut walked, addresses, to.dtype.bytes());
-        plan.launch(entry(COPY, unit), blocks(&walked), params(addresses, &walked))
+        let unit = widen(&mut walked, addresses, bytes);
+        let params = CopyParams {
+            from: addresses[FROM],
+            to: addresses[TO],
+            to_dtype: to.dtype,
+            layout: axes::layout(&walked),
+        };
+        plan.launch(entry(COPY, unit), blocks(&walked), params)
     })
 }
 
-/// Sets every element of `to` to the one whose bytes are `value`.
-pub fn fill(plan: &mut Plan, to: &Tensor, value: &[u8]) -> Planned {
-    let pattern = std::array::from_fn(|word| {
-        u32::from_le_bytes(std::array::from_fn(|i| value[(4 * word + i) % value.len()]))
-    });
+/// Sets every element of `to` to the one that `pattern` repeats.
+pub fn fill(plan: &mut Plan, to: &Tensor, pattern: Words) -> Planned {
     let mut all: Axes<1> = to.axes().map(|(len, stride)| Axis::new(len, [stride])).collect();
     let [origin] = axes::make_ascending(&mut all, 0);
     let mut walked = axes::simplify(all, 0);
@@ -74,20 +74,20 @@ pub fn fill(plan: &mut Plan, to: &Tensor, value: &[u8]) -> Planned {
         // A copy takes any number of axes, and can repeat one element along them all.
         return plan.scope(|plan| {
             let element = plan.temporary(to.dtype, &[], [])?;
-            fill(plan, &element, value)?;
+            fill(plan, &element, pattern)?;
             copy(plan, &element.broadcast(&to.shape).expect("one element broadcasts to any shape"), to)
         });
     }
     let address = to.address_at(origin);
-    let kernel = entry(FILL, widen(&mut walked, [address], value.len()));
+    let kernel = entry(FILL, widen(&mut walked, [address], to.dtype.bytes()));
     plan.launch(kernel, blocks(&walked), FillParams { to: address, pattern, layout: axes::layout(&walked) })
 }
 
 /// Copies along any number of axes, which are in the target's order.
 fn scatter(plan: &mut Plan, [from, to]: [u64; 2], bytes: usize, mut spread: Axes<2>) -> Planned {
     spread.iter_mut().for_each(|axis| axis.strides = axis.at(bytes as u64));
-    // A warp keeps the target's fastest axes, so that its stores are coalesced. A thread takes the fastest of the others
-    // in the source, so that it uses more of each sector that it loads.
+    // A warp keeps the target's fastest axes, so that its stores are coalesced. A thread takes the fastest of the
+    // others in the source, so that it uses more of each sector that it loads.
     let kept = (0..spread.len()).find(|&i| axes::size(&spread[..i]) >= WARP.into()).unwrap_or(spread.len());
     let mut steps = Axes::new();
     while let Some(fastest) = (kept..spread.len())
@@ -104,7 +104,7 @@ fn scatter(plan: &mut Plan, [from, to]: [u64; 2], bytes: usize, mut spread: Axes
     plan.launch(entry(SCATTER, ()), threads.len.div_ceil(SCATTER_THREADS.into()), params)
 }
 
-fn blocks<const N: usize>(axes: &[Axis<N>]) -> u64 {
+pub fn blocks<const N: usize>(axes: &[Axis<N>]) -> u64 {
     axes::size(axes).div_ceil(BLOCK_ELEMENTS)
 }
 

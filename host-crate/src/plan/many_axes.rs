@@ -4,10 +4,10 @@
 //! many and small, the operands are *staged* instead: copied to dense scratch a chunk at a time, where the axes merge
 //! into one. Only a copy has a kernel for any number of axes.
 
-use super::axes::{self, Axes, Axis};
-use super::gemm::cost;
-use super::tensor::PerAxis;
-use super::{Plan, Planned, SCRATCH_ALIGNMENT, Tensor, copy};
+use super::builder::{Plan, Planned, SCRATCH_ALIGNMENT};
+use super::copy::copy;
+use crate::layout::axes::{self, Axes, Axis};
+use crate::layout::{PerAxis, Tensor};
 use warpfold_kernels::element::DType;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,13 +18,13 @@ pub enum Access {
 }
 
 /// One of the arrays that the axes run through.
-pub struct Operand {
+pub struct Participant {
     /// What it has at the first position along the axes: an element, a matrix, or all the terms of a reduction.
     pub item: Tensor,
     pub access: Access,
 }
 
-impl Operand {
+impl Participant {
     pub fn element(address: u64, dtype: DType, access: Access) -> Self {
         Self { item: Tensor::row_major(address, dtype, &[]), access }
     }
@@ -49,14 +49,14 @@ pub fn walk<const N: usize>(
     plan: &mut Plan,
     axes: Axes<N>,
     most: usize,
-    operands: [Option<Operand>; N],
+    operands: [Option<Participant>; N],
     work: impl Fn(&mut Plan, Axes<N>, Items<N>) -> Planned,
 ) -> Planned {
     if axes.len() <= most {
         return work(plan, axes, operands.map(|operand| operand.map(|operand| operand.item)));
     }
     let (walked, looped) = axes::peel(axes.clone(), most);
-    let looping = axes::size(&looped) as f64 * cost::of_pass(&plan.properties, 0.0, 0.0).cycles;
+    let looping = axes::size(&looped) as f64 * plan.properties.pass(0.0, 0.0);
     let staging = Staging::new(plan, axes, &operands);
     if let Some(staging) =
         staging.filter(|staging| staging.cycles(plan) < looping || !plan.has_launches(axes::size(&looped)))
@@ -72,7 +72,7 @@ pub fn walk<const N: usize>(
 
 /// A cut of the axes into chunks whose operands fit the scratch.
 struct Staging<'a, const N: usize> {
-    operands: &'a [Option<Operand>; N],
+    operands: &'a [Option<Participant>; N],
     /// The axes that a chunk has all of.
     whole: Axes<N>,
     /// The next axis, and how much of it a chunk has.
@@ -84,7 +84,7 @@ struct Staging<'a, const N: usize> {
 
 impl<'a, const N: usize> Staging<'a, N> {
     /// `None` if not even one position fits.
-    fn new(plan: &Plan, axes: Axes<N>, operands: &'a [Option<Operand>; N]) -> Option<Self> {
+    fn new(plan: &Plan, axes: Axes<N>, operands: &'a [Option<Participant>; N]) -> Option<Self> {
         let bytes = operands
             .each_ref()
             .map(|operand| operand.as_ref().map_or(0, |operand| operand.distinct().bytes() as u64));
@@ -116,11 +116,10 @@ impl<'a, const N: usize> Staging<'a, N> {
         let copies = (0..N).filter(|&i| even_stride(&axes, i).is_none()).filter_map(|i| {
             let operand = self.operands[i].as_ref()?;
             let elements = operand.distinct().len() as f64 * axes::size(&axes) as f64;
-            let each =
-                cost::of_pass(&plan.properties, 2.0 * elements * operand.item.dtype.bytes() as f64, elements);
-            Some(each.cycles * if operand.access == Access::ReadAndWrite { 2.0 } else { 1.0 })
+            let each = plan.properties.pass(2.0 * elements * operand.item.dtype.bytes() as f64, elements);
+            Some(each * if operand.access == Access::ReadAndWrite { 2.0 } else { 1.0 })
         });
-        self.chunks() as f64 * (copies.sum::<f64>() + cost::of_pass(&plan.properties, 0.0, 0.0).cycles)
+        self.chunks() as f64 * (copies.sum::<f64>() + plan.properties.pass(0.0, 0.0))
     }
 
     fn run(&self, plan: &mut Plan, work: impl Fn(&mut Plan, Axes<N>, Items<N>) -> Planned) -> Planned {

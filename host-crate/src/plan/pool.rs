@@ -1,112 +1,150 @@
-//! Plans pooling and its gradients.
+//! Plans pooling and its gradients. Every tensor has a convolution's six axes, and one group.
 
-use super::axes::{self, Axis};
-use super::window::Geometry;
-use super::{Plan, Planned, Tensor, count_pieces, entry, reduce};
-use warpfold_kernels::catalog::POOL;
+use super::builder::{Plan, Planned, entry};
+use super::chunking::Chunking;
+use super::geometry::{self, Geometry};
+use super::reduce::{Divisor, Reduction};
+use crate::layout::Tensor;
+use crate::layout::axes::{self, Axis};
+use warpfold_kernels::conv::axis::{CHANNEL, IMAGE, SPATIAL, Z};
+use warpfold_kernels::conv::catalog::POOL;
 use warpfold_kernels::conv::pool::{ImageArray, PoolParams, PoolTraits, Pooling, THREADS};
 use warpfold_kernels::element::DType;
-use warpfold_kernels::reduce::{Finalize, Operation};
+use warpfold_kernels::reduce::Operation;
 
-const CHANNEL: usize = 1;
 /// The channels that a thread takes, where they are contiguous.
 const VECTOR: usize = 4;
 
-/// The arrays of [`PoolParams`], in its order. Each is `[image, channel, z, y, x]`.
-type Arrays<'a> = [Option<&'a Tensor>; 4];
-
-pub fn pool(
-    plan: &mut Plan,
-    pooling: Pooling,
-    geometry: &Geometry,
-    input: &Tensor,
-    pooled: &Tensor,
-) -> Planned {
-    let is_global = geometry.iter().zip(&input.shape[2..]).all(|(axis_geometry, &pixels)| {
-        (axis_geometry.out_pixels, axis_geometry.padding, axis_geometry.taps, axis_geometry.end())
-            == (1, 0, pixels, pixels as isize)
-    });
-    if is_global {
-        // A reduction shares each output among many threads.
-        let size = input.shape[2..].iter().product::<usize>() as f64;
-        let (operation, divisor) =
-            if pooling == Pooling::Max { (Operation::Max, 1.0) } else { (Operation::Sum, size) };
-        return reduce::reduce(plan, operation, Finalize { divisor, negate: false }, input, pooled);
-    }
-    launch(plan, pooling, geometry, &input.shape, [Some(input), Some(pooled), None, None])
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Pool {
+    pub pooling: Pooling,
+    pub geometry: Geometry,
+    pub input: Tensor,
+    pub pooled: Tensor,
 }
 
-/// Only the gradient of a maximum needs the `input`.
-pub fn unpool(
-    plan: &mut Plan,
-    pooling: Pooling,
-    geometry: &Geometry,
-    (input, slopes): (Option<&Tensor>, &Tensor),
-    gradient: &Tensor,
-) -> Planned {
-    let searching = |plan: &mut Plan| {
-        launch(plan, pooling, geometry, &gradient.shape, [input, Some(slopes), None, Some(gradient)])
-    };
-    // Finding each window's maximum once saves searching it again for every pixel, if there is room for enough planes.
-    let planes = plan.scratch_left() as usize / (8 * slopes.shape[2..].iter().product::<usize>());
-    let Some(input) = input.filter(|_| planes > 0) else { return searching(plan) };
-    let whole = [0, 1].map(|axis| input.shape[axis] as u64);
-    let channels = if planes >= input.shape[CHANNEL] { whole[CHANNEL] } else { 1 << planes.ilog2() };
-    let piece = [planes as u64 / channels, channels];
-    if !plan.has_launches(2 * count_pieces(whole, piece)) {
-        return searching(plan);
-    }
-    for corner in axes::corners([0; 2], &[1, 0], whole, piece) {
-        let [input, slopes, gradient] = [input, slopes, gradient].map(|tensor| {
-            let len = |axis: usize| piece[axis].min(whole[axis] - corner[axis]) as usize;
-            tensor.narrowed(0, corner[0] as usize, len(0)).narrowed(1, corner[1] as usize, len(1))
+impl Pool {
+    pub fn plan(&self, plan: &mut Plan) -> Planned {
+        let Self { pooling, geometry, ref input, ref pooled } = *self;
+        let is_global = geometry.iter().zip(&input.shape[Z..]).all(|(along, &pixels)| {
+            along.out_pixels == 1
+                && along.padding == 0
+                && along.taps == pixels
+                && along.end() == pixels as isize
         });
-        plan.scope(|plan| {
-            let winners = plan.temporary(DType::U64, &slopes.shape, input.memory_order())?;
-            launch(plan, pooling, geometry, &input.shape, [Some(&input), None, Some(&winners), None])?;
-            launch(
-                plan,
-                pooling,
-                geometry,
-                &input.shape,
-                [None, Some(&slopes), Some(&winners), Some(&gradient)],
-            )
-        })?;
+        if !is_global {
+            let arrays = Arrays { input: Some(input), pooled: Some(pooled), ..Arrays::default() };
+            return arrays.launch(plan, pooling, &geometry, &input.shape);
+        }
+        // A reduction shares each output among many threads.
+        let (operation, count) = match pooling {
+            Pooling::Max => (Operation::Max, 1),
+            Pooling::Mean | Pooling::PaddedMean => (Operation::Sum, plane_len(input)),
+        };
+        let (input, output) = (input.clone(), pooled.clone());
+        Reduction { operation, divisor: Divisor::Count(count), negate: false, input, output }.plan(plan)
     }
-    Ok(())
 }
 
-/// The last of the `arrays` is the output. `shape` is the input's.
-fn launch(
-    plan: &mut Plan,
-    pooling: Pooling,
-    geometry: &Geometry,
-    shape: &[usize],
-    arrays: Arrays<'_>,
-) -> Planned {
-    let present = || arrays.iter().flatten();
-    let (first, output) =
-        present().next().zip(present().next_back()).expect("there is an input and an output");
-    let vector = if present().all(|tensor| tensor.has_vectors(CHANNEL, VECTOR)) { VECTOR } else { 1 };
-    let axis = |i: usize| {
-        let (mut strides, step) = ([0; 7], if i == CHANNEL { vector } else { 1 });
-        match i.checked_sub(2) {
-            Some(spatial) => strides[4 + spatial] = 1,
-            None => (0..4)
-                .for_each(|j| strides[j] = arrays[j].map_or(0, |tensor| tensor.strides[i] * step as isize)),
-        }
-        Axis::new(output.shape[i] / step, strides)
-    };
-    let axes: Vec<_> = output.memory_order().into_iter().map(axis).filter(|axis| axis.len > 1).collect();
-    let [input, pooled, winners, gradient] = arrays.map(|array| {
-        array.map_or(ImageArray::default(), |tensor| ImageArray {
-            address: tensor.address,
-            strides: [2, 3, 4].map(|axis| tensor.strides[axis] as i64),
+/// The gradient of pooling's input.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Unpool {
+    pub pooling: Pooling,
+    pub geometry: Geometry,
+    /// Only the gradient of a maximum needs it.
+    pub input: Option<Tensor>,
+    /// The gradient of the pooled array.
+    pub slopes: Tensor,
+    pub gradient: Tensor,
+}
+
+impl Unpool {
+    pub fn plan(&self, plan: &mut Plan) -> Planned {
+        let Self { pooling, geometry, input, slopes, gradient } = self;
+        let Some((input, chunking)) = input.as_ref().zip(self.planes_at_once(plan)) else {
+            let arrays = Arrays {
+                input: input.as_ref(),
+                pooled: Some(slopes),
+                winners: None,
+                gradient: Some(gradient),
+            };
+            return arrays.launch(plan, *pooling, geometry, &gradient.shape);
+        };
+        // Finding each window's maximum once saves searching it again for every pixel.
+        chunking.plan_each(plan, [0; PLANE_AXES], &[CHANNEL, IMAGE], |plan, corner| {
+            let extents = chunking.extents_at(&corner);
+            let [input, slopes, gradient] = [input, slopes, gradient].map(|tensor| {
+                let narrow = |view: Tensor, axis: usize| {
+                    view.narrowed(axis, corner[axis] as usize, extents[axis] as usize)
+                };
+                [IMAGE, CHANNEL].into_iter().fold(tensor.clone(), narrow)
+            });
+            let winners = plan.temporary(DType::U64, &slopes.shape, input.memory_order())?;
+            let finding = Arrays { input: Some(&input), winners: Some(&winners), ..Arrays::default() };
+            finding.launch(plan, *pooling, geometry, &input.shape)?;
+            let spreading =
+                Arrays { input: None, pooled: Some(&slopes), gradient: Some(&gradient), ..finding };
+            spreading.launch(plan, *pooling, geometry, &input.shape)
         })
-    });
-    let (geometry, outputs) =
-        (std::array::from_fn(|i| geometry[i].for_kernel(shape[2 + i])), axes::layout(&axes));
-    let kernel = entry(POOL, PoolTraits { dtype: first.dtype, is_gradient: arrays[3].is_some(), vector });
-    let params = PoolParams { pooling, geometry, input, pooled, winners, gradient, outputs };
-    plan.launch(kernel, outputs.len.div_ceil(THREADS.into()), params)
+    }
+
+    /// Chunks of the images and channels whose winners fit the scratch, unless those would be too many.
+    fn planes_at_once(&self, plan: &Plan) -> Option<Chunking<PLANE_AXES>> {
+        let planes = plan.scratch_left() / DType::U64.bytes() as u64 / plane_len(&self.slopes);
+        let whole: [u64; PLANE_AXES] = std::array::from_fn(|axis| self.slopes.shape[axis] as u64);
+        let mut chunk = whole;
+        chunk[CHANNEL] =
+            if planes >= whole[CHANNEL] { whole[CHANNEL] } else { 1 << planes.checked_ilog2()? };
+        chunk[IMAGE] = planes / chunk[CHANNEL];
+        Some(Chunking { whole, chunk }).filter(|chunking| plan.has_launches(2 * chunking.count()))
+    }
+}
+
+/// Those before the spatial ones.
+const PLANE_AXES: usize = Z;
+
+fn plane_len(tensor: &Tensor) -> u64 {
+    tensor.shape[Z..].iter().product::<usize>() as u64
+}
+
+/// The arrays of [`PoolParams`]. The last that is there is the output.
+#[derive(Clone, Copy, Default)]
+struct Arrays<'a> {
+    input: Option<&'a Tensor>,
+    pooled: Option<&'a Tensor>,
+    winners: Option<&'a Tensor>,
+    gradient: Option<&'a Tensor>,
+}
+
+impl Arrays<'_> {
+    /// `shape` is the input's.
+    fn launch(self, plan: &mut Plan, pooling: Pooling, geometry: &Geometry, shape: &[usize]) -> Planned {
+        let arrays = [self.input, self.pooled, self.winners, self.gradient];
+        let present = || arrays.iter().flatten();
+        let (first, output) =
+            present().next().zip(present().next_back()).expect("there is an input and an output");
+        let vector = if present().all(|tensor| tensor.has_vectors(CHANNEL, VECTOR)) { VECTOR } else { 1 };
+        // Each axis steps through the planes of the four arrays, or through the pixel's z, y and x.
+        let describe = |axis: usize| {
+            let step = if axis == CHANNEL { vector } else { 1 };
+            let [input, pooled, winners, gradient] = arrays.map(|array| {
+                array.filter(|_| axis < PLANE_AXES).map_or(0, |tensor| tensor.strides[axis] * step as isize)
+            });
+            let [z, y, x] = SPATIAL.map(|spatial| isize::from(axis == spatial));
+            Axis::new(output.shape[axis] / step, [input, pooled, winners, gradient, z, y, x])
+        };
+        let walked: Vec<_> =
+            output.memory_order().into_iter().map(describe).filter(|axis| axis.len > 1).collect();
+        let [input, pooled, winners, gradient] = arrays.map(|array| {
+            array.map_or(ImageArray::default(), |tensor| ImageArray {
+                address: tensor.address,
+                strides: SPATIAL.map(|axis| tensor.strides[axis] as i64),
+            })
+        });
+        let (geometry, outputs) = (geometry::for_kernel(geometry, shape), axes::layout(&walked));
+        let kernel =
+            entry(POOL, PoolTraits { dtype: first.dtype, is_gradient: self.gradient.is_some(), vector });
+        let params = PoolParams { pooling, geometry, input, pooled, winners, gradient, outputs };
+        plan.launch(kernel, outputs.len.div_ceil(THREADS.into()), params)
+    }
 }

@@ -1,21 +1,31 @@
 //! What the planner knows of a device.
 
+use super::calibration::Calibration;
 use warpfold_kernels::kernel::{Architecture, EntryPoint};
 
+/// A card's size and peak rates.
 #[derive(Clone, Copy, Debug)]
 pub struct DeviceProperties {
     /// The newest kernels that may be used.
     pub architecture: Architecture,
+    /// The compute capability: major and minor.
     pub capability: (u32, u32),
+    /// The streaming multiprocessors.
     pub multiprocessors: u32,
+    /// The most shared memory that a block can ask for, in bytes.
     pub shared_per_block: u32,
+    /// In bytes.
     pub shared_per_multiprocessor: u32,
+    /// The most that are resident at once.
     pub threads_per_multiprocessor: u32,
+    /// The L2 cache.
     pub l2_bytes: u32,
     /// The rate of `f32` arithmetic over that of `f64`.
     pub f64_slowdown: u32,
     /// The peak rate of the device's memory, by the multiprocessors' clock.
     pub bytes_per_cycle: f64,
+    /// What the cost model knows beyond those.
+    pub calibration: &'static Calibration,
 }
 
 impl DeviceProperties {
@@ -37,9 +47,11 @@ impl DeviceProperties {
             l2_bytes: 2 << 20,
             f64_slowdown: 2,
             bytes_per_cycle: 48.0,
+            calibration: &Calibration::H100,
         }
     }
 
+    /// Whether it has the kernel's instructions and shared memory.
     pub fn can_run(&self, point: &EntryPoint) -> bool {
         point.architecture <= self.architecture && point.shared_bytes <= self.shared_per_block
     }
@@ -49,5 +61,10 @@ impl DeviceProperties {
         // The driver keeps 1 KiB of shared memory for itself in each block.
         let by_shared = self.shared_per_multiprocessor / (point.shared_bytes + 1024);
         point.resident_blocks.min(by_shared).min(self.threads_per_multiprocessor / point.threads).max(1)
+    }
+
+    /// The blocks of a kernel that the whole device runs at once.
+    pub fn wave(&self, point: &EntryPoint) -> u64 {
+        u64::from(self.multiprocessors * self.resident_blocks(point))
     }
 }

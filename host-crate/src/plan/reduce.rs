@@ -1,13 +1,15 @@
-//! Plans reductions: how threads are teamed up on the outputs, and whether blocks share an output.
+//! Plans reductions: how many threads share each output, and whether several blocks do.
 
-use super::axes::{self, Axes, Axis};
-use super::many_axes::{self, Access, Operand};
-use super::{Plan, Planned, Tensor, floor_power_of_two, grid};
-use warpfold_kernels::catalog::REDUCE;
+use super::builder::{Plan, Planned, floor_power_of_two, grid};
+use super::many_axes::{self, Access, Participant};
+use super::slots::Scalar;
+use crate::layout::Tensor;
+use crate::layout::axes::{self, Axes, Axis};
 use warpfold_kernels::element::DType;
 use warpfold_kernels::hw::WARP;
 use warpfold_kernels::index::{FastDivmod32, MAX_AXES};
 use warpfold_kernels::kernel::Entry;
+use warpfold_kernels::reduce::catalog::REDUCE;
 use warpfold_kernels::reduce::{
     BATCH, Finalize, Line, Operation, Pass, ReduceParams, ReduceTraits, SHORT_OUTPUTS, Splits, THREADS,
     ThreadGroups,
@@ -16,7 +18,30 @@ use warpfold_kernels::reduce::{
 /// The longest line for which a thread takes several outputs.
 const SHORT_LINE: u64 = 8;
 
-/// The reduced axes of an input: strides in it, and in an `argmax` index.
+/// Every axis has its stride in the input first. A reduced one then has its step in an `argmax`'s index, and a kept one
+/// its stride in the output.
+const INPUT: usize = 0;
+const INDEX: usize = 1;
+
+/// Reduces a non-empty `input` along the axes that have length 1 in `output`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Reduction {
+    pub operation: Operation,
+    /// What a sum or a variance is divided by.
+    pub divisor: Divisor,
+    /// Whether a maximum is taken of the negated values, which finds the minimum.
+    pub negate: bool,
+    pub input: Tensor,
+    pub output: Tensor,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Divisor {
+    Count(u64),
+    Given(Scalar),
+}
+
+/// The reduced axes of an input.
 struct Reduced {
     /// Of the element that the first output starts at.
     address: u64,
@@ -41,8 +66,8 @@ impl Reduced {
             index_step *= len as isize;
         }
         // A thread takes the first of equal values in its batch, so indices must rise along a line.
-        let [origin, _] = if is_indexed { [0, 0] } else { axes::make_ascending(&mut all, 0) };
-        let mut lines = axes::simplify(all, 0);
+        let [origin, _] = if is_indexed { [0, 0] } else { axes::make_ascending(&mut all, INPUT) };
+        let mut lines = axes::simplify(all, INPUT);
         let line = if lines.is_empty() { Axis::UNIT } else { lines.remove(0) };
         Self { address: terms.address_at(origin), dtype: terms.dtype, line, lines }
     }
@@ -53,23 +78,31 @@ pub fn can_walk(operation: Operation, input: &Tensor, output_shape: &[usize]) ->
     Reduced::new(operation, &terms(input, output_shape)).lines.len() <= MAX_AXES
 }
 
-/// Reduces a non-empty `input` along the axes that have length 1 in `output`.
-pub fn reduce(
-    plan: &mut Plan,
-    operation: Operation,
-    finalize: Finalize,
-    input: &Tensor,
-    output: &Tensor,
-) -> Planned {
-    let kept = input.strides.iter().zip(output.axes()).map(|(&from, (len, to))| Axis::new(len, [from, to]));
-    let operands = [
-        Operand { item: terms(input, &output.shape), access: Access::Read },
-        Operand::element(output.address, output.dtype, Access::Write),
-    ];
-    many_axes::walk(plan, axes::simplify(kept, 0), MAX_AXES, operands.map(Some), |plan, kept, items| {
-        let [terms, output] = items.map(|item| item.expect("both operands are there"));
-        launch(plan, operation, finalize, &Reduced::new(operation, &terms), &kept, output.address)
-    })
+impl Reduction {
+    pub fn plan(&self, plan: &mut Plan) -> Planned {
+        let Self { operation, divisor, negate, ref input, ref output } = *self;
+        let divisor = match divisor {
+            Divisor::Count(count) => count as f64,
+            Divisor::Given(scalar) => scalar.number(),
+        };
+        let kept =
+            input.strides.iter().zip(output.axes()).map(|(&from, (len, to))| Axis::new(len, [from, to]));
+        let participants = [
+            Participant { item: terms(input, &output.shape), access: Access::Read },
+            Participant::element(output.address, output.dtype, Access::Write),
+        ];
+        many_axes::walk(
+            plan,
+            axes::simplify(kept, INPUT),
+            MAX_AXES,
+            participants.map(Some),
+            |plan, kept, items| {
+                let [terms, output] = items.map(|item| item.expect("both operands are there"));
+                let reduced = Reduced::new(operation, &terms);
+                launch(plan, operation, Finalize { divisor, negate }, &reduced, &kept, output.address)
+            },
+        )
+    }
 }
 
 /// For no more axes than the kernels walk.
@@ -83,10 +116,11 @@ fn launch(
 ) -> Planned {
     let (line, outputs) = (reduced.line, axes::size(kept));
     let per_vector = 16 / reduced.dtype.bytes() as i64;
-    let lines_stay_aligned = kept.iter().chain(&reduced.lines).all(|axis| axis.strides[0] % per_vector == 0);
+    let lines_stay_aligned =
+        kept.iter().chain(&reduced.lines).all(|axis| axis.strides[INPUT] % per_vector == 0);
     let pass = |pass| kernel(operation, reduced.dtype, pass);
 
-    let vectors = line.strides[0] == 1 && lines_stay_aligned && reduced.address.is_multiple_of(16);
+    let vectors = line.strides[INPUT] == 1 && lines_stay_aligned && reduced.address.is_multiple_of(16);
     let groups = choose_groups(plan, kept, reduced, vectors);
     let splits = choose_splits(plan, outputs, reduced, &groups, pass(Pass::Long).traits.state_bytes)?;
     let mut params = ReduceParams {
@@ -95,7 +129,12 @@ fn launch(
         partials: 0,
         kept: axes::layout(kept),
         lines: axes::layout(&reduced.lines),
-        line: Line { len: line.len, stride: line.strides[0], index_step: line.strides[1] as u64, vectors },
+        line: Line {
+            len: line.len,
+            stride: line.strides[INPUT],
+            index_step: line.strides[INDEX] as u64,
+            vectors,
+        },
         groups,
         splits,
         finalize,
@@ -143,7 +182,7 @@ fn new_groups(along: u64, lines: u64, adjacent: bool) -> ThreadGroups {
 fn choose_groups(plan: &Plan, kept: &[Axis<2>], reduced: &Reduced, vectors: bool) -> ThreadGroups {
     let (threads, batch) = (u64::from(THREADS), BATCH as u64);
     let (len, lines, outputs) = (reduced.line.len, axes::size(&reduced.lines), axes::size(kept));
-    let pace = |axis: &Axis<2>| axis.strides[0].unsigned_abs().wrapping_sub(1);
+    let pace = |axis: &Axis<2>| axis.strides[INPUT].unsigned_abs().wrapping_sub(1);
     // The thread group size at which there are threads enough to fill the device.
     let filling = (u64::from(plan.properties.multiprocessors) * 4 * threads).div_ceil(outputs);
 

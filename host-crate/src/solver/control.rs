@@ -1,13 +1,16 @@
 //! The numbers of a cycle that stay on the device, and the launch that decides by them.
 
+use crate::device::Submission;
 use crate::error::Call;
-use crate::plan::{Plan, entry};
+use crate::plan::{Problem, solver};
 use crate::{Device, DeviceArray, DeviceView, Real, Result};
 use ndarray::{ArrayView1, Ix1, s};
-use warpfold_kernels::catalog::CONTROL;
 use warpfold_kernels::solver::control::{ControlParams, Cycle, Decision, Goal, Measures};
 
 const CYCLE_WORDS: usize = size_of::<Cycle>() / size_of::<u64>();
+/// The words that follow the cycle's.
+const COEFFICIENT: usize = CYCLE_WORDS;
+const IS_BEST: usize = COEFFICIENT + 1;
 
 /// What the kernel decides by, as in [`Measures`]. Each is an array of one element.
 pub struct Gauges<T: Real> {
@@ -37,7 +40,7 @@ impl<T: Real> Control<T> {
             gradient: gauge()?,
             correction: gauge()?,
         };
-        Ok(Self { gauges, words: device.zeros(CYCLE_WORDS + 2)? })
+        Ok(Self { gauges, words: device.zeros(IS_BEST + 1)? })
     }
 
     pub fn start(&mut self, goal: Goal) -> Result<()> {
@@ -55,39 +58,30 @@ impl<T: Real> Control<T> {
 
     /// The number that the last decision gave.
     pub fn coefficient(&self) -> DeviceView<'_, T, Ix1> {
-        self.words.slice(s![CYCLE_WORDS..=CYCLE_WORDS]).reinterpret_first()
+        self.words.slice(s![COEFFICIENT..=COEFFICIENT]).reinterpret_first()
     }
 
     /// Whether the last decision found the best iterate so far.
     pub fn is_best(&self) -> DeviceView<'_, u8, Ix1> {
-        self.words.slice(s![CYCLE_WORDS + 1..]).reinterpret_first()
+        self.words.slice(s![IS_BEST..]).reinterpret_first()
     }
 
     pub fn decide(&mut self, decision: Decision) -> Result<()> {
         let Gauges { slope, image, residual, felt, gradient, correction } = &self.gauges;
         let felt = felt.as_ref().unwrap_or(residual);
-        let measures = Measures {
-            slope: slope.device_ptr(),
-            image: image.device_ptr(),
-            residual: residual.device_ptr(),
-            felt: felt.device_ptr(),
-            gradient: gradient.device_ptr(),
-            correction: correction.device_ptr(),
-        };
+        let mut submission = Submission::new(self.words.device(), Call { name: "solve", shapes: &[] });
+        let [slope, image, residual, felt, gradient, correction] =
+            [slope, image, residual, felt, gradient, correction]
+                .map(|gauge| submission.reads(gauge.operand()).address);
+        let words = submission.writes(self.words.operand());
         let params = ControlParams {
             decision,
-            measures,
-            cycle: self.words.device_ptr(),
-            coefficient: self.coefficient().device_ptr(),
-            is_best: self.is_best().device_ptr(),
+            measures: Measures { slope, image, residual, felt, gradient, correction },
+            cycle: words.address,
+            coefficient: words.address_at(COEFFICIENT as i64),
+            is_best: words.address_at(IS_BEST as i64),
         };
-        let inputs = [slope, image, residual, felt, gradient, correction].map(DeviceArray::operand);
-        let build = |plan: &mut Plan| plan.launch(entry(CONTROL, T::DTYPE), 1, params);
-        self.words.device().execute(
-            Call { name: "solve", shapes: &[] },
-            &inputs,
-            self.words.operand(),
-            &build,
-        )
+        // SAFETY: each gauge has one `T`, and the words have room for all that the kernel writes.
+        unsafe { submission.run(Problem::Control(solver::Control { dtype: T::DTYPE, params })) }
     }
 }

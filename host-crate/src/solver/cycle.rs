@@ -10,7 +10,7 @@ use warpfold_kernels::solver::control::{Goal, Stop};
 /// The residual starts at `|b|`, and neither method lets it rise.
 const DIVERGED: f64 = 100.0;
 
-/// A graph takes memory for each step, however rare the checks are.
+/// A graph takes time to build for each step, however rare the checks are.
 const MOST_RECORDED_STEPS: usize = 128;
 
 /// Where a cycle stands.

@@ -32,9 +32,9 @@ pub enum Method {
 
 /// Solves `A x = b` on the device, or minimises `|A x - b|` if nothing solves it.
 ///
-/// It stops at `|A x - b| <= tolerance |b|`, or else once further steps no longer lower that residual. [`Solution::fit`]
-/// says which. Of several solutions it finds the one of least norm, taking singular values for zero only if they are
-/// under about four epsilons of the largest.
+/// It stops at `|A x - b| <= tolerance |b|`, or else once further steps no longer lower that residual.
+/// [`Solution::fit`] says which. Of several solutions it finds the one of least norm, taking singular values for zero
+/// only if they are under about four epsilons of the largest.
 ///
 /// ```
 /// # use warpfold::{Device, Fit, Solver, ndarray::array};
@@ -87,8 +87,8 @@ impl Solver {
         Self { tolerance, ..self }
     }
 
-    /// The most steps. Running out of them is an error, unless `x` passes a [stopping test](Fit) by then. To tell whether
-    /// it is a least-squares solution, as many steps again, and at least 100, may be tried and thrown away.
+    /// The most steps. Running out of them is an error, unless `x` passes a [stopping test](Fit) by then. To tell
+    /// whether it is a least-squares solution, as many steps again, and at least 100, may be tried and thrown away.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }
     }
@@ -154,7 +154,7 @@ impl Solver {
     ) -> Result<Solution<T>> {
         let call = Call { name: "solve", shapes: &[a.shape(), b.shape()] };
         self.validate(call, a.shape()[0], b.len())?;
-        call.check_device(a.device(), b.device())?;
+        a.device().check_owns(call, b.operand())?;
         iterate(self, call, a.view(), b.view(), &mut report)
     }
 
@@ -168,7 +168,7 @@ impl Solver {
     ) -> Result<Progress> {
         let call = Call { name: "solve", shapes: &[a.shape(), b.shape()] };
         call.check_output(x.shape(), &a.shape()[1..])?;
-        call.check_device(a.device(), x.device())?;
+        a.device().check_owns(call, x.operand())?;
         let Solution { x: found, iterations, residual, fit } = self.run_with_progress(a, b, report)?;
         x.assign(&found)?;
         Ok(Progress { iterations, residual, fit: Some(fit) })

@@ -58,8 +58,8 @@ pub enum Failure {
     OutOfSteps,
     /// `x` is too small for its type to hold it well enough.
     Underflow,
-    /// The residual is above the tolerance, and a lower one exists, but the steps no longer come nearer to it. Raise the
-    /// tolerance, or use `f64` or [`Method::Cgls`](crate::Method::Cgls).
+    /// The residual is above the tolerance, and a lower one exists, but the steps no longer come nearer to it. Raise
+    /// the tolerance, or use `f64` or [`Method::Cgls`](crate::Method::Cgls).
     Stalled,
 }
 

@@ -120,8 +120,8 @@ impl<'a, T: Real> Steps<'a, T> {
         let length = control.coefficient();
         correction.scaled_add(&length, &*direction)?;
         residual.scaled_add(&length, &image)?;
-        // Both ways work `downhill` out afresh from the residual. Updating the old one would keep the rounding errors of
-        // early steps, and where `A` has a null space those grow without bound.
+        // Both ways work `downhill` out afresh from the residual. Updating the old one would keep the rounding errors
+        // of early steps, and where `A` has a null space those grow without bound.
         match &swept {
             Some(swept) => swept.back_from_y.mul_add_into(&length, &swept.back_from_r, downhill)?,
             None => Matmul::new().alpha(-alpha).run_into(&a.t(), residual, downhill)?,

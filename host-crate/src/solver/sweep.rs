@@ -1,21 +1,15 @@
 //! Both of a step's products in one pass over the matrix, where its shape allows.
 
+use crate::device::Submission;
 use crate::error::Call;
-use crate::plan::{Plan, entry};
+use crate::plan::{Problem, solver};
 use crate::{DeviceArray, DeviceView, Real, Result};
-use ndarray::{Axis, Ix1, Ix2, s};
-use warpfold_kernels::catalog::SWEEP;
-use warpfold_kernels::solver::sweep::{LONGEST_ROW_BYTES, SweepParams};
-
-/// A block waits once for each row, and the loads of a shorter one would not cover that.
-const SHORTEST_ROW_BYTES: usize = 12 << 10;
-/// A block adds its rows up serially, and a longer sum would drift.
-const MOST_BLOCK_ROWS: usize = 256;
+use ndarray::{Axis, Ix1, Ix2, Ix3};
 
 pub struct Sweep<T> {
-    blocks: usize,
-    /// The blocks' shares, and then `y`.
-    written: DeviceArray<T, Ix1>,
+    y: DeviceArray<T, Ix1>,
+    /// Each block's share of the sums.
+    shares: DeviceArray<T, Ix3>,
     /// `-A^T f(y)` and `-A^T r`.
     sums: DeviceArray<T, Ix2>,
 }
@@ -35,24 +29,17 @@ pub struct Swept<'a, T> {
 }
 
 impl<T: Real> Sweep<T> {
-    /// `None` unless `a` has aligned rows of a length that suits, and so many that the blocks' shares are small beside it.
+    /// `None` unless the matrix suits the kernel.
     pub fn new(a: &DeviceView<'_, T, Ix2>) -> Result<Option<Self>> {
         let (device, (rows, columns)) = (a.device(), a.dim());
-        let wave = device.properties().multiprocessors as usize;
-        let blocks = rows.div_ceil(MOST_BLOCK_ROWS).next_multiple_of(wave);
-        // The shares of a broadcast row could be far larger than it is.
-        let suits = a.operand().tensor.has_vectors(1, 16 / size_of::<T>())
-            && a.strides()[0] != 0
-            && (SHORTEST_ROW_BYTES..=LONGEST_ROW_BYTES).contains(&(columns * size_of::<T>()))
-            && (8 * wave..1 << 31).contains(&rows);
-        let allocate = || {
+        let allocate = |blocks: usize| {
             Ok(Self {
-                blocks,
-                written: device.zeros(2 * blocks * columns + rows)?,
+                y: device.zeros(rows)?,
+                shares: device.zeros((blocks, 2, columns))?,
                 sums: device.zeros((2, columns))?,
             })
         };
-        suits.then(allocate).transpose()
+        solver::Sweep::blocks(device.properties(), a.operand().tensor).map(allocate).transpose()
     }
 
     /// With `A = scale * a`, and an `f` that zeroes what is within `dead_zone`.
@@ -63,39 +50,30 @@ impl<T: Real> Sweep<T> {
         SweepVectors { x, b, r }: SweepVectors<'_, T>,
         dead_zone: f64,
     ) -> Result<Swept<'_, T>> {
-        let ((rows, columns), address) =
-            (a.dim(), |vector: Option<&DeviceArray<T, Ix1>>| vector.map_or(0, DeviceArray::device_ptr));
-        let shares = self.written.slice(s![..2 * self.blocks * columns]);
-        let params = SweepParams {
-            a: a.device_ptr(),
-            row_stride: a.strides()[0] as i64,
-            rows: rows as u32,
-            row_vectors: (columns * size_of::<T>() / 16) as u32,
-            x: x.device_ptr(),
-            b: address(b),
-            r: address(r),
-            scale,
-            dead_zone,
-            y: self.swept().y.device_ptr(),
-            shares: shares.device_ptr(),
+        let shapes = [a.shape()];
+        let mut submission = Submission::new(a.device(), Call { name: "solve", shapes: &shapes });
+        let [b, r] = [b, r].map(|vector| vector.map(|vector| submission.reads(vector.operand()).address));
+        let sweep = solver::Sweep {
+            a: submission.reads(a.operand()),
+            x: submission.reads(x.operand()).address,
+            b,
+            r,
+            scale: submission.number(scale),
+            dead_zone: submission.number(dead_zone),
+            y: submission.writes(self.y.operand()).address,
+            shares: submission.writes(self.shares.operand()).address,
+            blocks: self.shares.len_of(Axis(0)),
         };
-        let inputs: Vec<_> =
-            [Some(x), b, r].into_iter().flatten().map(DeviceArray::operand).chain([a.operand()]).collect();
-        let build = |plan: &mut Plan| plan.launch(entry(SWEEP, T::DTYPE), self.blocks as u64, params);
-        a.device().execute(
-            Call { name: "solve", shapes: &[a.shape()] },
-            &inputs,
-            self.written.operand(),
-            &build,
-        )?;
-        shares.into_shape((self.blocks, 2, columns))?.sum_axis_into(Axis(0), &mut self.sums)?;
+        // SAFETY: the submission's tensors. The vectors are contiguous and aligned, and have the matrix's lengths.
+        unsafe { submission.run(Problem::Sweep(sweep)) }?;
+        self.shares.sum_axis_into(Axis(0), &mut self.sums)?;
         Ok(self.swept())
     }
 
     /// What the last sweep gave.
     pub fn swept(&self) -> Swept<'_, T> {
         Swept {
-            y: self.written.slice(s![self.blocks * self.sums.len()..]),
+            y: self.y.view(),
             back_from_y: self.sums.index_axis(Axis(0), 0),
             back_from_r: self.sums.index_axis(Axis(0), 1),
         }

@@ -54,8 +54,7 @@ pub struct NormalTail<A> {
     a: A,
     /// `exp(-a^2 / 2)`.
     bell: Scaled<A>,
-    /// `1 / (a + PIVOT)` and `a / (a + PIVOT)`.
-    reciprocal: A,
+    /// `a / (a + PIVOT)`.
     ratio: A,
     polynomial: A,
 }
@@ -75,7 +74,7 @@ impl<A: Real> NormalTail<A> {
         let rough = a * reciprocal;
         let ratio = rough.fma(-pivot, rough.fma(-a, a)).fma(reciprocal, rough);
         let polynomial = polynomial(if A::BYTES == 4 { &SINGLE } else { &DOUBLE }, ratio - half);
-        Self { a, bell, reciprocal, ratio, polynomial }
+        Self { a, bell, ratio, polynomial }
     }
 
     /// `a * Phi(-a)`, which is `-GELU(-a)`.
@@ -88,6 +87,8 @@ impl<A: Real> NormalTail<A> {
     #[inline(always)]
     pub fn gelu_slope(&self) -> Scaled<A> {
         let density = A::from_f64(PEAK_DENSITY);
-        self.bell.times(self.a.fma(-density, self.reciprocal * self.polynomial))
+        // `P / (a + PIVOT)` is `P (1 - ratio) / PIVOT`. That rounds only once where it matters most, at a small `a`.
+        let quotient = self.ratio.fma(-self.polynomial, self.polynomial) * A::from_f64(1.0 / PIVOT);
+        self.bell.times(self.a.fma(-density, quotient))
     }
 }

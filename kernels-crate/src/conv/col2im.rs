@@ -6,6 +6,7 @@ use crate::element::{DType, Float};
 use crate::hw;
 use crate::index::{span, Layout};
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
 use core::marker::PhantomData;
 
@@ -24,16 +25,24 @@ pub struct Col2imParams {
     pub output_strides: [i64; 3],
 }
 
+late_bound!(Col2imParams: matrix, image);
+
+/// The elements of the matrix that add to one pixel, along one axis.
+struct Addends {
+    /// Offsets in the matrix: of the first, and from each to the next.
+    first: i64,
+    step: i64,
+    count: u64,
+}
+
 impl Col2imParams {
-    /// Along one axis: the offset in the matrix of a pixel's first term, that from each to the next, and their number.
     #[inline(always)]
-    fn terms(&self, axis: usize, pixel: i64) -> (i64, i64, u64) {
-        let (axis_geometry, tap, out_pixel) =
+    fn terms(&self, axis: usize, pixel: i64) -> Addends {
+        let (along, tap, out_pixel) =
             (&self.geometry[axis], self.tap_strides[axis], self.output_strides[axis]);
-        let terms = axis_geometry.terms(pixel as u64);
-        let step = span(axis_geometry.tap_period.get(), tap)
-            .wrapping_sub(span(axis_geometry.output_period.get(), out_pixel));
-        (span(terms.tap, tap) + span(terms.out_pixel, out_pixel), step, terms.count)
+        let terms = along.terms(pixel as u64);
+        let step = span(along.tap_period.get(), tap).wrapping_sub(span(along.output_period.get(), out_pixel));
+        Addends { first: span(terms.tap, tap) + span(terms.out_pixel, out_pixel), step, count: terms.count }
     }
 }
 
@@ -53,13 +62,13 @@ impl<T: Float> Kernel for Col2im<T> {
         }
         let [plane, target, z, y, x] = p.pixels.offsets(pixel);
         let (z, y, x) = (p.terms(0, z), p.terms(1, y), p.terms(2, x));
-        let first = Global::<T>::new(p.matrix).offset(plane + z.0 + y.0 + x.0);
+        let first = Global::<T>::new(p.matrix).offset(plane + z.first + y.first + x.first);
         let mut sum = CompensatedSums::ZERO;
-        for i in 0..z.2 {
-            for j in 0..y.2 {
-                let row = first.offset(span(i, z.1) + span(j, y.1));
-                for k in 0..x.2 {
-                    sum.add([row.offset(span(k, x.1)).load().widen()]);
+        for i in 0..z.count {
+            for j in 0..y.count {
+                let row = first.offset(span(i, z.step) + span(j, y.step));
+                for k in 0..x.count {
+                    sum.add([row.offset(span(k, x.step)).load().widen()]);
                 }
             }
         }

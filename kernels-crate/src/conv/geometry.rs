@@ -1,16 +1,19 @@
-//! A window's movement along one spatial axis.
+//! The geometry of a sliding window along one spatial axis.
 
 use crate::index::{span, FastDivmod64};
 
-/// Tap `t` of the window at output pixel `p` lies on pixel `p * stride + t * dilation - padding`.
+/// Tap `t` of output pixel `p` lies on input pixel `p * stride + t * dilation - padding`.
 ///
-/// Moving on by `output_period` output pixels, or by `tap_period` taps, moves that pixel by the same [`Self::step`].
-/// So the output pixels and the taps each fall into *phases*, and one phase of each is a plain correlation, with no
-/// stride or dilation, over every `step`th pixel.
+/// Moving on by `output_period` output pixels, or by `tap_period` taps, moves that input pixel by the same
+/// [`Self::step`]. So the output pixels and the taps each fall into *phases*, by their remainder over their period. One
+/// phase of each is a plain correlation, with no stride or dilation, over every `step`th input pixel: a polyphase
+/// decomposition.
+///
+/// With a stride of 2, say, the even taps meet only even input pixels, and the odd taps only odd ones.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct AxisGeometry {
-    pub pixels: u64,
+    pub in_pixels: u64,
     pub out_pixels: u64,
     pub taps: u64,
     pub padding: i64,
@@ -22,8 +25,8 @@ pub struct AxisGeometry {
     pub tap_period: FastDivmod64,
 }
 
-/// The pairs of a tap and a output pixel that fall on one pixel. Each is a tap period on and a output pixel period back
-/// from the one before.
+/// The pairs of a tap and an output pixel that fall on one input pixel. Each is a tap period on and an output period
+/// back from the one before.
 #[derive(Clone, Copy)]
 pub struct Terms {
     pub tap: u64,
@@ -31,9 +34,16 @@ pub struct Terms {
     pub count: u64,
 }
 
+/// Input pixels that are a dilation apart.
+#[derive(Clone, Copy)]
+pub struct Covered {
+    pub first: i64,
+    pub count: u64,
+}
+
 impl AxisGeometry {
     #[inline(always)]
-    pub fn pixel(&self, out_pixel: u64, tap: u64) -> i64 {
+    pub fn in_pixel(&self, out_pixel: u64, tap: u64) -> i64 {
         let reach =
             span(out_pixel, self.stride.get() as i64).wrapping_add(span(tap, self.dilation.get() as i64));
         reach.wrapping_sub(self.padding)
@@ -56,13 +66,13 @@ impl AxisGeometry {
         self.tap_period.div_ceil(self.taps.saturating_sub(first)).min(most as u64) as u32
     }
 
-    /// The first pixel of the input under the window at `out_pixel`, and the number of them.
+    /// The pixels under a window that are inside the input.
     #[inline(always)]
-    pub fn pixels_under(&self, out_pixel: u64) -> (i64, u64) {
-        let start = self.pixel(out_pixel, 0);
+    pub fn pixels_under(&self, out_pixel: u64) -> Covered {
+        let start = self.in_pixel(out_pixel, 0);
         let taps_before = |pixel: i64| self.dilation.div_ceil((pixel - start).max(0) as u64).min(self.taps);
         let first = taps_before(0);
-        (self.pixel(out_pixel, first), taps_before(self.pixels as i64) - first)
+        Covered { first: self.in_pixel(out_pixel, first), count: taps_before(self.in_pixels as i64) - first }
     }
 
     /// The padding must not be negative.

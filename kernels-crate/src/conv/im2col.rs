@@ -1,11 +1,12 @@
 //! Copies the pixels under a box of windows into a matrix, with zeros for padding.
 
-use super::window::Point;
 use crate::element::Bits;
 use crate::hw;
 use crate::index::{remaining, FastDivmod32, Layout};
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::{Global, Shared};
+use crate::tile::walk::Point;
 use core::marker::PhantomData;
 
 const THREADS: u32 = 128;
@@ -33,6 +34,8 @@ pub struct Im2colParams {
     pub lines: Layout<5>,
     pub lane_blocks: FastDivmod32,
 }
+
+late_bound!(Im2colParams: input, matrix);
 
 /// Moves elements of `T::BYTES`.
 pub struct Im2col<T>(PhantomData<T>);

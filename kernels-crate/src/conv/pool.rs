@@ -6,12 +6,13 @@ use crate::element::{Arithmetic, DType, Float, Real};
 use crate::hw;
 use crate::index::{span, Layout};
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
 use core::marker::PhantomData;
 
 pub const THREADS: u32 = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u32)]
 pub enum Pooling {
     /// The first NaN, else the first largest value.
@@ -26,7 +27,7 @@ pub enum Pooling {
 pub struct PoolTraits {
     pub dtype: DType,
     pub is_gradient: bool,
-    /// Above 1, every array needs aligned runs of this many channels.
+    /// Above 1, every array needs aligned vectors of this many channels.
     pub vector: usize,
 }
 
@@ -63,6 +64,8 @@ pub struct PoolParams {
     pub outputs: Layout<7>,
 }
 
+late_bound!(PoolParams: input.address, pooled.address, winners.address, gradient.address);
+
 /// The pixels of a row that a thread loads at once.
 const IN_FLIGHT: usize = 4;
 
@@ -75,7 +78,7 @@ struct Batch<T, const VECTOR: usize> {
     first_number: u64,
 }
 
-/// A window's largest value for each channel of a run, and the number of the pixel that holds it.
+/// A window's largest value for each channel of a vector, and the number of the pixel that holds it.
 struct Maxima<A, const VECTOR: usize> {
     values: [A; VECTOR],
     winners: [u64; VECTOR],
@@ -95,7 +98,8 @@ impl PoolParams {
     /// It wraps, since a window that holds only padding starts outside the input.
     #[inline(always)]
     fn pixel_number(&self, [z, y, x]: [i64; 3]) -> u64 {
-        span(self.geometry[2].pixels, span(self.geometry[1].pixels, z).wrapping_add(y)).wrapping_add(x) as u64
+        let [_, height, width] = &self.geometry;
+        span(width.in_pixels, span(height.in_pixels, z).wrapping_add(y)).wrapping_add(x) as u64
     }
 
     /// What the sum of a window is divided by.
@@ -103,9 +107,9 @@ impl PoolParams {
     fn divisor<A: Real>(&self, out_pixel: [i64; 3]) -> A {
         let mut divisor = A::ONE;
         for axis in 0..3 {
-            let axis_geometry = &self.geometry[axis];
-            let inside = || axis_geometry.pixels_under(out_pixel[axis] as u64).1;
-            let count = if self.pooling == Pooling::Mean { inside() } else { axis_geometry.taps };
+            let along = &self.geometry[axis];
+            let inside = || along.pixels_under(out_pixel[axis] as u64).count;
+            let count = if self.pooling == Pooling::Mean { inside() } else { along.taps };
             divisor = divisor * A::from_count(count);
         }
         divisor
@@ -122,15 +126,16 @@ impl PoolParams {
         let under = |axis: usize| self.geometry[axis].pixels_under(out_pixel[axis] as u64);
         let apart = |axis: usize| self.geometry[axis].dilation.get();
         let (depth, height, width) = (under(0), under(1), under(2));
-        for i in 0..depth.1 {
-            for j in 0..height.1 {
-                let row = [depth.0 + (i * apart(0)) as i64, height.0 + (j * apart(1)) as i64, width.0];
+        for i in 0..depth.count {
+            for j in 0..height.count {
+                let row =
+                    [depth.first + (i * apart(0)) as i64, height.first + (j * apart(1)) as i64, width.first];
                 let first = Global::<T>::new(self.input.address).offset(plane).offset(self.input.offset(row));
                 let mut start = 0;
-                while start < width.1 {
+                while start < width.count {
                     let mut batch = Batch {
                         pixels: [[T::zeroed(); VECTOR]; IN_FLIGHT],
-                        left_in_row: width.1 - start,
+                        left_in_row: width.count - start,
                         first_number: self.pixel_number(row).wrapping_add(start.wrapping_mul(apart(2))),
                     };
                     for k in 0..IN_FLIGHT {
@@ -151,7 +156,8 @@ impl PoolParams {
         plane: i64,
         out_pixel: [i64; 3],
     ) -> Maxima<T::Accumulator, VECTOR> {
-        let first_pixel = |axis: usize| self.geometry[axis].pixels_under(out_pixel[axis] as u64).0;
+        let first_pixel = |axis: usize| self.geometry[axis].pixels_under(out_pixel[axis] as u64).first;
+        let [.., width] = &self.geometry;
         let mut found = Maxima::<T::Accumulator, VECTOR> {
             values: [Arithmetic::LOWEST; VECTOR],
             winners: [self.pixel_number([first_pixel(0), first_pixel(1), first_pixel(2)]); VECTOR],
@@ -162,8 +168,7 @@ impl PoolParams {
             #[inline(always)]
             |batch| {
                 for k in 0..IN_FLIGHT as u64 {
-                    let number =
-                        batch.first_number.wrapping_add(k.wrapping_mul(self.geometry[2].dilation.get()));
+                    let number = batch.first_number.wrapping_add(k.wrapping_mul(width.dilation.get()));
                     for c in 0..VECTOR {
                         let (best, value) = (found.values[c], batch.pixels[k as usize][c].widen());
                         let wins =

@@ -1,12 +1,15 @@
-//! What every product does with its accumulators: `activation(alpha * sum + beta * out + bias + residual)`.
+//! The epilogue of every product and convolution: `activation(alpha * accumulator + beta * out + bias + residual)`.
+//!
+//! It works on *vec4s*, which are four neighbouring outputs of a row, and on *stacks* of a few vec4s one below another.
 
 use super::{Matrix, BATCH_AXES};
 use crate::activation::Activation;
 use crate::element::{Arithmetic, Bits, Float, Real};
 use crate::index::span;
+use crate::late_bound::late_bound;
 use crate::pointer::{Global, Shared};
 
-/// `out`, `bias` and `residual` have one element type. Each `vectors` here speaks of runs of four columns.
+/// `out`, `bias` and `residual` have one element type. Each `vectors` here is about vec4s.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Epilogue {
@@ -15,7 +18,8 @@ pub struct Epilogue {
     pub bias: Matrix,
     /// An address of 0 means none.
     pub residual: Matrix,
-    /// Sums over earlier stretches of k, which are scaled by `alpha` as ours are. An address of 0 means none.
+    /// The sums that earlier launches made over other stretches of k, which are scaled by `alpha` as ours are. An
+    /// address of 0 means none.
     pub carry: Matrix,
     /// From one split's partial sums to the next's, when `out` holds those.
     pub split_stride: i64,
@@ -29,6 +33,8 @@ pub struct Epilogue {
     /// straight from its registers.
     pub plain: bool,
 }
+
+late_bound!(Epilogue: out, bias, residual, carry, alpha, beta);
 
 /// The most vec4s in a call of [`Epilogue::store_stack`].
 pub const STACK: usize = 4;
@@ -89,7 +95,7 @@ impl Epilogue {
         for i in 0..4 * stack.len() {
             stack[i / 4][i % 4] = stack[i / 4][i % 4] * alpha;
         }
-        // One copy of the loads serves all four addends.
+        // A rolled loop over a mask of the addends that are present, so that one copy of the loads serves all four.
         let present =
             [self.carry.address != 0, self.beta != 0.0, self.bias.address != 0, self.residual.address != 0];
         let mut pending = present[0] as u32
@@ -104,17 +110,17 @@ impl Epilogue {
                 _ => (self.residual, Arithmetic::ONE),
             };
             if self.stores_accumulators::<T>() || pending & 1 != 0 {
-                add(stack, scale, &matrix, (top, STEP), inside, |sum| sum);
+                add(stack, scale, &matrix, top, STEP, inside, |sum| sum);
             } else {
-                add(stack, scale, &matrix, (top, STEP), inside, T::widen);
+                add(stack, scale, &matrix, top, STEP, inside, T::widen);
             }
             pending &= pending - 1;
         }
         self.activation.apply(stack);
         if self.stores_accumulators::<T>() {
-            self.write(stack, (top, STEP), inside, |accumulators| accumulators);
+            self.write(stack, top, STEP, inside, |accumulators| accumulators);
         } else {
-            self.write(stack, (top, STEP), inside, narrow::<T>);
+            self.write(stack, top, STEP, inside, narrow::<T>);
         }
     }
 
@@ -122,7 +128,8 @@ impl Epilogue {
     unsafe fn write<A: Real, U: Bits>(
         &self,
         stack: &[[A; 4]],
-        (top, rows_apart): (&Vec4, u64),
+        top: &Vec4,
+        rows_apart: u64,
         inside: u32,
         convert: impl Fn([A; 4]) -> [U; 4],
     ) {
@@ -155,7 +162,8 @@ unsafe fn add<A: Real, U: Bits>(
     stack: &mut [[A; 4]],
     scale: A,
     matrix: &Matrix,
-    (top, rows_apart): (&Vec4, u64),
+    top: &Vec4,
+    rows_apart: u64,
     inside: u32,
     widen: impl Fn(U) -> A,
 ) {

@@ -1,8 +1,8 @@
-//! The product on plain FMA: double-buffered tiles in shared memory, and a tile of accumulators in each thread.
+//! GEMM on plain FMA (SIMT): double-buffered tiles in shared memory, and a thread tile of accumulators in registers.
 //!
-//! A warp is 4 by 8 lanes, and a lane owns `M` by `N` blocks of 4 by 4 accumulators. A lane's blocks lie a warp's
-//! width apart, so each operand load is one conflict-free vector. A block is `WARPS_M` by `WARPS_N` warps. It
-//! takes `K` steps in a k-iteration, and loads global memory in runs of `ACCESS` elements.
+//! A block is `WARPS_M` by `WARPS_N` warps, and a warp is 4 by 8 lanes. A thread tile is `M` by `N` sub-tiles of 4 by
+//! 4. Those lie a warp's width apart, so that each load from shared memory is one vector, free of bank conflicts. For
+//! each k, a thread loads a column of `a` and a row of `b`, and adds their outer product.
 //!
 //! The speed rests on how ptxas assigns register banks. Swapping two independent lines can move it by 5%, so
 //! time any change.
@@ -10,7 +10,7 @@
 use super::epilogue::{narrow, Vec4};
 use super::schedule::WorkTile;
 use super::staged::{pitch, MatrixLoader, StagedLoader};
-use super::{GemmParams, GemmTraits, Mainloop};
+use super::{GemmParams, GemmTraits, Mainloop, SIDE_A, SIDE_B};
 use crate::element::{Arithmetic, Bits, Float};
 use crate::hw::{self, Blocks, WARP};
 use crate::index::{remaining, span};
@@ -18,7 +18,7 @@ use crate::kernel::Kernel;
 use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
 
-/// The rows and the columns that one block from each lane of a warp covers.
+/// The rows and the columns that one sub-tile from each lane of a warp covers.
 const WARP_ROWS: u32 = 16;
 const WARP_COLUMNS: u32 = 32;
 
@@ -28,12 +28,27 @@ pub struct Fma<
     const N: usize,
     const WARPS_M: u32,
     const WARPS_N: u32,
-    const K: u32,
-    const ACCESS: u32,
+    const BLOCK_K: u32,
+    const VECTOR: u32,
 >(PhantomData<T>);
 
+/// The type of the FMA kernel with this configuration. `vector` is the elements in each load from global memory.
+macro_rules! fma {
+    (
+        element: $t:ty, thread_m: $m:literal, thread_n: $n:literal, warps_m: $warps_m:literal,
+        warps_n: $warps_n:literal, block_k: $k:literal, vector: $vector:literal
+    ) => {
+        crate::gemm::fma::Fma<$t, { $m / 4 }, { $n / 4 }, $warps_m, $warps_n, $k, $vector>
+    };
+}
+pub(crate) use fma;
+
 /// A thread's operands for one k.
-type Fragments<A, const M: usize, const N: usize> = ([[A; 4]; M], [[A; 4]; N]);
+#[derive(Clone, Copy)]
+struct Fragments<A, const M: usize, const N: usize> {
+    a: [[A; 4]; M],
+    b: [[A; 4]; N],
+}
 
 impl<
         T: Float,
@@ -41,15 +56,15 @@ impl<
         const N: usize,
         const WARPS_M: u32,
         const WARPS_N: u32,
-        const K: u32,
-        const ACCESS: u32,
-    > Fma<T, M, N, WARPS_M, WARPS_N, K, ACCESS>
+        const BLOCK_K: u32,
+        const VECTOR: u32,
+    > Fma<T, M, N, WARPS_M, WARPS_N, BLOCK_K, VECTOR>
 {
     const ROWS: u32 = WARPS_M * M as u32 * WARP_ROWS;
     const COLUMNS: u32 = WARPS_N * N as u32 * WARP_COLUMNS;
     /// Where a stage's tile of `b` starts, and the stage's length.
-    const B_START: u32 = K * pitch(Self::ROWS);
-    const STAGE: u32 = Self::B_START + K * pitch(Self::COLUMNS);
+    const B_START: u32 = BLOCK_K * pitch(Self::ROWS);
+    const STAGE: u32 = Self::B_START + BLOCK_K * pitch(Self::COLUMNS);
     /// The epilogue's room: a row of each thread's accumulators.
     const SPILL: u32 = Self::THREADS * 4 * N as u32;
 
@@ -57,7 +72,7 @@ impl<
     /// multiprocessor and would then wait for it, so it issues its loads in the k-iteration before.
     const FETCHES_EARLY: bool = N == 4;
 
-    /// The row and the column of this thread's first block. Lanes are in Z order: each pair shares a column
+    /// The row and the column of this thread's first sub-tile. Lanes are in Z order: each pair shares a column
     /// and alternate lanes share a row, which lets shared memory serve half a warp in each cycle.
     #[inline(always)]
     fn corner() -> (u32, u32) {
@@ -72,17 +87,18 @@ impl<
         b: Shared<T::Accumulator>,
         k: u32,
     ) -> Fragments<T::Accumulator, M, N> {
-        let mut fragments = ([[Arithmetic::ZERO; 4]; M], [[Arithmetic::ZERO; 4]; N]);
+        let mut fragments = Fragments { a: [[Arithmetic::ZERO; 4]; M], b: [[Arithmetic::ZERO; 4]; N] };
         for i in 0..M {
-            a.at(k * pitch(Self::ROWS) + i as u32 * WARP_ROWS).load_vector(&mut fragments.0[i]);
+            a.at(k * pitch(Self::ROWS) + i as u32 * WARP_ROWS).load_vector(&mut fragments.a[i]);
         }
         for j in 0..N {
-            b.at(k * pitch(Self::COLUMNS) + j as u32 * WARP_COLUMNS).load_vector(&mut fragments.1[j]);
+            b.at(k * pitch(Self::COLUMNS) + j as u32 * WARP_COLUMNS).load_vector(&mut fragments.b[j]);
         }
         fragments
     }
 
-    /// Stores the tiles from which `k_left` is counted, and waits until everyone has.
+    /// Moves the tiles last fetched from registers to a `stage` of shared memory, and waits until every thread has.
+    /// `k_left` is counted from the start of those tiles.
     #[inline(always)]
     unsafe fn refill(
         a: &mut impl StagedLoader<T::Accumulator>,
@@ -94,8 +110,8 @@ impl<
         a.stash(stage);
         hw::sync_threads();
         if Self::FETCHES_EARLY {
-            a.fetch(k_left - K as i32);
-            b.fetch(k_left - K as i32);
+            a.fetch(k_left - BLOCK_K as i32);
+            b.fetch(k_left - BLOCK_K as i32);
         }
     }
 
@@ -114,20 +130,20 @@ impl<
         Self::refill(&mut a, &mut b, stage, k_left);
         let mut next = Self::fragments(stage.at(row), stage.at(Self::B_START + column), 0);
         loop {
-            k_left -= K as i32;
+            k_left -= BLOCK_K as i32;
             if !Self::FETCHES_EARLY {
                 a.fetch(k_left);
                 b.fetch(k_left);
             }
-            for k in 0..K {
+            for k in 0..BLOCK_K {
                 let now = next;
-                if k == K - 1 {
+                if k == BLOCK_K - 1 {
                     // Everyone left `spare` before the last barrier, so one barrier a k-iteration is enough.
                     Self::refill(&mut a, &mut b, spare, k_left);
                     (stage, spare) = (spare, stage);
                 }
-                next = Self::fragments(stage.at(row), stage.at(Self::B_START + column), (k + 1) % K);
-                hw::fma_outer(&mut accumulators, &now.0, &now.1);
+                next = Self::fragments(stage.at(row), stage.at(Self::B_START + column), (k + 1) % BLOCK_K);
+                hw::fma_outer(&mut accumulators, &now.a, &now.b);
             }
             if k_left <= 0 {
                 return accumulators;
@@ -219,14 +235,19 @@ impl<
         const N: usize,
         const WARPS_M: u32,
         const WARPS_N: u32,
-        const K: u32,
-        const ACCESS: u32,
-    > Kernel for Fma<T, M, N, WARPS_M, WARPS_N, K, ACCESS>
+        const BLOCK_K: u32,
+        const VECTOR: u32,
+    > Kernel for Fma<T, M, N, WARPS_M, WARPS_N, BLOCK_K, VECTOR>
 {
     type Params = GemmParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits =
-        GemmTraits::plain(Mainloop::Fma, T::DTYPE, [Self::ROWS, Self::COLUMNS, K], ACCESS);
+    const TRAITS: GemmTraits = {
+        assert!(matches!(VECTOR, 1 | 4) && BLOCK_K % VECTOR == 0, "a load is one element or a vec4");
+        GemmTraits {
+            vector: VECTOR,
+            ..GemmTraits::plain(Mainloop::Fma, T::DTYPE, Self::ROWS, Self::COLUMNS, BLOCK_K)
+        }
+    };
     const THREADS: u32 = WARPS_M * WARPS_N * WARP;
     const SHARED_BYTES: u32 = {
         assert!(Self::SPILL <= 2 * Self::STAGE);
@@ -238,9 +259,9 @@ impl<
         if p.fallback_flag != 0 && !p.fallback_is_set() {
             return;
         }
-        let work = p.schedule.work(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
-        let a = MatrixLoader::<T, Self, 0>::new(&p.a, &work, work.row, p.schedule.m);
-        let b = MatrixLoader::<T, Self, 1>::new(&p.b, &work, work.column, p.schedule.n);
+        let work = p.schedule.work_tile(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
+        let a = MatrixLoader::<T, Self, SIDE_A>::new(&p.a, &work, work.row, p.schedule.m);
+        let b = MatrixLoader::<T, Self, SIDE_B>::new(&p.b, &work, work.column, p.schedule.n);
         Self::epilogue(p, &work, &Self::mainloop(a, b, work.k_len as i32));
     }
 }

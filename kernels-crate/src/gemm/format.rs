@@ -15,13 +15,13 @@ pub trait Format {
     const BLOCK_K: u32 = Self::BLOCK_K_BYTES / Self::MMA_TYPE.bytes();
 }
 
-/// The bytes of k in one instruction.
+/// The bytes of k in one `mma` or `wgmma`: one *step* of a k-iteration.
 pub const STEP_BYTES: u32 = 32;
 
 /// `f32` rounded to 11 significant bits.
 pub struct Tf32;
 
-/// `f32` as the exact sum of three `bf16`s, which [`Split`](super::pack::Split) makes.
+/// `f32` as the exact sum of three `bf16` *terms*, which [`SplitBf16x3`](super::pack::SplitBf16x3) makes.
 pub struct Bf16x3;
 
 impl Format for F16 {

@@ -1,5 +1,5 @@
-//! Products whose `a` is one row: a matrix times a vector. Memory bounds them, so the two kernels differ in
-//! which way they spread their threads over `b`. In both, a thread works on four neighbouring outputs.
+//! GEMV: products whose `a` is one row. Memory bandwidth bounds them, so there is a kernel for each order of `b`, to
+//! keep its loads coalesced. In both, a thread works on four neighbouring outputs, and its sums are compensated.
 
 use super::epilogue::{add_vec4, Vec4};
 use super::schedule::WorkTile;
@@ -22,25 +22,24 @@ fn outputs(p: &GemmParams, work: &WorkTile, index: u32) -> Vec4 {
     Vec4 { row: 0, column, len: remaining(column, p.schedule.n, 4), ..work.corner() }
 }
 
-/// For a `b` that is contiguous along k: `LANES` lanes share four dot products.
+/// For a K-major `b`: `LANES` lanes share four dot products.
 pub struct Dots<T, const LANES: u32>(PhantomData<T>);
 
 impl<T: Float, const LANES: u32> Dots<T, LANES> {
     const COLUMNS: u32 = THREADS / LANES * 4;
     /// Two vectors of each row for each lane.
-    const STRETCH: u32 = LANES * 2 * T::PER_VECTOR as u32;
+    const BLOCK_K: u32 = LANES * 2 * T::PER_VECTOR as u32;
 }
 
 impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
     type Params = GemmParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits =
-        GemmTraits::plain(Mainloop::Dots, T::DTYPE, [1, Self::COLUMNS, Self::STRETCH], 1);
+    const TRAITS: GemmTraits = GemmTraits::plain(Mainloop::Dots, T::DTYPE, 1, Self::COLUMNS, Self::BLOCK_K);
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        let work = p.schedule.work(hw::block_index(), [1, Self::COLUMNS]);
+        let work = p.schedule.work_tile(hw::block_index(), [1, Self::COLUMNS]);
         let (vec4, lane) = (outputs(p, &work, hw::thread_index() / LANES), hw::thread_index() % LANES);
         let x = p.a.element::<T>(work.batch, 0, work.k_start);
         // Past the edge, redo the last row.
@@ -53,7 +52,7 @@ impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
 
         let width = T::PER_VECTOR;
         let vectors = p.a.vectors && p.a.k_major && p.b.vectors && p.b.k_major;
-        while vectors && k + Self::STRETCH <= k_len {
+        while vectors && k + Self::BLOCK_K <= k_len {
             let (mut xs, mut bs) = ([[T::zeroed(); 8]; 2], [[[T::zeroed(); 8]; 4]; 2]);
             for half in 0..2 {
                 let at = (k + (half as u32 * LANES + lane) * width as u32) as i64;
@@ -70,7 +69,7 @@ impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
                 }
             }
             sums.add(batch);
-            k += Self::STRETCH;
+            k += Self::BLOCK_K;
         }
         while k < k_len {
             let (mut xs, mut bs) = ([T::zeroed(); 4], [[T::zeroed(); 4]; 4]);
@@ -98,26 +97,27 @@ impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
     }
 }
 
-/// For a `b` that is contiguous along n: `ACROSS` threads cover the outputs, and the rest share out k.
-pub struct Axpy<T, const ACROSS: u32>(PhantomData<T>);
+/// For an MN-major `b`: `THREADS_N` threads cover the outputs, and the rest share out k.
+pub struct Axpy<T, const THREADS_N: u32>(PhantomData<T>);
 
-impl<T: Float, const ACROSS: u32> Axpy<T, ACROSS> {
-    const DOWN: u32 = THREADS / ACROSS;
+impl<T: Float, const THREADS_N: u32> Axpy<T, THREADS_N> {
+    const THREADS_K: u32 = THREADS / THREADS_N;
     const IN_FLIGHT: usize = 2 * T::PER_VECTOR;
-    const STRETCH: u32 = Self::DOWN * Self::IN_FLIGHT as u32;
+    const BLOCK_K: u32 = Self::THREADS_K * Self::IN_FLIGHT as u32;
 
-    /// Adds the terms at `k` and at the next multiples of `DOWN`. `load` gives the outputs' elements of `b`.
+    /// Adds the terms at `k` and at the next multiples of `THREADS_K`. `load` gives the outputs' elements of `b`.
     #[inline(always)]
     unsafe fn accumulate(
         p: &GemmParams,
         sums: &mut CompensatedSums<T::Accumulator, 4>,
         (x, b): (Global<T>, Global<T>),
-        (k, k_len): (u32, u32),
+        k: u32,
+        k_len: u32,
         load: impl Fn(Global<T>, bool) -> [T; 4],
     ) {
         let mut terms = [(T::zeroed(), [T::zeroed(); 4]); 16];
         for j in 0..Self::IN_FLIGHT {
-            let at = k + j as u32 * Self::DOWN;
+            let at = k + j as u32 * Self::THREADS_K;
             let factor = x.offset(span(at as u64, p.a.column_stride)).load_if(at < k_len);
             terms[j] = (factor, load(b.offset(span(at as u64, p.b.column_stride)), at < k_len));
         }
@@ -131,27 +131,29 @@ impl<T: Float, const ACROSS: u32> Axpy<T, ACROSS> {
     }
 }
 
-impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
+impl<T: Float, const THREADS_N: u32> Kernel for Axpy<T, THREADS_N> {
     type Params = GemmParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits = GemmTraits::plain(Mainloop::Axpy, T::DTYPE, [1, 4 * ACROSS, Self::STRETCH], 1);
+    const TRAITS: GemmTraits = GemmTraits::plain(Mainloop::Axpy, T::DTYPE, 1, 4 * THREADS_N, Self::BLOCK_K);
     const THREADS: u32 = THREADS;
     const SHARED_BYTES: u32 = THREADS * 4 * T::Accumulator::BYTES as u32;
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        let work = p.schedule.work(hw::block_index(), [1, 4 * ACROSS]);
-        let (vec4, rank) = (outputs(p, &work, hw::thread_index() % ACROSS), hw::thread_index() / ACROSS);
+        let work = p.schedule.work_tile(hw::block_index(), [1, 4 * THREADS_N]);
+        let (vec4, rank) =
+            (outputs(p, &work, hw::thread_index() % THREADS_N), hw::thread_index() / THREADS_N);
         let operands =
             (p.a.element(work.batch, 0, work.k_start), p.b.element(work.batch, vec4.column, work.k_start));
         let mut sums = CompensatedSums::ZERO;
         let mut k = 0;
-        while p.b.vectors && !p.b.k_major && vec4.len == 4 && k + Self::STRETCH <= work.k_len {
+        while p.b.vectors && !p.b.k_major && vec4.len == 4 && k + Self::BLOCK_K <= work.k_len {
             Self::accumulate(
                 p,
                 &mut sums,
                 operands,
-                (k + rank, u32::MAX),
+                k + rank,
+                u32::MAX,
                 #[inline(always)]
                 |from, _| {
                     let mut values = [T::zeroed(); 4];
@@ -159,14 +161,15 @@ impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
                     values
                 },
             );
-            k += Self::STRETCH;
+            k += Self::BLOCK_K;
         }
         while vec4.len > 0 && k < work.k_len {
             Self::accumulate(
                 p,
                 &mut sums,
                 operands,
-                (k + rank, work.k_len),
+                k + rank,
+                work.k_len,
                 #[inline(always)]
                 |from, inside| {
                     let load =
@@ -174,11 +177,14 @@ impl<T: Float, const ACROSS: u32> Kernel for Axpy<T, ACROSS> {
                     [load(0), load(1), load(2), load(3)]
                 },
             );
-            k += Self::STRETCH;
+            k += Self::BLOCK_K;
         }
 
-        let sums =
-            GroupMember { rank, size: Self::DOWN, spacing: ACROSS }.merge(sums.totals(), THREADS, add_vec4);
+        let sums = GroupMember { rank, size: Self::THREADS_K, spacing: THREADS_N }.merge(
+            sums.totals(),
+            THREADS,
+            add_vec4,
+        );
         if rank == 0 && vec4.len > 0 {
             p.epilogue.store::<T>(&vec4, sums);
         }

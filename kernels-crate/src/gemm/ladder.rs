@@ -11,13 +11,13 @@ use crate::pointer::Shared;
 
 /// A block is a square of threads, one for each output.
 const SIDE: u32 = 32;
-const TRAITS: GemmTraits = GemmTraits::plain(Mainloop::Ladder, DType::F32, [SIDE; 3], 1);
+const TRAITS: GemmTraits = GemmTraits::plain(Mainloop::Ladder, DType::F32, SIDE, SIDE, SIDE);
 
-/// The block's work tile, and this thread's row and column in it. A warp is one row, so its loads from a row-major `b`, and
-/// its stores, are coalesced.
+/// The block's work tile, and this thread's row and column in it. A warp is one row, so its loads from a row-major `b`,
+/// and its stores, are coalesced.
 #[inline(always)]
 fn place(p: &GemmParams) -> (WorkTile, u32, u32) {
-    (p.schedule.work(hw::block_index(), [SIDE; 2]), hw::thread_index() / SIDE, hw::thread_index() % SIDE)
+    (p.schedule.work_tile(hw::block_index(), [SIDE; 2]), hw::thread_index() / SIDE, hw::thread_index() % SIDE)
 }
 
 #[inline(always)]

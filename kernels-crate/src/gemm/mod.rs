@@ -1,11 +1,19 @@
-//! Matrix products: `out = epilogue(a * b^T)`, where `a` is m by k and `b` is n by k, in batches.
+//! GEMM: `out = epilogue(a * b^T)`, where `a` is m by k and `b` is n by k, in batches.
 //!
-//! A kernel is a mainloop, a loader for each operand, and the shared [`epilogue`].
+//! The [`schedule`] cuts the output into *work tiles*. For each, a block runs a *mainloop*, whose every *k-iteration*
+//! adds the product of a tile of `a` and one of `b` to *accumulators* in registers. Then the [`epilogue`] scales them,
+//! adds the bias and so on, and stores them. A kernel is a mainloop with a loader for each operand, so a convolution
+//! needs only other loaders: see [`gather`].
+//!
+//! An operand is *K-major* if k is its faster axis in memory, and otherwise *MN-major*. A *line* is a stretch of
+//! elements along the faster axis.
 
+pub mod catalog;
 pub mod epilogue;
 pub mod fma;
 pub mod format;
 pub mod fragments;
+pub mod gather;
 pub mod gemv;
 pub mod hopper;
 pub mod ladder;
@@ -20,6 +28,7 @@ pub mod unstaged;
 use crate::element::{Bits, DType, Element};
 use crate::hw::MmaType;
 use crate::index::span;
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
 use epilogue::Epilogue;
 use format::Format;
@@ -27,6 +36,10 @@ use schedule::Schedule;
 
 /// The batch axes that a kernel walks. The planner loops over any more.
 pub const BATCH_AXES: usize = 2;
+
+/// The two operands, as positions in a pair.
+pub const SIDE_A: usize = 0;
+pub const SIDE_B: usize = 1;
 
 /// A batch of matrices in global memory. Strides count elements.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,9 +51,11 @@ pub struct Matrix {
     pub batch_strides: [i64; BATCH_AXES],
     /// Whether the faster axis is contiguous, with every line aligned for the kernel's vector accesses.
     pub vectors: bool,
-    /// Whether the faster axis is the one along a row.
+    /// For `a` and `b`, whose columns are k: whether that is the faster axis.
     pub k_major: bool,
 }
+
+late_bound!(Matrix: address);
 
 impl Matrix {
     #[inline(always)]
@@ -58,10 +73,13 @@ pub struct GemmParams {
     pub b: Matrix,
     pub schedule: Schedule,
     pub epilogue: Epilogue,
-    /// The address of the word that [`pack::SplitBf16x3`] sets, or 0. A split product is launched both on tensor cores
-    /// and on FMA, and this word lets just one of the two run.
+    /// The address of the word that [`pack::SplitBf16x3`] sets if an element is out of its range, or 0. A bf16x3
+    /// product is launched both on tensor cores and on FMA, and each reads this word to see whether it is the one to
+    /// run.
     pub fallback_flag: u64,
 }
+
+late_bound!(GemmParams: a, b, epilogue, fallback_flag);
 
 impl GemmParams {
     #[inline(always)]
@@ -93,30 +111,45 @@ pub enum Mainloop {
     Ladder,
 }
 
+/// What a block covers in one k-iteration.
+#[derive(Clone, Copy, Debug)]
+pub struct TileShape {
+    pub m: u32,
+    pub n: u32,
+    pub k: u32,
+}
+
+impl TileShape {
+    /// Of the tile of `a` or of `b`.
+    #[inline(always)]
+    pub const fn rows_of(&self, side: usize) -> u32 {
+        [self.m, self.n][side]
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct GemmTraits {
     pub mainloop: Mainloop,
     /// The operands' type.
     pub dtype: DType,
-    /// The m, n and k that a block covers in one k-iteration of its mainloop.
-    pub tile: [u32; 3],
-    /// The tiles that it has room for.
+    pub tile: TileShape,
+    /// The k-iterations that it has loaded or is loading at once.
     pub stages: u32,
     /// For [`Mainloop::Fma`], the elements in each load. Above 1, both operands need `vectors`, and a faster axis
     /// whose length is a multiple of this.
-    pub access: u32,
+    pub vector: u32,
     /// What the tensor cores multiply, if they are used, and how many of those stand for one element.
     pub mma_type: Option<MmaType>,
     pub terms: u32,
 }
 
 impl GemmTraits {
-    const fn plain(mainloop: Mainloop, dtype: DType, tile: [u32; 3], access: u32) -> Self {
-        Self { mainloop, dtype, tile, stages: 2, access, mma_type: None, terms: 1 }
+    const fn plain(mainloop: Mainloop, dtype: DType, m: u32, n: u32, k: u32) -> Self {
+        Self { mainloop, dtype, tile: TileShape { m, n, k }, stages: 2, vector: 1, mma_type: None, terms: 1 }
     }
 
-    const fn tensor_cores<F: Format>(mainloop: Mainloop, [rows, columns]: [u32; 2], stages: u32) -> Self {
-        let plain = Self::plain(mainloop, F::Element::DTYPE, [rows, columns, F::BLOCK_K], 1);
+    const fn tensor_cores<F: Format>(mainloop: Mainloop, m: u32, n: u32, stages: u32) -> Self {
+        let plain = Self::plain(mainloop, F::Element::DTYPE, m, n, F::BLOCK_K);
         Self { stages, mma_type: Some(F::MMA_TYPE), terms: F::TERMS, ..plain }
     }
 }

@@ -1,9 +1,10 @@
-//! Copies an operand into the aligned lines that the tensor-core loaders need.
+//! Packs an operand: copies it into the aligned lines that the tensor-core loaders need, and for bf16x3 splits it too.
 
 use crate::element::{Bf16, Bits, Element};
 use crate::hw::{self, math};
 use crate::index::{remaining, span, FastDivmod64, Layout};
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
 use core::marker::PhantomData;
 
@@ -28,10 +29,14 @@ pub struct PackParams {
     pub vectors: bool,
     /// Each line's offsets in `from` and `to`.
     pub lines: Layout<2>,
-    /// For [`SplitBf16x3`]: the distance between terms, and the address of a word that it sets if it cannot be exact.
+    /// For [`SplitBf16x3`]: the distance from one term to the next.
     pub term_stride: i64,
+    /// For [`SplitBf16x3`]: the address of a word that it sets if any element is neither 0 nor of a size from 2^-48 to
+    /// 2^48.
     pub fallback_flag: u64,
 }
+
+late_bound!(PackParams: from, to, fallback_flag);
 
 /// The `width` elements behind one of this thread's vectors, and that vector's offset, unless it is past the end.
 #[inline(always)]
@@ -54,14 +59,19 @@ unsafe fn gather<T: Bits>(p: &PackParams, step: usize, width: usize) -> ([T; 8],
     (values, if line < p.lines.len { Some(target + start as i64) } else { None })
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PackTraits {
+    pub element_bytes: usize,
+    pub terms: u32,
+}
+
 /// Moves elements of `T::BYTES`.
 pub struct Pack<T>(PhantomData<T>);
 
 impl<T: Bits> Kernel for Pack<T> {
     type Params = PackParams;
-    /// The bytes of an element, and its terms.
-    type Traits = (usize, u32);
-    const TRAITS: (usize, u32) = (T::BYTES, 1);
+    type Traits = PackTraits;
+    const TRAITS: PackTraits = PackTraits { element_bytes: T::BYTES, terms: 1 };
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
@@ -75,7 +85,7 @@ impl<T: Bits> Kernel for Pack<T> {
     }
 }
 
-/// Writes each `f32` as three `bf16`s whose sum it is, largest first, in three terms.
+/// Writes each `f32` as three `bf16`s whose sum it is, each in an array of its own, the largest term first.
 pub struct SplitBf16x3;
 
 /// Between this and its reciprocal, no product of terms that is large enough to matter underflows, and a sum of
@@ -84,8 +94,8 @@ const LARGEST_SPLIT: f32 = (1u64 << 48) as f32;
 
 impl Kernel for SplitBf16x3 {
     type Params = PackParams;
-    type Traits = (usize, u32);
-    const TRAITS: (usize, u32) = (4, 3);
+    type Traits = PackTraits;
+    const TRAITS: PackTraits = PackTraits { element_bytes: 4, terms: 3 };
     const THREADS: u32 = THREADS;
 
     #[inline(always)]

@@ -1,11 +1,14 @@
-//! Cuts a product into work tiles: one tile of one matrix, over one stretch of k.
+//! Cuts a product into work tiles: one tile of one output matrix, over one split of k.
+//!
+//! *Split-K* gives several blocks the same outputs and different stretches of k, where there are too few tiles to fill
+//! the device. Each stores partial sums, and [`split_k`](super::split_k) adds them up.
 
 use super::epilogue::Vec4;
 use super::BATCH_AXES;
 use crate::index::FastDivmod32;
 
-/// work tiles go down a band of this many tile rows before they move across, so that the tiles in flight
-/// form a square and share their operands in L2.
+/// Work tiles are numbered down a *raster group* of this many tile rows, and then across it, before the next group. So
+/// the tiles in flight at once form a square rather than a long row, and share more of their operands in L2.
 const RASTER_GROUP: u32 = 16;
 
 #[derive(Clone, Copy, Debug)]
@@ -87,9 +90,9 @@ impl Schedule {
         self.splits.get()
     }
 
-    /// Job number `index`, for the `tile` that the schedule was made with.
+    /// Work tile number `index`, for the `tile` that the schedule was made with.
     #[inline(always)]
-    pub fn work(&self, index: u32, tile: [u32; 2]) -> WorkTile {
+    pub fn work_tile(&self, index: u32, tile: [u32; 2]) -> WorkTile {
         let (rest, tile_index) = self.tiles.divmod(index);
         let (matrix, split) = self.splits.divmod(rest);
         let (outer, inner) = self.first_batch_axis.divmod(matrix);

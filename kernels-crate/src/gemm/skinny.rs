@@ -1,7 +1,7 @@
-//! Products of `f32` or `f64` whose `a` has a few rows, and whose `b` is contiguous along n, aligned or not.
+//! GEMM of `f32` or `f64` for an `a` of a few rows, and an MN-major `b`, aligned or not.
 //!
-//! Memory bounds them, and no two warps need the same element of `b`. So the warps share out k, each with a pipeline of
-//! tiles of its own, and do not meet until they add up their accumulators.
+//! Memory bandwidth bounds it, and no two warps need the same element of `b`. So the warps share out k (sliced-K). Each
+//! has a `cp.async` pipeline of its own, and they do not meet until they add up their accumulators.
 
 use super::epilogue::add_up;
 use super::schedule::WorkTile;
@@ -13,7 +13,7 @@ use crate::kernel::Kernel;
 use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
 
-const WARPS: u32 = 4;
+pub const WARPS: u32 = 4;
 const ROWS: usize = 24;
 /// Rows past the last of `a` are skipped, in groups of this many.
 pub const ROW_GROUP: u32 = 4;
@@ -23,8 +23,16 @@ const BATCH: usize = 4;
 /// From one k of `a` to the next in a tile. Four more than the rows spreads the copies over the banks.
 const PITCH: u32 = ROWS as u32 + 4;
 
-/// A lane holds the accumulators of `EACH` neighbouring columns, which are one vector.
-pub struct Skinny<T, const EACH: usize, const STAGES: u32>(PhantomData<T>);
+/// A lane holds the accumulators of `THREAD_N` neighbouring columns, which are one vector.
+pub struct Skinny<T, const THREAD_N: usize, const STAGES: u32>(PhantomData<T>);
+
+/// The type of the skinny kernel with this configuration.
+macro_rules! skinny {
+    (element: $t:ty, thread_n: $n:literal, stages: $stages:literal) => {
+        crate::gemm::skinny::Skinny<$t, $n, $stages>
+    };
+}
+pub(crate) use skinny;
 
 /// A lane's part in copying its warp's tiles.
 struct Loader<T> {
@@ -43,8 +51,8 @@ unsafe fn copy<T: Real>(to: Shared<T>, from: Global<T>, wanted: bool) {
     hw::copy_element_async(to.address(), from.address(), T::BYTES, wanted);
 }
 
-impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Skinny<T, EACH, STAGES> {
-    const COLUMNS: u32 = EACH as u32 * WARP;
+impl<T: Float<Accumulator = T> + Real, const THREAD_N: usize, const STAGES: u32> Skinny<T, THREAD_N, STAGES> {
+    const COLUMNS: u32 = THREAD_N as u32 * WARP;
     /// A tile is a line of `b` for each k, and then one of `a` for each.
     const A_START: u32 = BLOCK_K * Self::COLUMNS;
     const TILE: u32 = Self::A_START + BLOCK_K * PITCH;
@@ -60,7 +68,7 @@ impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Ski
     unsafe fn copy_elements(p: &GemmParams, loader: &mut Loader<T>, tile: Shared<T>, k_left: i32) {
         let (lane, line) = (hw::thread_index() % WARP, tile.at(hw::opaque(hw::thread_index() % WARP)));
         for k in 0..BLOCK_K {
-            for j in 0..EACH as u32 {
+            for j in 0..THREAD_N as u32 {
                 let is_inside = ((k as i32) < k_left) & (j * WARP + lane < loader.columns);
                 copy(line.at(k * Self::COLUMNS + j * WARP), loader.b.offset((j * WARP).into()), is_inside);
             }
@@ -82,7 +90,7 @@ impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Ski
             for k in 0..BLOCK_K {
                 let bytes = if (k as i32) < loader.k_left { 16 } else { 0 };
                 hw::copy_async(
-                    tile.at(lane * EACH as u32).at(k * Self::COLUMNS).address(),
+                    tile.at(lane * THREAD_N as u32).at(k * Self::COLUMNS).address(),
                     loader.b.address(),
                     bytes,
                 );
@@ -100,8 +108,8 @@ impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Ski
 
     /// Adds the products of [`BATCH`] lines of `a` and of `b`.
     #[inline(always)]
-    unsafe fn multiply(accumulators: &mut [[T; EACH]; ROWS], (a, b): (Shared<T>, Shared<T>), rows: u32) {
-        let mut columns = [[T::ZERO; EACH]; BATCH];
+    unsafe fn multiply(accumulators: &mut [[T; THREAD_N]; ROWS], (a, b): (Shared<T>, Shared<T>), rows: u32) {
+        let mut columns = [[T::ZERO; THREAD_N]; BATCH];
         for k in 0..BATCH {
             b.at(k as u32 * Self::COLUMNS).load_vector(&mut columns[k]);
         }
@@ -113,9 +121,9 @@ impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Ski
             for k in 0..BATCH {
                 let mut factors = [T::ZERO; ROW_GROUP as usize];
                 a.at(k as u32 * PITCH + first).load_vector(&mut factors);
-                for i in 0..factors.len() * EACH {
-                    let sum = &mut accumulators[first as usize + i / EACH][i % EACH];
-                    *sum = factors[i / EACH].fma(columns[k][i % EACH], *sum);
+                for i in 0..factors.len() * THREAD_N {
+                    let sum = &mut accumulators[first as usize + i / THREAD_N][i % THREAD_N];
+                    *sum = factors[i / THREAD_N].fma(columns[k][i % THREAD_N], *sum);
                 }
             }
         }
@@ -123,7 +131,7 @@ impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Ski
 
     /// One warp's share of the accumulators.
     #[inline(always)]
-    unsafe fn mainloop(p: &GemmParams, work: &WorkTile, rows: u32, accumulators: &mut [[T; EACH]; ROWS]) {
+    unsafe fn mainloop(p: &GemmParams, work: &WorkTile, rows: u32, accumulators: &mut [[T; THREAD_N]; ROWS]) {
         let (warp, lane) = (hw::uniform(hw::thread_index() / WARP), hw::thread_index() % WARP);
         let WorkTile { k_start: start, k_len: len, .. } = work.slice(warp, WARPS, BLOCK_K);
         let columns = remaining(work.column, p.schedule.n, Self::COLUMNS);
@@ -132,7 +140,7 @@ impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Ski
             a: p.a.element(work.batch, work.row + (lane / BLOCK_K) as u64, start + (lane % BLOCK_K) as u64),
             b: p.b.element(
                 work.batch,
-                work.column + (lane * if vectors { EACH as u32 } else { 1 }) as u64,
+                work.column + (lane * if vectors { THREAD_N as u32 } else { 1 }) as u64,
                 start,
             ),
             k_left: len as i32,
@@ -152,7 +160,7 @@ impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Ski
                 (Self::room(warp).at(stage * Self::TILE), if iteration < STAGES { BLOCK_K } else { 0 });
             while k < BLOCK_K {
                 let lines =
-                    (tile.at(Self::A_START + k * PITCH), tile.at(k * Self::COLUMNS + lane * EACH as u32));
+                    (tile.at(Self::A_START + k * PITCH), tile.at(k * Self::COLUMNS + lane * THREAD_N as u32));
                 Self::multiply(accumulators, lines, rows);
                 k = hw::opaque(k + BATCH as u32);
             }
@@ -162,39 +170,40 @@ impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Ski
     }
 }
 
-impl<T: Float<Accumulator = T> + Real, const EACH: usize, const STAGES: u32> Kernel
-    for Skinny<T, EACH, STAGES>
+impl<T: Float<Accumulator = T> + Real, const THREAD_N: usize, const STAGES: u32> Kernel
+    for Skinny<T, THREAD_N, STAGES>
 {
     type Params = GemmParams;
     type Traits = GemmTraits;
     const TRAITS: GemmTraits = GemmTraits {
         stages: STAGES,
-        ..GemmTraits::plain(Mainloop::Skinny, T::DTYPE, [ROWS as u32, Self::COLUMNS, WARPS * BLOCK_K], 1)
+        ..GemmTraits::plain(Mainloop::Skinny, T::DTYPE, ROWS as u32, Self::COLUMNS, WARPS * BLOCK_K)
     };
     const THREADS: u32 = WARPS * WARP;
     const SHARED_BYTES: u32 = {
-        assert!(EACH == T::PER_VECTOR && ROWS as u32 * Self::COLUMNS <= STAGES * Self::TILE);
+        assert!(THREAD_N == T::PER_VECTOR && ROWS as u32 * Self::COLUMNS <= STAGES * Self::TILE);
         WARPS * STAGES * Self::TILE * T::BYTES as u32
     };
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
         let (tile, thread) = ([ROWS as u32, Self::COLUMNS], hw::thread_index());
-        let work = p.schedule.work(hw::block_index(), tile);
+        let work = p.schedule.work_tile(hw::block_index(), tile);
         let (rows, mut accumulators) =
-            (remaining(work.row, p.schedule.m, ROWS as u32), [[T::ZERO; EACH]; ROWS]);
+            (remaining(work.row, p.schedule.m, ROWS as u32), [[T::ZERO; THREAD_N]; ROWS]);
         Self::mainloop(p, &work, rows, &mut accumulators);
-        let mine = Self::room(thread / WARP).at(hw::opaque(thread % WARP * EACH as u32));
+        let mine = Self::room(thread / WARP).at(hw::opaque(thread % WARP * THREAD_N as u32));
         for i in 0..ROWS {
             // Without the addition, the mainloop would keep each sum twice: as a number, and as bits for this store.
-            for j in 0..EACH {
+            for j in 0..THREAD_N {
                 mine.at(i as u32 * Self::COLUMNS + j as u32).store(accumulators[i][j] + T::ZERO);
             }
         }
         hw::sync_threads();
 
-        // Working the work tile out again frees its registers during the mainloop.
-        let work = p.schedule.work(hw::opaque(hw::block_index()), tile);
+        // Locating the work tile again, from an index that the compiler cannot see, frees its registers in the
+        // mainloop.
+        let work = p.schedule.work_tile(hw::opaque(hw::block_index()), tile);
         let (columns, mut at) = (remaining(work.column, p.schedule.n, Self::COLUMNS), 4 * thread);
         while at < rows * Self::COLUMNS && at % Self::COLUMNS < columns {
             let total = add_up(WARPS, |warp| Self::room(warp).at(at));

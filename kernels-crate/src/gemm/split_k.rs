@@ -1,4 +1,8 @@
-//! The second launch of a split product: adds the partial sums in a fixed order, then runs the epilogue.
+//! The reduction of split-K, for products and convolutions alike: adds up the splits' partial sums, then runs the
+//! epilogue.
+//!
+//! It is a launch of its own, and adds in a fixed order, so that the result is the same on every run. Atomics would not
+//! be.
 
 use super::epilogue::{add_vec4, Epilogue, Vec4};
 use crate::compensated::CompensatedSums;
@@ -6,6 +10,7 @@ use crate::element::{Arithmetic, Bits, DType, Float};
 use crate::hw;
 use crate::index::{remaining, FastDivmod64};
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
 use crate::reduce::block::GroupMember;
 use core::marker::PhantomData;
@@ -17,12 +22,12 @@ pub const IN_FLIGHT: u32 = 8;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct SplitKParams {
-    /// Sums as `[split][batch][row][vec4][4]`, so rows are padded to a multiple of four.
+    /// The partial sums, as `[split][batch][row][vec4][4]`, so rows are padded to a multiple of four.
     pub partials: u64,
-    /// With 0, every sum is zero.
+    /// With 0, every sum is zero, and only the epilogue runs.
     pub splits: u32,
-    /// A block covers `1 << across_bits` vec4s, and its other threads share out the splits.
-    pub across_bits: u32,
+    /// A block covers `1 << width_bits` vec4s, and its other threads share out the splits.
+    pub width_bits: u32,
     /// The vec4s in one split.
     pub vec4s: u64,
     pub columns: u64,
@@ -32,7 +37,10 @@ pub struct SplitKParams {
     pub epilogue: Epilogue,
 }
 
-/// If it `DEPENDENT_LAUNCH`, it is for Hopper, where it is ready and waiting by the time that the sums are.
+late_bound!(SplitKParams: partials, epilogue);
+
+/// `DEPENDENT_LAUNCH` is for Hopper: its blocks are then resident and waiting by the time that the partial sums are
+/// ready.
 pub struct SplitKReduce<T, const DEPENDENT_LAUNCH: bool>(PhantomData<T>);
 
 impl<T: Float, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduce<T, DEPENDENT_LAUNCH> {
@@ -45,10 +53,10 @@ impl<T: Float, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduce<T, DEPENDEN
 
     #[inline(always)]
     unsafe fn run(p: &SplitKParams) {
-        let (thread, across) = (hw::thread_index(), 1 << p.across_bits);
+        let (thread, width) = (hw::thread_index(), 1 << p.width_bits);
         let member =
-            GroupMember { rank: thread >> p.across_bits, size: THREADS >> p.across_bits, spacing: across };
-        let index = ((hw::block_index() as u64) << p.across_bits) + (thread & (across - 1)) as u64;
+            GroupMember { rank: thread >> p.width_bits, size: THREADS >> p.width_bits, spacing: width };
+        let index = ((hw::block_index() as u64) << p.width_bits) + (thread & (width - 1)) as u64;
         let (line, vec4) = p.row_vec4s.divmod(index);
         let (column, len) = (4 * vec4, remaining(4 * vec4, p.columns, 4));
         let mut sums = CompensatedSums::ZERO;

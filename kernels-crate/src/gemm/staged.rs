@@ -1,4 +1,5 @@
-//! Loaders that bring an operand's tiles to shared memory by way of registers.
+//! The FMA kernel's loaders, which stage a tile in registers on its way from global to shared memory. That widens the
+//! half types, and transposes a K-major operand.
 
 use super::epilogue::widen;
 use super::schedule::WorkTile;
@@ -10,9 +11,9 @@ use crate::kernel::Kernel;
 use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
 
-/// Feeds the FMA mainloop. A tile in shared memory is k-major: one line of [`pitch`] accumulators for each k.
+/// Feeds the FMA mainloop. A tile in shared memory is MN-major: one line of [`pitch`] elements for each k.
 ///
-/// Neither method may branch: ptxas schedules the mainloop well only while it is one straight run.
+/// Neither method may branch: ptxas schedules the mainloop well only while it is one basic block.
 pub trait StagedLoader<A> {
     /// Starts to load the next tile, of which only the first `k_left` lines may be inside the operand.
     /// The lines after those are zero. Rows past the operand's last may hold anything.
@@ -26,7 +27,7 @@ pub const fn pitch(rows: u32) -> u32 {
     rows + 4
 }
 
-/// How a kernel's threads share out a tile. Each loads runs of elements along the operand's faster axis. Its runs all
+/// How a kernel's threads share out a tile. Each loads vectors along the operand's faster axis. Its vectors all
 /// start at one k and are evenly spaced down the rows, whichever axis that is, so one kernel serves every transpose.
 pub struct Stagger {
     pub vector: u32,
@@ -36,16 +37,15 @@ pub struct Stagger {
 }
 
 impl Stagger {
-    /// For `a` if `side` is 0, and `b` if it is 1.
     pub const fn new<G: Kernel<Traits = GemmTraits>>(side: usize) -> Self {
-        let (rows, k) = (G::TRAITS.tile[side], G::TRAITS.tile[2]);
+        let (rows, k) = (G::TRAITS.tile.rows_of(side), G::TRAITS.tile.k);
         // Tiles too small to give each thread a vector are loaded by elements.
-        let vector = if rows * k < G::THREADS * G::TRAITS.access { 1 } else { G::TRAITS.access };
+        let vector = if rows * k < G::THREADS * G::TRAITS.vector { 1 } else { G::TRAITS.vector };
         let rows_apart = G::THREADS * vector / k;
         Self { vector, vectors: (rows / rows_apart) as usize, rows_apart, k }
     }
 
-    /// The row and the k at which this thread's first run starts.
+    /// The row and the k at which this thread's first vector starts.
     #[inline(always)]
     pub fn first(self, k_major: bool) -> (u32, u32) {
         let thread = hw::thread_index();
@@ -60,11 +60,11 @@ impl Stagger {
 /// The most elements that a thread carries for one tile.
 const MOST_ELEMENTS: usize = 16;
 
-/// Loads a strided matrix for kernel `G`: its `a` if `SIDE` is 0, and its `b` if it is 1.
+/// Loads a strided matrix as one `SIDE` of kernel `G`.
 pub struct MatrixLoader<T, G, const SIDE: usize> {
     values: [T; MOST_ELEMENTS],
     from: Global<T>,
-    /// Where the first run starts in the tile, and the operand's rows from there on.
+    /// Where the first vector starts in the tile, and the operand's rows from there on.
     k: i32,
     slot: u32,
     rows_left: u32,
@@ -75,8 +75,8 @@ pub struct MatrixLoader<T, G, const SIDE: usize> {
 }
 
 impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> MatrixLoader<T, G, SIDE> {
-    const ROWS: u32 = G::TRAITS.tile[SIDE];
-    const K: u32 = G::TRAITS.tile[2];
+    const ROWS: u32 = G::TRAITS.tile.rows_of(SIDE);
+    const K: u32 = G::TRAITS.tile.k;
     const STAGGER: Stagger = Stagger::new::<G>(SIDE);
     const VECTOR: usize = Self::STAGGER.vector as usize;
     const ROWS_APART: u32 = Self::STAGGER.rows_apart;

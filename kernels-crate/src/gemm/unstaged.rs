@@ -1,4 +1,5 @@
-//! Tensor cores with no shared memory: a block is one warp, which loads its fragments element by element.
+//! GEMM on `mma.sync` with no staging in shared memory: a block is one warp, which loads its fragments element by
+//! element.
 //!
 //! That suits products in which a tile would be used once anyway, such as a batch of tiny matrices, or a few rows by a
 //! matrix that is not aligned. It takes any strides, so nothing is packed.
@@ -7,7 +8,7 @@ use super::format::Format;
 use super::fragments::{WarpTile, PIECE};
 use super::schedule::WorkTile;
 use super::{GemmParams, GemmTraits, Mainloop, Matrix};
-use crate::element::{Arithmetic, Bits, Float};
+use crate::element::{Arithmetic, Bits, Element, Float};
 use crate::hw::{self, MmaType, WARP};
 use crate::index::{remaining, span};
 use crate::kernel::Kernel;
@@ -15,7 +16,8 @@ use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
 
 const ROWS: u32 = 32;
-/// The k of one k-iteration. A lane has every fourth. That is not the order in which `mma` counts halves, but both operands agree.
+/// The k of one k-iteration. A lane has every fourth. That is not the order in which `mma` counts halves, but both
+/// operands agree.
 const BLOCK_K: u32 = 16;
 
 /// A lane holds `ACCUMULATORS` accumulators, and so the warp has as many columns.
@@ -76,15 +78,15 @@ impl<F: Format, const ACCUMULATORS: usize> Kernel for Unstaged<F, ACCUMULATORS> 
     type Params = GemmParams;
     type Traits = GemmTraits;
     const TRAITS: GemmTraits = GemmTraits {
-        tile: [ROWS, ACCUMULATORS as u32, BLOCK_K],
-        ..GemmTraits::tensor_cores::<F>(Mainloop::Unstaged, [0; 2], 2)
+        mma_type: Some(F::MMA_TYPE),
+        ..GemmTraits::plain(Mainloop::Unstaged, F::Element::DTYPE, ROWS, ACCUMULATORS as u32, BLOCK_K)
     };
     const THREADS: u32 = WARP;
     const SHARED_BYTES: u32 = PIECE * Accumulator::<F>::BYTES as u32;
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        let work = p.schedule.work(hw::block_index(), [ROWS, ACCUMULATORS as u32]);
+        let work = p.schedule.work_tile(hw::block_index(), [ROWS, ACCUMULATORS as u32]);
         let (mut a, mut b) = (
             Lane::new(&p.a, &work, work.row, p.schedule.m),
             Lane::new(&p.b, &work, work.column, p.schedule.n),
@@ -105,8 +107,9 @@ impl<F: Format, const ACCUMULATORS: usize> Kernel for Unstaged<F, ACCUMULATORS> 
             }
             k_left = hw::opaque((k_left - BLOCK_K as i32) as u32) as i32;
         }
-        // Working the work tile out again frees its registers during the mainloop.
-        let work = p.schedule.work(hw::opaque(hw::block_index()), [ROWS, ACCUMULATORS as u32]);
+        // Locating the work tile again, from an index that the compiler cannot see, frees its registers in the
+        // mainloop.
+        let work = p.schedule.work_tile(hw::opaque(hw::block_index()), [ROWS, ACCUMULATORS as u32]);
         WarpTile::new(&accumulators, ACCUMULATORS as u32, &work, 0, 0).store::<F::Element>(p, Shared::base());
     }
 }

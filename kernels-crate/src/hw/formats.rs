@@ -20,8 +20,8 @@ impl MmaType {
     }
 }
 
-/// An array, fastest axis first, that TMA moves in boxes. A tiled map has four axes, and a box lies along the first two.
-/// An im2col map has channels, one to three spatial axes and images, and a box has a line for each window.
+/// An array, fastest axis first, that TMA moves in boxes. A tiled map has four axes, and a box lies along the first
+/// two. An im2col map has channels, one to three spatial axes and images, and a box has a line for each window.
 ///
 /// The host fills this in, and the emulator reads it as it is. For a GPU, the driver rewrites it in the
 /// hardware's own format just before the launch.
@@ -79,7 +79,7 @@ pub const fn swizzle(address: u32, line_bytes: u32) -> u32 {
 pub struct Descriptor(pub u64);
 
 impl Descriptor {
-    /// If lines run across the rows, `chunk_bytes` is the distance from one line's worth of rows to the next.
+    /// For an MN-major operand, `chunk_bytes` is the distance from one line's worth of rows to the next.
     #[inline(always)]
     pub fn new(address: u32, line_bytes: u32, chunk_bytes: u32) -> Self {
         let mode: u64 = if line_bytes == 128 { 1 } else { 2 };

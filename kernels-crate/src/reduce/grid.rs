@@ -1,4 +1,8 @@
 //! The reduction kernels, generic over the operator.
+//!
+//! Each output has a *thread group*, which is part of a warp or of a block. Its threads reduce batches of elements
+//! serially, and then merge by shuffles and through shared memory. Where there are few outputs, several blocks share
+//! each, and a second pass merges their partial results.
 
 use super::block::{for_each_word, merge_lanes, GroupMember};
 use super::operators::{Batch, Operator};
@@ -10,6 +14,7 @@ use crate::kernel::Kernel;
 use crate::pointer::Global;
 use core::marker::PhantomData;
 use core::mem::size_of;
+use core::ops::Range;
 
 const fn traits<O: Operator>(pass: Pass) -> ReduceTraits {
     ReduceTraits { operation: O::OPERATION, dtype: O::Input::DTYPE, pass, state_bytes: size_of::<O::State>() }
@@ -72,8 +77,9 @@ impl<O: Operator> Long<O> {
         p: &ReduceParams,
         mut state: O::State,
         lost: &mut O::State,
-        (line, first_index): (Global<O::Input>, u64),
-        (mut start, end): (u64, u64),
+        line: Global<O::Input>,
+        first_index: u64,
+        Range { mut start, end }: Range<u64>,
         lane: u32,
     ) -> O::State {
         let along = p.groups.along.get();
@@ -135,7 +141,7 @@ impl<O: Operator> Kernel for Long<O> {
             while line < end_line {
                 let [offset, index] = p.lines.offsets(line);
                 let from = Global::new(p.input).offset(source + offset);
-                state = Self::walk(p, state, &mut lost, (from, index as u64), (start, end), lane);
+                state = Self::walk(p, state, &mut lost, from, index as u64, start..end, lane);
                 line += p.groups.lines as u64;
             }
         }

@@ -2,11 +2,13 @@
 //! holds the kernels. The order of every merge is fixed by the plan, so results are repeatable.
 
 pub mod block;
+pub mod catalog;
 pub mod grid;
 pub mod operators;
 
 use crate::element::DType;
 use crate::index::{FastDivmod32, Layout};
+use crate::late_bound::late_bound;
 
 pub const THREADS: u32 = 256;
 /// The elements that a thread of [`grid::Long`] loads before it uses any.
@@ -15,7 +17,7 @@ pub const BATCH: usize = 16;
 pub const SHORT_OUTPUTS: usize = 4;
 
 /// What a reduction computes. Options in [`Finalize`] make means and minima from these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
     Sum,
     Product,
@@ -111,3 +113,5 @@ pub struct ReduceParams {
     pub splits: Splits,
     pub finalize: Finalize,
 }
+
+late_bound!(ReduceParams: input, output, partials, finalize.divisor);

@@ -1,13 +1,14 @@
 //! The scalar part of a solver's step, on one thread: the step's length, and the flag that stops the iteration.
 //!
-//! Steps are queued in batches, and the host sees none of them. Once the flag is set every further step has length zero,
-//! so the result does not depend on how many more were queued.
+//! Steps are queued in batches, and the host sees none of them. Once the flag is set every further step has length
+//! zero, so the result does not depend on how many more were queued.
 //!
 //! A *cycle* starts from a residual `r` of norm near 1, and seeks the correction `d` that minimises `|r + A d|`. Its
 //! gradient is `s = -A^T (r + A d)`, and conjugate gradients move along a direction `p`.
 
 use crate::element::{DType, Float, Real};
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
 use crate::reduce::block::for_each_word;
 use core::marker::PhantomData;
@@ -55,7 +56,8 @@ pub struct Goal {
 struct Best {
     backward_error: f64,
     residual: f64,
-    /// For the displacement `e` since: `|A e|^2`, `|e|^2` and `e . p`. Orthogonality gives each from the step's scalars.
+    /// For the displacement `e` since: `|A e|^2`, `|e|^2` and `e . p`. Orthogonality gives each from the step's
+    /// scalars.
     image_square: f64,
     displacement_square: f64,
     along_direction: f64,
@@ -184,7 +186,7 @@ impl Cycle {
 }
 
 /// The point in a step at which the kernel is called.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(u32)]
 pub enum Decision {
     /// Gives a step's length from `slope` and `image`.
@@ -198,7 +200,7 @@ pub enum Decision {
 }
 
 /// The addresses of single numbers, in the vectors' type: `p . s`, and the norms of `A p`, `r`, `f(r)`, `s` and `d`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub struct Measures {
     pub slope: u64,
@@ -209,7 +211,9 @@ pub struct Measures {
     pub correction: u64,
 }
 
-#[derive(Clone, Copy)]
+late_bound!(Measures: slope, image, residual, felt, gradient, correction);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub struct ControlParams {
     pub decision: Decision,
@@ -219,6 +223,8 @@ pub struct ControlParams {
     pub coefficient: u64,
     pub is_best: u64,
 }
+
+late_bound!(ControlParams: measures, cycle, coefficient, is_best);
 
 pub struct Control<T>(PhantomData<T>);
 

@@ -7,6 +7,7 @@ use crate::element::{DType, Float, Real};
 use crate::hw;
 use crate::index::{span, FastDivmod64};
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
 use crate::reduce::block::merge_lanes;
 use core::marker::PhantomData;
@@ -33,6 +34,8 @@ pub struct ResidualParams {
     /// With one piece, the result. With more, the two words of each piece's sum, as `[row][piece][2]`.
     pub out: u64,
 }
+
+late_bound!(ResidualParams: a, x, scale, b, out);
 
 /// A number as the sum of two, of which `low` is within the last place of `high`.
 #[derive(Clone, Copy)]

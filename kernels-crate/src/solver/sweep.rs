@@ -1,12 +1,13 @@
 //! `y = A x + b`, `A^T f(y)` and `A^T r` in one pass over a row-major `A`, which halves a solver's traffic.
 //!
-//! A block takes every so many rows. It reads each twice, the second time from its cache, and keeps its share of the two
-//! transposed products in registers. A reduction then adds up the blocks' shares.
+//! A block takes every so many rows. It reads each twice, the second time from its cache, and keeps its share of the
+//! two transposed products in registers. A reduction then adds up the blocks' shares.
 
 use crate::element::{DType, Float, Real};
 use crate::hw::{self, WARP};
 use crate::index::span;
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::{Global, Shared};
 use crate::reduce::block::merge_lanes;
 use core::marker::PhantomData;
@@ -38,6 +39,8 @@ pub struct SweepParams {
     /// For each block, its share of `-A^T f(y)` and then of `-A^T r`.
     pub shares: u64,
 }
+
+late_bound!(SweepParams: a, x, b, r, scale, dead_zone, y, shares);
 
 /// A vector is `VECTOR` elements.
 pub struct Sweep<T, const VECTOR: usize>(PhantomData<T>);

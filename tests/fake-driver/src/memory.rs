@@ -39,7 +39,7 @@ driver! { state:
         assert!(properties[..3] == [1, 0, 1] && properties[4..] == [0; 18]);
         *pool = state.create(Object::Pool);
     }
-    fn cuMemPoolSetAttribute(pool: Handle, _attribute: u32, _value: &u64) {
+    fn cuMemPoolSetAttribute(pool: Handle, _attribute: u32, _value: &u32) {
         assert!(matches!(state.object(pool), Object::Pool));
     }
     fn cuMemPoolTrimTo(pool: Handle, _keep: usize) {

@@ -16,6 +16,8 @@ thread_local! {
 pub enum Object {
     Stream {
         is_capturing: bool,
+        /// The count of steps that it has been made to wait for, by an event of another stream.
+        awaited: usize,
     },
     /// With the count of steps that had been queued when it was recorded.
     Event(usize),
@@ -30,8 +32,9 @@ pub enum Object {
     PageLocked(Vec<u8>),
 }
 
-/// The place of some bytes in page-locked memory, and on the device.
+/// A copy: its stream, and the place of its bytes in page-locked memory, and on the device.
 pub struct Span {
+    pub stream: Handle,
     pub host: Handle,
     pub device: usize,
     pub bytes: usize,

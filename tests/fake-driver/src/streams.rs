@@ -4,10 +4,11 @@ use crate::state::{Handle, Object, Span, State, Step};
 
 const NON_BLOCKING: u32 = 1;
 const RELAXED: u32 = 2;
+const NOT_READY: u32 = 600;
 
 impl State {
     pub fn is_capturing(&mut self, stream: Handle) -> bool {
-        let Object::Stream { is_capturing } = self.object(stream) else { panic!("not a stream") };
+        let Object::Stream { is_capturing, .. } = self.object(stream) else { panic!("not a stream") };
         *is_capturing
     }
 
@@ -16,6 +17,20 @@ impl State {
             assert!(matches!(step, Step::Launch(_)), "a graph would hold on to what is not its own");
         } else {
             self.queued.push_back(step);
+        }
+    }
+
+    /// One queue for all the streams would hide a race, so this checks that `stream` is ordered after the others'
+    /// uploads to a block.
+    fn check_order(&mut self, stream: Handle, address: usize) {
+        let &mut Object::Stream { awaited, .. } = self.object(stream) else { panic!("not a stream") };
+        let (&start, block) = self.blocks.range(..=address).next_back().expect("a live block");
+        let pending = self.queued.iter().zip(self.steps_done..).filter(|&(_, index)| index >= awaited);
+        for (step, _) in pending {
+            if let Step::Upload(span) = step {
+                let is_to_block = (start..start + block.len()).contains(&span.device);
+                assert!(span.stream == stream || !is_to_block, "a copy races with another stream's upload");
+            }
         }
     }
 
@@ -48,11 +63,20 @@ driver! { state:
     fn cuStreamCreateWithPriority(stream: &mut Handle, flags: u32, _priority: i32) {
         // Any use of the default stream would break a capture on another kind.
         assert_eq!(flags, NON_BLOCKING);
-        *stream = state.create(Object::Stream { is_capturing: false });
+        *stream = state.create(Object::Stream { is_capturing: false, awaited: 0 });
     }
     fn cuStreamSynchronize(stream: Handle) {
         assert!(!state.is_capturing(stream));
         state.run_until(state.steps_queued());
+    }
+    fn cuStreamQuery(stream: Handle) {
+        assert!(!state.is_capturing(stream));
+        state.queued.is_empty().then_some(()).ok_or(NOT_READY)?;
+    }
+    fn cuStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) {
+        let &mut Object::Event(steps) = state.object(event) else { panic!("not an event") };
+        let Object::Stream { awaited, .. } = state.object(stream) else { panic!("not a stream") };
+        *awaited = steps.max(*awaited);
     }
     fn cuStreamDestroy_v2(stream: Handle) {
         assert!(!state.is_capturing(stream));
@@ -82,20 +106,22 @@ driver! { state:
     }
 
     fn cuMemcpyHtoDAsync_v2(device: usize, host: Handle, bytes: usize, stream: Handle) {
-        state.queue(stream, Step::Upload(Span { host, device, bytes }));
+        state.check_order(stream, device);
+        state.queue(stream, Step::Upload(Span { stream, host, device, bytes }));
     }
     fn cuMemcpyDtoHAsync_v2(host: Handle, device: usize, bytes: usize, stream: Handle) {
-        state.queue(stream, Step::Download(Span { host, device, bytes }));
+        state.check_order(stream, device);
+        state.queue(stream, Step::Download(Span { stream, host, device, bytes }));
     }
 
     fn cuStreamBeginCapture_v2(stream: Handle, mode: u32) {
         // In another mode, other threads' allocations would fail meanwhile.
         assert!(!state.is_capturing(stream) && mode == RELAXED);
-        *state.object(stream) = Object::Stream { is_capturing: true };
+        *state.object(stream) = Object::Stream { is_capturing: true, awaited: 0 };
     }
     fn cuStreamEndCapture(stream: Handle, graph: &mut Handle) {
         assert!(state.is_capturing(stream));
-        *state.object(stream) = Object::Stream { is_capturing: false };
+        *state.object(stream) = Object::Stream { is_capturing: false, awaited: 0 };
         *graph = state.create(Object::Graph);
     }
     fn cuGraphInstantiateWithFlags(executable: &mut Handle, graph: Handle, _flags: u64) {

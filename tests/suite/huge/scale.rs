@@ -1,8 +1,8 @@
 //! Arrays too large to download, whose right values are known everywhere.
 //!
 //! Most repeat a small random *period* along one axis. Its size has an odd factor, so an index that wraps at a power of
-//! two finds other values, and the result repeats likewise. For a sum along that axis, one operand is constant but for a
-//! few *marks*. All values are small integers, so every sum is exact.
+//! two finds other values, and the result repeats likewise. For a sum along that axis, one operand is constant but for
+//! a few *marks*. All values are small integers, so every sum is exact.
 
 use crate::catalog::architecture_of;
 use ndarray::{ArrayD, Axis, IxDyn, Slice};

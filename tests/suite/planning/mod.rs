@@ -1,4 +1,5 @@
-//! No legal call is refused, and none makes the planner panic. The device only plans, so the sizes can be a real card's.
+//! No legal call is refused, and none makes the planner panic. The device only plans, so the sizes can be a real
+//! card's.
 
 mod draw;
 mod windows;

@@ -1,6 +1,7 @@
 //! The products and convolutions of the benchmark, without their data. The snapshot tests plan the same ones.
 
 mod assorted;
+mod dry_run;
 mod layer;
 mod product;
 
@@ -93,6 +94,13 @@ pub struct Listed {
 }
 
 impl Workload {
+    pub fn name(self) -> String {
+        match self {
+            Self::Product(product) => product.name(),
+            Self::Convolution(layer) => layer.name(),
+        }
+    }
+
     /// Reads a filter such as `bf16:300x5000x700:NT` or `bf16:8,64,30,96,3,1,1:NHWC:dw`.
     pub fn parse(text: &str) -> Option<Self> {
         Product::parse(text).map(Self::Product).or_else(|| Layer::parse(text).map(Self::Convolution))

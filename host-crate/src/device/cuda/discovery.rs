@@ -3,8 +3,9 @@
 use super::driver::{self, Unloaded};
 use super::failure::{Checked, LOAD_FAILED, NO_DEVICE, STUB_LIBRARY, forked};
 use super::own_calls::OwnCalls;
-use crate::device::info::Limits;
+use crate::device::backend::{Limits, MemoryUse};
 use crate::plan::DeviceProperties;
+use crate::plan::calibration::Calibration;
 use crate::{Error, Result};
 use cust::device::Device;
 use cust::sys::{self, CUdevice_attribute as Attribute};
@@ -95,8 +96,9 @@ pub fn supported_ordinals() -> Result<Vec<usize>> {
 /// The GPU's context must be current.
 pub fn limits(device: Device) -> Result<Limits> {
     let get = |which| attribute(device, which);
+    let (free, total) = cust::memory::mem_get_info().to("measure the GPU's memory")?;
     Ok(Limits {
-        memory: Some(cust::memory::mem_get_info().to("measure the GPU's memory")?),
+        memory: Some(MemoryUse { free, total }),
         warp_size: get(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
         threads_per_block: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         grid: [
@@ -146,6 +148,7 @@ pub fn find(ordinal: usize) -> Result<(Device, String, DeviceProperties)> {
         l2_bytes: get(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
         f64_slowdown: get(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?.max(1),
         bytes_per_cycle: (2.0 * bus_bytes * memory_khz / core_khz.max(1.0)).max(16.0),
+        calibration: &Calibration::H100,
     };
     Ok((device, name, properties))
 }

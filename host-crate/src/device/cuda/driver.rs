@@ -1,6 +1,7 @@
 //! The driver library, loaded on first use.
 //!
-//! Nothing here takes a lock, which a fork could leave held. A failure to load is not remembered, since its cause may pass.
+//! Nothing here takes a lock, which a fork could leave held. A failure to load is not remembered, since its cause may
+//! pass.
 
 use super::failure::{LOAD_FAILED, NO_DEVICE, NOT_FOUND};
 use libloading::Library;
@@ -49,8 +50,8 @@ pub fn library() -> Result<&'static Library, Unloaded> {
     if let Some(library) = unsafe { LOADED.load(Acquire).as_ref() } {
         return Ok(library);
     }
-    // SAFETY: loading runs the library's initialisers. The driver's may run at any time, on any thread. Threads that race
-    // here get handles of the same library.
+    // SAFETY: loading runs the library's initialisers. The driver's may run at any time, on any thread. Threads that
+    // race here get handles of the same library.
     let library: &Library = Box::leak(Box::new(unsafe { Library::new(NAME) }?));
     LOADED.store(std::ptr::from_ref(library).cast_mut(), Release);
     Ok(library)

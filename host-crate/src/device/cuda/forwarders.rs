@@ -1,8 +1,8 @@
 //! Stand-ins for all the driver functions that cust declares, so that a program links and starts with no CUDA.
 //!
-//! Each binds the real function on first use. Its C name is a hidden symbol, so a `cdylib` that depends on us
-//! does not export it, and the driver's own calls never come here. Every crate in the program that links to one of these
-//! names does come here, and must see what the driver itself would show it.
+//! Each binds the real function on first use. Its C name is a hidden symbol, so a `cdylib` that depends on us does not
+//! export it, and the driver's own calls never come here. Every crate in the program that links to one of these names
+//! does come here, and must see what the driver itself would show it.
 
 use super::driver::Function;
 use super::own_calls;

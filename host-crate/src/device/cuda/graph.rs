@@ -3,41 +3,78 @@
 use super::Gpu;
 use super::context::Handle;
 use super::failure::Checked;
+use super::own_calls::OwnCalls;
 use super::stream::Stream;
 use crate::Result;
-use crate::device::backend::{Replay, Work};
+use crate::device::backend::{Replay, Step};
 use cust::sys;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 pub struct Executable {
     graph: Handle<sys::CUgraphExec_st>,
+    /// Foreign work may own what its part of the graph uses, such as a module.
+    _foreign: Vec<Step>,
     gpu: Arc<Gpu>,
 }
 
 impl Executable {
-    /// Captures on a private stream, so that other threads can go on using the device's. The relaxed mode lets them
-    /// allocate and wait meanwhile. The context must be current.
-    pub fn capture(gpu: &Arc<Gpu>, works: &[Arc<Work>]) -> Result<Self> {
-        works.iter().try_for_each(|work| gpu.modules.load(work))?;
-        let stream = Stream::new(&gpu.context)?;
-        let (mut template, mut graph) = (null_mut(), null_mut());
-        // SAFETY: the kernels are loaded, and captured launches touch no memory. Each handle is used only if the call
-        // that makes it succeeded.
-        unsafe {
-            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-            sys::cuStreamBeginCapture_v2(stream.raw(), mode).to("begin a graph")?;
-            let launched = works.iter().try_for_each(|work| gpu.modules.launch(work, &stream));
-            let ended = sys::cuStreamEndCapture(stream.raw(), &mut template).to("end a graph");
-            let built = launched.and(ended).and_then(|()| {
-                sys::cuGraphInstantiateWithFlags(&mut graph, template, 0).to("instantiate a graph")
-            });
-            if !template.is_null() {
-                sys::cuGraphDestroy(template);
-            }
-            built?;
+    /// The context must be current.
+    pub fn new(gpu: Arc<Gpu>, mut steps: Vec<Step>) -> Result<Self> {
+        let graph = gpu.with_room(|| instantiate(&gpu, &steps))?;
+        steps.retain(|step| matches!(step, Step::Foreign(_)));
+        steps.shrink_to_fit();
+        Ok(Self { graph, _foreign: steps, gpu })
+    }
+}
+
+fn instantiate(gpu: &Gpu, steps: &[Step]) -> Result<Handle<sys::CUgraphExec_st>> {
+    steps.iter().filter_map(Step::own).try_for_each(|work| gpu.modules.load(&work.program))?;
+    let mut capture = Capture::begin(Stream::new(&gpu.context)?)?;
+    for step in steps {
+        match step {
+            // SAFETY: the kernels are loaded, and captured launches touch no memory.
+            Step::Own(work) => unsafe { gpu.modules.launch(work, &capture.stream) }?,
+            Step::Foreign(foreign) => OwnCalls::except(|| foreign(Some(capture.stream.raw().cast())))?,
         }
-        Ok(Self { graph: Handle(graph), gpu: Arc::clone(gpu) })
+    }
+    let (template, mut graph) = (capture.end()?, null_mut());
+    // SAFETY: the template lives until `capture` is dropped, and this writes one handle.
+    unsafe { sys::cuGraphInstantiateWithFlags(&mut graph, template, 0) }.to("instantiate a graph")?;
+    Ok(Handle(graph))
+}
+
+/// A capture on a private stream, so that other threads can go on using the device's. It is cleaned up however it ends,
+/// since foreign work may fail or panic.
+struct Capture {
+    stream: Stream,
+    /// `None` until the capture has ended.
+    template: Option<sys::CUgraph>,
+}
+
+impl Capture {
+    fn begin(stream: Stream) -> Result<Self> {
+        // This mode lets other threads allocate and wait meanwhile.
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: a live stream.
+        unsafe { sys::cuStreamBeginCapture_v2(stream.raw(), mode) }.to("begin a graph")?;
+        Ok(Self { stream, template: None })
+    }
+
+    fn end(&mut self) -> Result<sys::CUgraph> {
+        let template = self.template.insert(null_mut());
+        // SAFETY: a live stream, and it writes one handle.
+        unsafe { sys::cuStreamEndCapture(self.stream.raw(), template) }.to("end a graph")?;
+        Ok(*template)
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        if let Some(template) = self.template.or_else(|| self.end().ok()).filter(|graph| !graph.is_null()) {
+            // SAFETY: our own template, which an executable graph does not need.
+            unsafe { sys::cuGraphDestroy(template) };
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::tensor_map::encode;
 use super::{driver, failure};
-use crate::plan::Launch;
+use crate::plan::program::{BoundParams, Launch};
 use cust::sys::{CUfunction, CUresult, CUstream};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -39,9 +39,14 @@ static LAUNCH: LazyLock<Option<LaunchKernelEx>> =
 
 /// # Safety
 /// As for `cuLaunchKernel`: `function` is the launch's kernel, and its parameters are valid.
-pub unsafe fn launch(function: CUfunction, launch: &Launch, stream: CUstream) -> CUresult {
-    let (point, mut encoded) = (launch.point, launch.clone());
-    let mut used = encoded.tensor_maps_mut().iter_mut().filter(|map| map.address != 0);
+pub unsafe fn launch(
+    function: CUfunction,
+    launch: &Launch,
+    params: &mut BoundParams,
+    stream: CUstream,
+) -> CUresult {
+    let point = launch.point;
+    let mut used = params.tensor_maps_mut().iter_mut().filter(|map| map.address != 0);
     if let Some(failure) =
         used.find_map(|map| Some(encode(map)).filter(|&code| code != CUresult::CUDA_SUCCESS))
     {
@@ -68,7 +73,7 @@ pub unsafe fn launch(function: CUfunction, launch: &Launch, stream: CUstream) ->
     // `config` counts, before it returns.
     failure::note(
         LAUNCH.map(|call| unsafe {
-            call(&config, function, &mut encoded.params().cast_mut().cast(), null_mut())
+            call(&config, function, &mut params.as_ptr().cast_mut().cast(), null_mut())
         }),
     )
 }

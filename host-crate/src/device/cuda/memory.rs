@@ -13,14 +13,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 const MOST_SPARE_BLOCKS: usize = 64;
 const LARGEST_SPARE_BLOCK: usize = 1 << 20;
 
+struct Block {
+    address: u64,
+    bytes: usize,
+}
+
 /// Its methods need the context to be current.
 pub struct Pool {
     /// `None` where there are no pools to be had. Each allocation then goes to the driver.
     pool: Option<Handle<sys::CUmemPoolHandle_st>>,
     total_bytes: usize,
-    /// The addresses and sizes of small blocks that were freed lately. The driver's pool costs a tiny operation as much
-    /// as its launch does. All work is on one stream, so a block can be used again at once.
-    spare: Mutex<Vec<(u64, usize)>>,
+    /// Small blocks that were freed lately. The driver's pool costs a tiny operation as much
+    /// as its launch does. They were freed on the main stream, so that can use them again at once.
+    spare: Mutex<Vec<Block>>,
     context: Arc<Context>,
 }
 
@@ -57,18 +62,25 @@ impl Pool {
         // SAFETY: this attribute is a `u64`.
         unsafe { sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut keep).cast()) }
             .to("set up a memory pool")?;
+        // By default it would also give an upload a block that queued work still uses, and make the upload wait for
+        // that.
+        let (may_wait, mut no) =
+            (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, 0i32);
+        // SAFETY: this attribute is an `int`.
+        unsafe { sys::cuMemPoolSetAttribute(pool, may_wait, (&raw mut no).cast()) }
+            .to("set up a memory pool")?;
         Ok(this)
     }
 
-    fn spare(&self) -> MutexGuard<'_, Vec<(u64, usize)>> {
+    fn spare(&self) -> MutexGuard<'_, Vec<Block>> {
         self.spare.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The block of this size that was kept last. It needs no context.
     pub fn reuse(&self, bytes: usize) -> Option<u64> {
         let mut spare = self.spare();
-        let place = spare.iter().rposition(|block| block.1 == bytes)?;
-        Some(spare.remove(place).0)
+        let place = spare.iter().rposition(|block| block.bytes == bytes)?;
+        Some(spare.remove(place).address)
     }
 
     /// Keeps a block for [`Self::reuse`] if it is small, and returns what is to be freed in its place. It needs no
@@ -78,21 +90,22 @@ impl Pool {
             return Some(address);
         }
         let mut spare = self.spare();
-        spare.push((address, bytes));
-        (spare.len() > MOST_SPARE_BLOCKS).then(|| spare.remove(0).0)
+        spare.push(Block { address, bytes });
+        (spare.len() > MOST_SPARE_BLOCKS).then(|| spare.remove(0).address)
     }
 
-    pub fn allocate(&self, bytes: usize, stream: &Stream) -> Result<u64> {
+    /// A block for later work on `stream`. Blocks are freed on the `main` stream.
+    pub fn allocate(&self, bytes: usize, stream: &Stream, main: &Stream) -> Result<u64> {
         if bytes <= self.total_bytes {
             if let Some(address) = self.try_allocate(bytes, stream)? {
                 return Ok(address);
             }
-            self.trim(stream)?;
+            self.trim(main)?;
             if let Some(address) = self.try_allocate(bytes, stream)? {
                 return Ok(address);
             }
             // A pool keeps what it gathered on its way to failing.
-            self.trim(stream)?;
+            self.trim(main)?;
         }
         let room = cust::memory::mem_get_info().ok();
         Err(Error::out_of_memory(crate::Memory::Gpu, bytes, room))
@@ -129,8 +142,8 @@ impl Pool {
     }
 
     pub fn trim(&self, stream: &Stream) -> Result<()> {
-        for (address, _) in std::mem::take(&mut *self.spare()) {
-            // SAFETY: each came from `allocate`, and its owner gave it up. All work is on this stream.
+        for Block { address, .. } in std::mem::take(&mut *self.spare()) {
+            // SAFETY: each came from `allocate`, and its owner gave it up. Its last use was on this stream.
             unsafe { self.free(address, stream) };
         }
         let Some(pool) = &self.pool else { return Ok(()) };

@@ -16,11 +16,11 @@ mod own_calls;
 mod staging;
 mod stream;
 mod tensor_map;
+mod uploads;
 
 pub use discovery::supported_ordinals;
 
-use super::backend::{Backend, Replay, Work};
-use super::info::Limits;
+use super::backend::{Backend, Foreign, Limits, Replay, Step, Work};
 use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use context::Context;
@@ -33,12 +33,15 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
 use stream::{Event, Stream};
+use uploads::Uploads;
 
 pub struct Gpu {
     name: String,
     device: cust::device::Device,
     context: Arc<Context>,
+    /// The main stream, which orders all work.
     stream: Stream,
+    uploads: Uploads,
     pool: Pool,
     modules: Modules,
     staging: Staging,
@@ -55,6 +58,7 @@ impl Gpu {
             name,
             device,
             stream: stream.map_or_else(|| Stream::new(&context), |raw| Ok(Stream::borrowed(raw.cast())))?,
+            uploads: Uploads::new(&context)?,
             pool: Pool::new(&context, device)?,
             modules: Modules::new(&context),
             staging: Staging::new(&context),
@@ -109,7 +113,20 @@ impl Backend for Gpu {
             return Ok(address);
         }
         let _current = self.context.enter()?;
-        self.pool.allocate(bytes, &self.stream)
+        self.pool.allocate(bytes, &self.stream, &self.stream)
+    }
+
+    fn allocate_copy(&self, contents: &[u8]) -> Result<u64> {
+        let _current = self.context.enter()?;
+        self.uploads.admit(contents.len(), &self.stream)?;
+        let address = self.pool.allocate(contents.len(), &self.uploads.stream, &self.stream)?;
+        // SAFETY: a new block of that size, which is ready on that stream.
+        let copied = unsafe { self.staging.upload(contents, address, &self.uploads.stream) };
+        // Even after a failure, the block must not be freed before the copies that did start.
+        let outcome = copied.and(self.uploads.join(&self.stream));
+        // SAFETY: nobody else has the address.
+        outcome.inspect_err(|_| unsafe { self.pool.free(address, &self.stream) })?;
+        Ok(address)
     }
 
     unsafe fn free(&self, address: u64, bytes: usize) {
@@ -140,14 +157,25 @@ impl Backend for Gpu {
     unsafe fn run(&self, work: &Work) -> Result<()> {
         let _current = self.context.enter()?;
         // Load every kernel first, so that a failure leaves the output untouched.
-        self.with_room(|| self.modules.load(work))?;
+        self.with_room(|| self.modules.load(&work.program))?;
         // SAFETY: the caller vouches for the work, and its kernels are now loaded.
         unsafe { self.modules.launch(work, &self.stream) }
     }
 
-    fn compile(self: Arc<Self>, works: Vec<Arc<Work>>) -> Result<Box<dyn Replay>> {
+    fn run_foreign(&self, foreign: &Foreign) -> Result<()> {
         let _current = self.context.enter()?;
-        Ok(Box::new(self.with_room(|| graph::Executable::capture(&self, &works))?))
+        OwnCalls::except(|| foreign(self.stream()))
+    }
+
+    fn compile(self: Arc<Self>, steps: Vec<Step>) -> Result<Box<dyn Replay>> {
+        let context = Arc::clone(&self.context);
+        let _current = context.enter()?;
+        Ok(Box::new(graph::Executable::new(self, steps)?))
+    }
+
+    fn is_busy(&self) -> Result<bool> {
+        let _current = self.context.enter()?;
+        self.stream.is_busy()
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use super::hopper;
 use super::stream::Stream;
 use crate::Result;
 use crate::device::backend::Work;
-use crate::plan::Launch;
+use crate::plan::Program;
 use cust::module::Module;
 use cust::sys;
 use std::collections::HashMap;
@@ -42,10 +42,10 @@ impl Modules {
         self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Has the driver compile those of the work's kernels that are new.
-    pub fn load(&self, work: &Work) -> Result<()> {
+    /// Has the driver compile those of the program's kernels that are new.
+    pub fn load(&self, program: &Program) -> Result<()> {
         let mut loaded = self.loaded();
-        for Launch { point, .. } in &work.launches {
+        for point in program.launches.iter().map(|launch| launch.point) {
             if !loaded.contains_key(point.name) {
                 loaded.insert(point.name, compile(point)?);
             }
@@ -57,16 +57,16 @@ impl Modules {
     /// As for [`Backend::run`](crate::device::backend::Backend::run). The work's kernels are loaded.
     pub unsafe fn launch(&self, work: &Work, stream: &Stream) -> Result<()> {
         let loaded = self.loaded();
-        for launch in &work.launches {
+        for launch in &work.program.launches {
             let EntryPoint { name, threads, shared_bytes, architecture, .. } = *launch.point;
             let (function, blocks, stream) = (loaded[name].function.0, launch.blocks, stream.raw());
-            let params = &mut launch.params().cast_mut().cast();
-            // SAFETY: the kernel takes this one parameter, which the driver copies before it returns. The caller vouches
-            // for the addresses in it.
+            let mut params = launch.bind(&work.bindings);
+            // SAFETY: the kernel takes this one parameter, which the driver copies before it returns. The caller
+            // vouches for the addresses in it.
             let outcome = unsafe {
                 match architecture {
-                    Architecture::Sm90 => hopper::launch(function, launch, stream),
-                    _ => sys::cuLaunchKernel(
+                    Architecture::Sm90 => hopper::launch(function, launch, &mut params, stream),
+                    Architecture::Sm52 | Architecture::Sm80 => sys::cuLaunchKernel(
                         function,
                         blocks,
                         1,
@@ -76,7 +76,7 @@ impl Modules {
                         1,
                         shared_bytes,
                         stream,
-                        params,
+                        &mut params.as_ptr().cast_mut().cast(),
                         null_mut(),
                     ),
                 }
@@ -111,7 +111,7 @@ impl Drop for Modules {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use warpfold_kernels::catalog::entry_points;
+    use warpfold_kernels::entry_points;
 
     #[test]
     fn the_embedded_ptx_is_the_catalog() {

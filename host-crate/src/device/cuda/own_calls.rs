@@ -11,8 +11,8 @@ thread_local! {
     static IS_OURS: Cell<bool> = const { Cell::new(false) };
 }
 
-/// While this lives, this thread's calls of the driver are ours. Every use of cust needs one, and the caller's code must
-/// not run under one.
+/// While this lives, this thread's calls of the driver are ours. Every use of cust needs one, and the caller's code
+/// must not run under one.
 pub struct OwnCalls {
     was_ours: bool,
     on_this_thread: PhantomData<*const ()>,
@@ -21,6 +21,12 @@ pub struct OwnCalls {
 impl OwnCalls {
     pub fn begin() -> Self {
         Self { was_ours: IS_OURS.replace(true), on_this_thread: PhantomData }
+    }
+
+    /// Runs the caller's code in the midst of ours.
+    pub fn except<R>(foreign: impl FnOnce() -> R) -> R {
+        let _restores = Self { was_ours: IS_OURS.replace(false), on_this_thread: PhantomData };
+        foreign()
     }
 }
 

@@ -33,6 +33,20 @@ impl Stream {
         self.handle.0
     }
 
+    /// Holds back all later work on this stream until the event, as it was last recorded.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        // SAFETY: a live stream and event.
+        unsafe { sys::cuStreamWaitEvent(self.raw(), event.handle.0, 0) }.to("order two streams")
+    }
+
+    pub fn is_busy(&self) -> Result<bool> {
+        // SAFETY: a live stream.
+        match unsafe { sys::cuStreamQuery(self.raw()) } {
+            sys::CUresult::CUDA_ERROR_NOT_READY => Ok(true),
+            code => code.to("finish the queued work").map(|()| false),
+        }
+    }
+
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: a live stream.
         unsafe { sys::cuStreamSynchronize(self.raw()) }.to("finish the queued work")
@@ -48,7 +62,10 @@ impl Drop for Stream {
     }
 }
 
-pub struct Event(Handle<sys::CUevent_st>, Arc<Context>);
+pub struct Event {
+    handle: Handle<sys::CUevent_st>,
+    context: Arc<Context>,
+}
 
 impl Event {
     pub fn timed(context: &Arc<Context>) -> Result<Self> {
@@ -63,25 +80,26 @@ impl Event {
         let mut event = null_mut();
         // SAFETY: writes one handle.
         unsafe { sys::cuEventCreate(&mut event, flags as u32) }.to("create an event")?;
-        Ok(Self(Handle(event), Arc::clone(context)))
+        Ok(Self { handle: Handle(event), context: Arc::clone(context) })
     }
 
     pub fn record(&self, stream: &Stream) -> Result<()> {
         // SAFETY: a live event and stream.
-        unsafe { sys::cuEventRecord(self.0.0, stream.raw()) }.to("record an event")
+        unsafe { sys::cuEventRecord(self.handle.0, stream.raw()) }.to("record an event")
     }
 
     /// Returns at once if the event was never recorded.
     pub fn wait(&self) -> Result<()> {
         // SAFETY: a live event.
-        unsafe { sys::cuEventSynchronize(self.0.0) }.to("finish the queued work")
+        unsafe { sys::cuEventSynchronize(self.handle.0) }.to("finish the queued work")
     }
 
     pub fn since(&self, start: &Self) -> Result<Duration> {
         self.wait()?;
         let mut milliseconds = 0.0;
         // SAFETY: two live events, and it writes one number.
-        unsafe { sys::cuEventElapsedTime(&mut milliseconds, start.0.0, self.0.0) }.to("time the work")?;
+        unsafe { sys::cuEventElapsedTime(&mut milliseconds, start.handle.0, self.handle.0) }
+            .to("time the work")?;
         Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
     }
 }
@@ -89,6 +107,6 @@ impl Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: our own event.
-        self.1.clean_up(|| unsafe { sys::cuEventDestroy_v2(self.0.0) });
+        self.context.clean_up(|| unsafe { sys::cuEventDestroy_v2(self.handle.0) });
     }
 }

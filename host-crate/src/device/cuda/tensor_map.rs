@@ -74,8 +74,9 @@ pub fn encode(map: &mut TensorMap) -> CUresult {
     } = *map;
     let data_type = match element_bytes {
         2 => UINT16,
-        _ if round_to_tf32 == 1 => TFLOAT32,
-        _ => UINT32,
+        4 if round_to_tf32 == 1 => TFLOAT32,
+        4 => UINT32,
+        other => unreachable!("no kernel has a tensor map of elements of {other} bytes"),
     };
     let swizzle = if width * element_bytes == 64 { SWIZZLE_64 } else { SWIZZLE_128 };
     let bytes = (1..5).fold(extents[0] * u64::from(element_bytes), |bytes, axis| {

@@ -3,10 +3,10 @@
 mod gradients;
 mod request;
 
+use super::epilogue::Scaling;
 use super::epilogue::{Fused, Precision, epilogue_options};
 use super::sliding::{PerAxis, Sliding, sliding_options};
-use crate::array::Operand;
-use crate::plan::gemm::Scaling;
+use crate::device::Operand;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Explanation, Float, OutputOf, Result};
 use ndarray::Dimension;
 use request::{Pass, Request};
@@ -111,10 +111,10 @@ impl Conv {
         Fused::new(*self).run_into(x, filters, out)
     }
 
-    /// The transposed convolution of `x` with `filters` of shape `[C, K / groups, window..]`, as in PyTorch: the adjoint of
-    /// [`run`](Self::run). An axis of length `n` becomes `(n - 1) * stride + (window - 1) * dilation + 1`, less the
-    /// padding, plus the [output padding](Self::output_padding). With [`Padding::Same`](crate::Padding::Same) it
-    /// becomes `n * stride`.
+    /// The transposed convolution of `x` with `filters` of shape `[C, K / groups, window..]`, as in PyTorch: the
+    /// adjoint of [`run`](Self::run). An axis of length `n` becomes `(n - 1) * stride + (window - 1) * dilation + 1`,
+    /// less the padding, plus the [output padding](Self::output_padding). With [`Padding::Same`](crate::Padding::Same)
+    /// it becomes `n * stride`.
     ///
     /// ```
     /// # use warpfold::{Conv, Device, ndarray::array};
@@ -135,7 +135,8 @@ impl Conv {
         Fused::new(*self).transposed(x, filters)
     }
 
-    /// As [`transposed`](Self::transposed), into an array of the result's shape. Half operands may have an `f32` output.
+    /// As [`transposed`](Self::transposed), into an array of the result's shape. Half operands may have an `f32`
+    /// output.
     pub fn transposed_into<T: Float, U: OutputOf<T>, D: Dimension>(
         &self,
         x: &DeviceArrayBase<impl Data, T, D>,

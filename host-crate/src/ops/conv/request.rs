@@ -1,20 +1,17 @@
-//! A convolution or one of its gradients, with its types forgotten: checks the shapes, and plans it.
+//! A convolution or one of its gradients, with its types forgotten: checks the shapes, and states its problem.
 
 use super::Conv;
-use crate::array::Operand;
-use crate::device::ALIGNMENT;
+use crate::device::{ALIGNMENT, Operand, Submission};
 use crate::error::Call;
+use crate::layout::{PerAxis, Tensor};
 use crate::ops::epilogue::{Addends, refuse_beta};
 use crate::ops::sliding::{order_like, with_three_spatial_axes};
-use crate::plan::conv::outputs::Outputs;
-use crate::plan::conv::{self, Convolution, transposed};
-use crate::plan::tensor::PerAxis;
-use crate::plan::window::Geometry;
-use crate::plan::{Plan, Planned, Tensor, chains};
-use crate::{Border, DeviceArray, Explanation, Float, Result};
+use crate::plan::Problem;
+use crate::plan::conv::{self, Border, Convolution};
+use crate::plan::geometry::Geometry;
+use crate::{Activation, DeviceArray, Explanation, Float, Result};
 use ndarray::Dimension;
 use smallvec::SmallVec;
-use warpfold_kernels::activation::Activation;
 
 #[derive(Clone, Copy)]
 pub(super) enum Pass<'a> {
@@ -60,25 +57,22 @@ impl<'a> Request<'a> {
     }
 
     pub fn run_into(&self, out: Operand<'_>) -> Result<()> {
-        let convolution = self.convolution(out.tensor)?;
-        let inputs = self.addends.with(self.operands);
-        let Conv { groups, algorithm, scaling, precision, .. } = self.options;
-        let options = Some((convolution.geometry, groups, algorithm, scaling, precision, self.addends));
-        out.storage
-            .device
-            .execute_remembered(self.call(), options, &inputs, out, &|plan| self.plan(plan, &convolution))
+        let mut submission = Submission::new(&out.storage.device, self.call());
+        let problem = self.problem(&mut submission, out)?;
+        // SAFETY: `problem` has checked the shapes, and has only views of the submission's tensors.
+        unsafe { submission.run(problem) }
     }
 
     pub fn explain(&self) -> Result<Explanation> {
         let (Operand { storage, tensor }, shape) = (self.operands[0], self.fit()?.1);
         self.call().check_size(&shape, tensor.dtype.bytes())?;
+        // Nothing runs, so the result needs a layout but no memory.
         let out = Tensor::dense(ALIGNMENT as u64, tensor.dtype, &shape, order_like(tensor).into_iter());
-        let convolution = self.convolution(&out)?;
-        let build = |plan: &mut _| if out.is_empty() { Ok(()) } else { self.plan(plan, &convolution) };
-        storage.device.explain(self.call(), &self.addends.with(self.operands), &build)
+        let mut submission = Submission::new(&storage.device, self.call());
+        let problem = self.problem(&mut submission, Operand { storage, tensor: &out })?;
+        Explanation::of(storage.device.properties(), submission, problem)
     }
 
-    /// Its name is part of a remembered plan's key, so each pass has its own.
     fn call(&self) -> Call<'_> {
         let name = match self.pass {
             Pass::Forward => "conv",
@@ -157,32 +151,30 @@ impl<'a> Request<'a> {
     }
 
     /// The operands and the result as they come, each with its groups on an axis of their own.
-    fn convolution(&self, out: &Tensor) -> Result<Convolution> {
+    fn problem<'s>(&'s self, submission: &mut Submission<'s>, out: Operand<'s>) -> Result<Problem> {
+        /// The axes of the caller's arrays that groups divide: the filters' first, and the channels of all the others.
+        const FILTERS: usize = 0;
+        const CHANNELS: usize = 1;
+
         let (geometry, shape) = self.fit()?;
-        self.call().check_output(&out.shape, &shape)?;
-        let [bias, residual] = self.addends.broadcast(self.call(), &shape, Some(1))?;
-        // Filters have their groups in their first axis, and everything else in its second.
-        let (second_axis, out_axis) =
-            if matches!(self.pass, Pass::WeightGradient(_)) { (1, 0) } else { (0, 1) };
-        let grouped =
-            |tensor: &Tensor, axis| with_three_spatial_axes(tensor).grouped(axis, self.options.groups);
-        let outputs = Outputs { array: out.clone(), bias, residual, scaling: self.options.scaling };
-        Ok(Convolution {
-            input: grouped(self.operands[0].tensor, 1),
-            filters: grouped(self.operands[1].tensor, second_axis),
+        self.call().check_output(&out.tensor.shape, &shape)?;
+        let Conv { groups, algorithm, scaling, precision, .. } = self.options;
+        let [first, second] = self.operands.map(|operand| submission.reads(operand));
+        let outputs = self.addends.outputs(submission, out, Some(CHANNELS), scaling)?;
+        let (pass, second_axis, out_axis) = match self.pass {
+            Pass::Forward => (conv::Pass::Forward, FILTERS, CHANNELS),
+            Pass::Transposed | Pass::InputGradient(_) => (conv::Pass::Transposed, FILTERS, CHANNELS),
+            Pass::WeightGradient(_) => (conv::Pass::WeightGradient, CHANNELS, FILTERS),
+        };
+        let grouped = |tensor: &Tensor, axis| with_three_spatial_axes(tensor).grouped(axis, groups);
+        let conv = Convolution {
+            input: grouped(&first, CHANNELS),
+            filters: grouped(&second, second_axis),
             outputs: outputs.map(|tensor| grouped(tensor, out_axis)),
             geometry,
             border: Border::ZEROS,
-            precision: self.options.precision,
-        })
-    }
-
-    fn plan(&self, plan: &mut Plan, convolution: &Convolution) -> Planned {
-        let algorithm = self.options.algorithm;
-        chains::keep_short(plan, |plan| match self.pass {
-            Pass::Forward => conv::convolve(plan, convolution, algorithm),
-            Pass::Transposed | Pass::InputGradient(_) => transposed::convolve(plan, convolution, algorithm),
-            Pass::WeightGradient(_) => conv::convolve(plan, &convolution.weight_gradient(), algorithm),
-        })
+            precision,
+        };
+        Ok(Problem::Convolution { conv, pass, algorithm })
     }
 }

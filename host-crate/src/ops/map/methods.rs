@@ -4,7 +4,7 @@
 use super::{Argument, Request};
 use crate::{Activation, Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result};
 use ndarray::{DimMax, Dimension};
-use warpfold_kernels::map::Function;
+use warpfold_kernels::elementwise::map::Function;
 
 /// The dimension type that two broadcast to.
 type Max<D, E> = <D as DimMax<E>>::Output;

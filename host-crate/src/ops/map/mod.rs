@@ -2,24 +2,25 @@
 
 mod methods;
 
-use crate::array::Operand;
+use crate::device::{Operand, Submission};
 use crate::element::as_bytes;
 use crate::error::Call;
-use crate::plan::map::{self, Input};
-use crate::plan::tensor::PerAxis;
+use crate::layout::PerAxis;
+use crate::plan::Problem;
+use crate::plan::map::{Input, Map};
 use crate::{Data, DeviceArray, DeviceArrayBase, Element, Float, Result};
 use ndarray::{Dimension, Ix0};
 use smallvec::SmallVec;
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::element::DType;
-use warpfold_kernels::hw::Words;
-use warpfold_kernels::map::Function;
+use warpfold_kernels::elementwise::map::Function;
 
 /// An operand with its types forgotten.
 #[derive(Clone, Copy)]
 enum Term<'a> {
     Array(Operand<'a>),
-    Scalar(Words),
+    /// The bytes of one element.
+    Scalar(&'a [u8]),
 }
 
 trait Sealed<T> {
@@ -49,9 +50,7 @@ pub trait Argument<T>: Sealed<T> {
 
 impl<T: Float> Sealed<T> for T {
     fn term(&self) -> Term<'_> {
-        let mut bytes = [[0; 4]; 4];
-        bytes.as_flattened_mut()[..size_of::<T>()].copy_from_slice(as_bytes(&[*self]));
-        Term::Scalar(bytes.map(u32::from_le_bytes))
+        Term::Scalar(as_bytes(std::slice::from_ref(self)))
     }
 }
 
@@ -78,7 +77,8 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
 /// One call. At least one of its terms is an array.
 struct Request<'a> {
     name: &'static str,
-    function: (Function, Activation),
+    function: Function,
+    activation: Activation,
     dtype: DType,
     terms: SmallVec<[Term<'a>; 3]>,
     arrays: SmallVec<[Operand<'a>; 3]>,
@@ -93,7 +93,8 @@ impl<'a> Request<'a> {
         let shapes = arrays.iter().map(|array| &array.tensor.shape[..]).collect();
         Self {
             name,
-            function: (function, Activation::Identity),
+            function,
+            activation: Activation::Identity,
             dtype: T::DTYPE,
             terms: terms.into(),
             arrays,
@@ -107,7 +108,7 @@ impl<'a> Request<'a> {
     }
 
     fn with(self, activation: crate::Activation) -> Self {
-        Self { function: (self.function.0, activation.for_kernel()), ..self }
+        Self { activation: activation.for_kernel(), ..self }
     }
 
     fn call(&self) -> Call<'_> {
@@ -141,14 +142,19 @@ impl<'a> Request<'a> {
     /// The output may be one of the terms.
     fn run_into(&self, out: Operand<'_>) -> Result<()> {
         self.call().check_output(&out.tensor.shape, &self.shape()?)?;
-        let input = |term: &Term<'_>| match *term {
-            Term::Array(array) => {
-                array.broadcast(self.call(), "an operand", &out.tensor.shape).map(Input::Array)
-            }
-            Term::Scalar(words) => Ok(Input::Scalar(words)),
-        };
-        let inputs = self.terms.iter().map(input).collect::<Result<SmallVec<[Input; 3]>>>()?;
-        let build = |plan: &mut _| map::map(plan, self.function, self.dtype, &inputs, out.tensor);
-        out.storage.device.execute(self.call(), &self.arrays, out, &build)
+        let mut submission = Submission::new(&out.storage.device, self.call());
+        let out = submission.writes(out);
+        let mut inputs = SmallVec::new();
+        for term in &self.terms {
+            inputs.push(match *term {
+                Term::Array(array) => {
+                    Input::Array(self.call().broadcast("an operand", &submission.reads(array), &out.shape)?)
+                }
+                Term::Scalar(bytes) => Input::Scalar(submission.element(bytes)),
+            });
+        }
+        let Self { function, activation, dtype, .. } = *self;
+        // SAFETY: the submission's tensors, all with the output's shape.
+        unsafe { submission.run(Problem::Map(Map { function, activation, dtype, inputs, out })) }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::request::Request;
 use super::{Matmul, ProductDim};
-use crate::array::Operand;
+use crate::device::Operand;
 use crate::ops::epilogue::Addends;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result};
 use ndarray::{Dimension, Ix0, Ix1, Ix2, IxDyn};

@@ -3,9 +3,9 @@
 mod dot;
 mod request;
 
+use super::epilogue::Scaling;
 use super::epilogue::{Fused, Precision, epilogue_options};
-use crate::array::Operand;
-use crate::plan::gemm::Scaling;
+use crate::device::Operand;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Explanation, Float, OutputOf, Result};
 use ndarray::{Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 use request::Request;

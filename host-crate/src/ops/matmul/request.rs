@@ -1,14 +1,11 @@
-//! A product with its types forgotten: checks the shapes, and plans it.
+//! A product with its types forgotten: checks the shapes, and states its problem.
 
 use super::Matmul;
-use crate::array::Operand;
-use crate::device::ALIGNMENT;
+use crate::device::{ALIGNMENT, Operand, Submission};
 use crate::error::Call;
+use crate::layout::{PerAxis, Tensor};
 use crate::ops::epilogue::{Addends, refuse_beta};
-use crate::plan::axes::Axis;
-use crate::plan::gemm::{self, Product};
-use crate::plan::tensor::PerAxis;
-use crate::plan::{Plan, Planned, Tensor, chains};
+use crate::plan::{Problem, matmul};
 use crate::{DeviceArray, Explanation, Float, Result};
 use ndarray::Dimension;
 
@@ -72,65 +69,27 @@ impl<'a> Request<'a> {
     }
 
     pub fn run_into(&self, out: Operand<'_>) -> Result<()> {
-        let product = self.product(out.tensor)?;
-        let inputs = self.addends.with(self.operands);
-        let options = Some((self.options.scaling, self.options.precision, self.addends));
-        out.storage
-            .device
-            .execute_remembered(self.call(), options, &inputs, out, &|plan| multiply(plan, &product))
+        let mut submission = Submission::new(&out.storage.device, self.call());
+        let problem = self.problem(&mut submission, out)?;
+        // SAFETY: `problem` has checked the shapes, and has only views of the submission's tensors.
+        unsafe { submission.run(problem) }
     }
 
     pub fn explain(&self) -> Result<Explanation> {
         let (shape, Operand { storage, tensor }) = (self.result_shape()?, self.operands[0]);
         self.call().check_size(&shape, tensor.dtype.bytes())?;
+        // Nothing runs, so the result needs a layout but no memory.
         let out = Tensor::row_major(ALIGNMENT as u64, tensor.dtype, &shape);
-        let product = self.product(&out)?;
-        let build = |plan: &mut _| if out.is_empty() { Ok(()) } else { multiply(plan, &product) };
-        storage.device.explain(self.call(), &self.addends.with(self.operands), &build)
+        let mut submission = Submission::new(&storage.device, self.call());
+        let problem = self.problem(&mut submission, Operand { storage, tensor: &out })?;
+        Explanation::of(storage.device.properties(), submission, problem)
     }
 
-    fn product(&self, out: &Tensor) -> Result<Product> {
-        self.call().check_output(&out.shape, &self.result_shape()?)?;
-        let [bias, residual] =
-            self.addends.broadcast(self.call(), &out.shape, out.shape.len().checked_sub(1))?;
-        let [a, b] = self.operands.map(|operand| operand.tensor);
-        let (has_m, has_n) = (a.shape.len() > 1, b.shape.len() > 1);
-        let batch = a.shape.len().saturating_sub(2);
-
-        // An axis of the output, given where it lies in `a` and `b`.
-        let output_axis = |axis: usize, in_a: Option<usize>, in_b: Option<usize>| {
-            let stride = |tensor: Option<&Tensor>, axis: Option<usize>| {
-                tensor
-                    .zip(axis)
-                    .filter(|(tensor, axis)| tensor.shape[*axis] != 1)
-                    .map_or(0, |(t, axis)| t.strides[axis])
-            };
-            let [out_stride, bias, residual] =
-                [Some(out), bias.as_ref(), residual.as_ref()].map(|t| stride(t, Some(axis)));
-            Axis::new(
-                out.shape[axis],
-                [stride(Some(a), in_a), stride(Some(b), in_b), out_stride, bias, residual, 0],
-            )
-        };
-        let (a_k, b_k) = (a.shape.len() - 1, b.shape.len().saturating_sub(2));
-        let address = |tensor: &Option<Tensor>| tensor.as_ref().map_or(0, |tensor| tensor.address);
-        Ok(Product {
-            dtype: a.dtype,
-            out_dtype: out.dtype,
-            precision: self.options.precision,
-            scaling: self.options.scaling,
-            addresses: [a.address, b.address, out.address, address(&bias), address(&residual), 0],
-            m: if has_m { output_axis(batch, Some(batch), None) } else { Axis::UNIT },
-            n: if has_n { output_axis(out.shape.len() - 1, None, Some(b_k + 1)) } else { Axis::UNIT },
-            k: Axis::new(a.shape[a_k], [a.strides[a_k], b.strides[b_k], 0, 0, 0, 0]),
-            k_major: None,
-            term_strides: [0; 2],
-            gathered: None,
-            batch: (0..batch).map(|axis| output_axis(axis, Some(axis), Some(axis))).collect(),
-        })
+    fn problem<'s>(&'s self, submission: &mut Submission<'s>, out: Operand<'s>) -> Result<Problem> {
+        self.call().check_output(&out.tensor.shape, &self.result_shape()?)?;
+        let [a, b] = self.operands.map(|operand| submission.reads(operand));
+        let last_axis = out.tensor.shape.len().checked_sub(1);
+        let outputs = self.addends.outputs(submission, out, last_axis, self.options.scaling)?;
+        Ok(Problem::Matmul(matmul::Matmul { a, b, outputs, precision: self.options.precision }))
     }
-}
-
-fn multiply(plan: &mut Plan, product: &Product) -> Planned {
-    chains::keep_short(plan, |plan| gemm::product(plan, product.clone()))
 }

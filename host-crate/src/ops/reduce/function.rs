@@ -1,15 +1,16 @@
-//! A reduction with its types forgotten: checks the axes, and plans it.
+//! A reduction with its types forgotten: checks the axes, and states its problem.
 
-use crate::array::Operand;
+use crate::array::{copy, fill};
+use crate::device::{Operand, Submission};
 use crate::error::Call;
-use crate::ops::copy::copy;
-use crate::plan::tensor::PerAxis;
-use crate::plan::{self, Tensor};
+use crate::layout::{PerAxis, Tensor};
+use crate::plan::Problem;
+use crate::plan::reduce::{Divisor, Reduction, can_walk};
 use crate::{DeviceArray, Result};
 use half::{bf16, f16};
 use ndarray::IxDyn;
 use warpfold_kernels::element::DType;
-use warpfold_kernels::reduce::{Finalize, Operation};
+use warpfold_kernels::reduce::Operation;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Function {
@@ -39,18 +40,15 @@ impl Function {
         }
     }
 
-    /// The operator that computes this over `count` elements.
-    fn operator(self, count: usize) -> (Operation, Finalize) {
-        let (operation, divisor) = match self {
-            Self::Sum => (Operation::Sum, 1.0),
-            Self::Mean => (Operation::Sum, count as f64),
-            Self::Product => (Operation::Product, 1.0),
-            Self::Min | Self::Max => (Operation::Max, 1.0),
-            Self::ArgMin | Self::ArgMax => (Operation::ArgMax, 1.0),
-            Self::Var { ddof } => (Operation::Variance, count as f64 - ddof),
-            Self::NormL2 => (Operation::Norm, 1.0),
-        };
-        (operation, Finalize { divisor, negate: matches!(self, Self::Min | Self::ArgMin) })
+    fn operation(self) -> Operation {
+        match self {
+            Self::Sum | Self::Mean => Operation::Sum,
+            Self::Product => Operation::Product,
+            Self::Min | Self::Max => Operation::Max,
+            Self::ArgMin | Self::ArgMax => Operation::ArgMax,
+            Self::Var { .. } => Operation::Variance,
+            Self::NormL2 => Operation::Norm,
+        }
     }
 
     /// The result's shape, and the elements behind each of its own.
@@ -96,15 +94,24 @@ impl Function {
         let call = Call { name: self.name(), shapes: &[&x.tensor.shape] };
         let (shape, count) = self.fit(call, &x.tensor.shape, axes)?;
         call.check_output(&out.tensor.shape, &shape)?;
-        let (device, (operation, finalize)) = (&out.storage.device, self.operator(count));
+        let (device, operation) = (&out.storage.device, self.operation());
         if x.tensor.is_empty() {
-            let identity = identity(out.tensor.dtype, u8::from(self == Self::Product));
-            return device.execute(call, &[x], out, &|plan| plan::fill(plan, out.tensor, &identity));
+            device.check_owns(call, x)?;
+            return fill(call, out, &identity(out.tensor.dtype, u8::from(self == Self::Product)));
         }
-        if plan::reduce::can_walk(operation, x.tensor, &shape) {
-            return device.execute(call, &[x], out, &|plan| {
-                plan::reduce::reduce(plan, operation, finalize, x.tensor, out.tensor)
-            });
+        if can_walk(operation, x.tensor, &shape) {
+            let mut submission = Submission::new(device, call);
+            let divisor = match self {
+                Self::Mean => Divisor::Count(count as u64),
+                Self::Var { ddof } => Divisor::Given(submission.number(count as f64 - ddof)),
+                _ => Divisor::Count(1),
+            };
+            let negate = matches!(self, Self::Min | Self::ArgMin);
+            let (input, output) = (submission.reads(x), submission.writes(out));
+            // SAFETY: the submission's tensors. The output has the input's shape, with 1 on the reduced axes.
+            return unsafe {
+                submission.run(Problem::Reduce(Reduction { operation, divisor, negate, input, output }))
+            };
         }
         // Over seven scattered axes: a copy in which they lie together has them as one.
         let mut order: PerAxis<usize> = (0..shape.len()).rev().collect();

@@ -5,7 +5,7 @@ mod methods;
 pub mod reduction;
 
 use crate::error::Call;
-use crate::plan::tensor::PerAxis;
+use crate::layout::PerAxis;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Element, Result};
 use function::Function;
 use ndarray::Dimension;

@@ -1,6 +1,6 @@
 //! Finds windows that hold only padding. There may be far too many windows to look at each.
 
-use crate::plan::window::AxisGeometry;
+use crate::plan::geometry::AxisGeometry;
 
 /// Whether some window misses every one of the input's `pixels`.
 pub fn has_blind_window(axis_geometry: &AxisGeometry, pixels: usize) -> bool {

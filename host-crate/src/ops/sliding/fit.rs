@@ -2,7 +2,7 @@
 
 use super::{Padding, PerAxis, Sliding};
 use crate::error::Call;
-use crate::plan::window::{AxisGeometry, Geometry};
+use crate::plan::geometry::{AxisGeometry, Geometry};
 use crate::{Error, Result};
 
 /// The most that a padded length, a stride or a window's span may be. Kernels add a few of these in an `i64`.

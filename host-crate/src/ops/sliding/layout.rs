@@ -1,6 +1,6 @@
 //! The axes of an array `[N, C, spatial..]`, and their order in memory.
 
-use crate::plan::{Tensor, tensor};
+use crate::layout::{PerAxis, Tensor};
 
 /// A tensor `[N, C, spatial..]` with leading spatial axes of length 1 added, to make three.
 pub fn with_three_spatial_axes(tensor: &Tensor) -> Tensor {
@@ -11,8 +11,13 @@ pub fn with_three_spatial_axes(tensor: &Tensor) -> Tensor {
     tensor
 }
 
+/// A tensor `[N, C, spatial..]` with a convolution's six axes, and all its channels in one group.
+pub fn as_one_group(tensor: &Tensor) -> Tensor {
+    with_three_spatial_axes(tensor).grouped(1, 1)
+}
+
 /// Channels-last if the input's channels are no further apart than its pixels, and otherwise row-major.
-pub fn order_like(input: &Tensor) -> tensor::PerAxis<usize> {
+pub fn order_like(input: &Tensor) -> PerAxis<usize> {
     let between_channels = input.strides[1].unsigned_abs();
     let between_pixels =
         input.axes().skip(2).filter(|&(len, _)| len > 1).map(|(_, stride)| stride.unsigned_abs()).min();

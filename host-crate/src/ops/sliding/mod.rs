@@ -8,7 +8,7 @@ use crate::Result;
 use crate::error::Call;
 
 pub(super) use blind::has_blind_window;
-pub(super) use layout::{order_like, with_three_spatial_axes};
+pub(super) use layout::{as_one_group, order_like, with_three_spatial_axes};
 
 /// One number for every spatial axis, or one for each: made from a `usize`, an array or a slice.
 ///

@@ -1,13 +1,16 @@
-//! Plans a convolution as im2col and then a product, in pieces that fit the scratch limit.
+//! Plans a convolution as im2col and then a product, in chunks that fit the scratch limit.
 
-use super::pieces::{OUTER, halve};
-use super::{AXES, Convolution, Extents, FILTER, K_AXES, WINDOWS, merged, volume};
-use crate::plan::axes::{self, Axis};
-use crate::plan::gemm::product::{A, B, OPERANDS, ProductAxis};
-use crate::plan::gemm::{self, Product};
+use super::chunks::{OUTER, cut_longest};
+use super::convolution::{AXES, Convolution, Extents, FILTER, K_AXES, WINDOWS, merged, volume};
+use crate::layout::Tensor;
+use crate::layout::axes::{self, Axis};
+use crate::plan::builder::{Plan, Planned, Refusal, SCRATCH_ALIGNMENT};
+use crate::plan::chunking::{Chunking, Verdict, halve_to_fit};
+use crate::plan::copy::copy;
+use crate::plan::gemm;
+use crate::plan::product::{A, B, OPERANDS, Product, ProductAxis};
 use crate::plan::window::Windows;
 use crate::plan::window::unfolded::{GROUP, OUT_PIXELS};
-use crate::plan::{Plan, Planned, SCRATCH_ALIGNMENT, Tensor, copy, count_pieces};
 
 /// The convolution as one product with ten axes: `a` is the filters, and `b` the windows.
 struct Unfolded<'a> {
@@ -21,15 +24,23 @@ struct Unfolded<'a> {
     packs_filters: bool,
 }
 
-pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
-    let (unfolded, whole) = (Unfolded::new(conv), conv.lengths());
+/// The bytes that a chunk takes.
+struct Scratch {
+    matrix: u64,
+    packed_filters: u64,
+    /// The sums that carry from one round along k to the next.
+    carry: u64,
+}
+
+pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
+    let unfolded = Unfolded::new(conv);
     // The rest is for the product's own partial sums.
-    let piece = unfolded.largest_piece(plan.scratch_left() / 8 * 7);
-    plan.check_launches(count_pieces(whole, piece))?;
-    plan.each_piece([0; AXES], &OUTER, [whole, piece], |plan, outputs| {
-        plan.each_piece(outputs, &unfolded.k_axes, [whole, piece], |plan, start| {
-            let lens = std::array::from_fn(|i| piece[i].min(whole[i] - start[i]));
-            unfolded.multiply_piece(plan, &start, &lens)
+    let chunking =
+        Chunking { whole: conv.lengths(), chunk: unfolded.largest_chunk(plan.scratch_left() / 8 * 7)? };
+    plan.check_launches(chunking.count())?;
+    chunking.plan_each(plan, [0; AXES], &OUTER, |plan, outputs| {
+        chunking.plan_each(plan, outputs, &unfolded.k_axes, |plan, start| {
+            unfolded.multiply_chunk(plan, chunking, &start)
         })
     })
 }
@@ -43,19 +54,23 @@ impl<'a> Unfolded<'a> {
         Self { conv, windows, axes, k_axes, packs_filters }
     }
 
-    /// The bytes of a piece's im2col matrix, packed filters and running sums.
-    fn scratch(&self, lens: &Extents) -> [u64; 3] {
+    fn scratch(&self, lens: &Extents) -> Scratch {
         let (dtype, whole) = (self.conv.input.dtype, self.axes.map(|axis| axis.len));
-        let (k_axes, columns) = (volume(lens, &self.k_axes), volume(lens, &WINDOWS));
+        let (k, columns) = (volume(lens, &self.k_axes), volume(lens, &WINDOWS));
         let bytes =
             |factors: &[u64]| factors.iter().fold(lens[GROUP], |bytes, &factor| bytes.saturating_mul(factor));
-        let (fast, slow) = if self.depth_is_fastest() { (k_axes, columns) } else { (columns, k_axes) };
-        let is_stretch = k_axes < volume(&whole, &self.k_axes);
-        [
-            bytes(&[self.pitch(fast), slow, dtype.bytes() as u64]),
-            bytes(&[self.packs_filters.into(), self.pitch(k_axes), lens[FILTER], dtype.bytes() as u64]),
-            bytes(&[is_stretch.into(), columns, lens[FILTER], dtype.accumulator().bytes() as u64]),
-        ]
+        let (fast, slow) = if self.is_k_major() { (k, columns) } else { (columns, k) };
+        let has_rounds = k < volume(&whole, &self.k_axes);
+        Scratch {
+            matrix: bytes(&[self.pitch(fast), slow, dtype.bytes() as u64]),
+            packed_filters: bytes(&[
+                self.packs_filters.into(),
+                self.pitch(k),
+                lens[FILTER],
+                dtype.bytes() as u64,
+            ]),
+            carry: bytes(&[has_rounds.into(), columns, lens[FILTER], dtype.accumulator().bytes() as u64]),
+        }
     }
 
     /// A line's length, padded so that every line starts on a vector.
@@ -64,25 +79,21 @@ impl<'a> Unfolded<'a> {
     }
 
     /// The matrix runs the way that the input has its longer runs, so that reads are coalesced as writes are.
-    fn depth_is_fastest(&self) -> bool {
-        self.windows.contiguous_run(&self.k_axes) > self.windows.contiguous_run(&OUT_PIXELS)
+    fn is_k_major(&self) -> bool {
+        self.windows.contiguous_len(&self.k_axes) > self.windows.contiguous_len(&OUT_PIXELS)
     }
 
-    fn largest_piece(&self, room: u64) -> Extents {
-        let mut lens = self.axes.map(|axis| axis.len);
-        loop {
-            let [matrix, filters, sums] = self.scratch(&lens);
-            if matrix.saturating_add(filters).saturating_add(sums)
-                <= room.saturating_sub(3 * SCRATCH_ALIGNMENT)
-            {
-                return lens;
+    fn largest_chunk(&self, room: u64) -> Planned<Extents> {
+        halve_to_fit(self.axes.map(|axis| axis.len), |lens| {
+            let Scratch { matrix, packed_filters, carry } = self.scratch(lens);
+            let bytes = matrix.saturating_add(packed_filters).saturating_add(carry);
+            if bytes <= room.saturating_sub(3 * SCRATCH_ALIGNMENT) {
+                return Verdict::Fits(*lens);
             }
-            let filter_rows = if filters > 0 || sums > 0 { &[FILTER][..] } else { &[] };
-            assert!(
-                halve(&mut lens, [filter_rows, &self.k_axes, &WINDOWS]),
-                "one element fits the least scratch"
-            );
-        }
+            // The matrix is no smaller for having fewer filters.
+            let filters = if packed_filters > 0 || carry > 0 { &[FILTER][..] } else { &[] };
+            Verdict::halve_or(cut_longest(lens, &[filters, &self.k_axes, &WINDOWS]), Refusal::NoRoom)
+        })
     }
 
     /// A dense tensor in scratch with all ten axes, whose lines run along `fast` and are stacked along `slow`.
@@ -100,13 +111,14 @@ impl<'a> Unfolded<'a> {
         tensor
     }
 
-    fn multiply_piece(&self, plan: &mut Plan, start: &Extents, lens: &Extents) -> Planned {
-        let [matrix_bytes, filter_bytes, sums_bytes] = self.scratch(lens);
-        // First, so that every stretch finds the sums at the same address.
-        let sums = plan.reserve(sums_bytes);
+    fn multiply_chunk(&self, plan: &mut Plan, chunking: Chunking<AXES>, start: &Extents) -> Planned {
+        let lens = &chunking.extents_at(start);
+        let scratch = self.scratch(lens);
+        // First, so that every round finds the sums at the same address.
+        let carry = plan.reserve(scratch.carry);
         let (fast, slow) =
-            if self.depth_is_fastest() { (&self.k_axes, &WINDOWS) } else { (&WINDOWS, &self.k_axes) };
-        let matrix = self.temporary(plan.reserve(matrix_bytes), lens, fast, slow);
+            if self.is_k_major() { (&self.k_axes, &WINDOWS) } else { (&WINDOWS, &self.k_axes) };
+        let matrix = self.temporary(plan.reserve(scratch.matrix), lens, fast, slow);
         plan.charge_pass(matrix.bytes(), matrix.len())?;
         self.windows.im2col(plan, start, &matrix)?;
 
@@ -120,7 +132,7 @@ impl<'a> Unfolded<'a> {
         };
         relocate(B, &matrix);
         if self.packs_filters {
-            let packed = self.temporary(plan.reserve(filter_bytes), lens, &self.k_axes, &[FILTER]);
+            let packed = self.temporary(plan.reserve(scratch.packed_filters), lens, &self.k_axes, &[FILTER]);
             let strides = self.axes.iter().map(|axis| axis.strides[A] as isize).collect();
             plan.charge_pass(2 * packed.bytes(), packed.len())?;
             copy(plan, &Tensor { address: relocate(A, &packed), strides, ..packed.clone() }, &packed)?;
@@ -129,15 +141,13 @@ impl<'a> Unfolded<'a> {
         let k = merged(&axes, &self.k_axes);
         let mut product =
             Product { addresses, ..self.product(&axes, start, k.expect("both operands are in one order")) };
-        if sums_bytes > 0 {
-            let is_first = K_AXES.iter().all(|&axis| start[axis] == 0);
-            let is_last = K_AXES.iter().all(|&axis| start[axis] + lens[axis] == self.axes[axis].len);
-            product.gather_in(sums, is_first, is_last);
+        if scratch.carry > 0 {
+            product.carry_in_scratch(carry, chunking.round_at(start, &K_AXES));
         }
         gemm::product(plan, product)
     }
 
-    /// The product for the piece at `start`. Its batch axes merge into n wherever the output allows.
+    /// The product for the chunk at `start`. Its batch axes merge into n wherever the output allows.
     fn product(&self, axes: &[ProductAxis; AXES], start: &Extents, k: ProductAxis) -> Product {
         let (dtype, precision) = (self.conv.input.dtype, self.conv.precision);
         let batch = WINDOWS.iter().chain(&[GROUP]).map(|&axis| axes[axis]).collect();

@@ -1,31 +1,37 @@
 //! The transposed convolution, which is also the gradient of a convolution's input.
 //!
 //! Along an axis, the pixels that are a stride apart form a *phase*, and all meet the same few taps. Each phase is a
-//! forward convolution with those taps reversed, and no stride. So no work goes on zeros, and each pixel is written once.
+//! forward convolution with those taps reversed, and no stride. So no work goes on zeros, and each pixel is written
+//! once.
 
-use super::outputs::Outputs;
-use super::{Algorithm, Convolution};
-use crate::plan::window::AxisGeometry;
-use crate::plan::{Plan, Planned, Refusal, Tensor, copy};
+use super::convolution::Convolution;
+use super::epilogue;
+use super::forward::{self, Algorithm};
+use crate::layout::Tensor;
+use crate::plan::builder::{Plan, Planned, Refusal};
+use crate::plan::copy::copy;
+use crate::plan::geometry::AxisGeometry;
+use crate::plan::outputs::Outputs;
 use std::ops::Range;
+use warpfold_kernels::conv::axis::{CHANNEL, FILTER, GROUP, IMAGE, SPATIAL, X, Y, Z};
 
 /// With more phases than this, neighbouring ones share a launch where they can.
 const MANY_PHASES: usize = 1 << 10;
 
-/// `adjoint` has the filters and the slides of the forward convolution. Its input has the shape of that one's
+/// `adjoint` has the filters and the geometry of the forward convolution. Its input has the shape of that one's
 /// output, and its outputs the shape of that one's input.
 pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) -> Planned {
     if adjoint.input.is_empty() {
-        return adjoint.outputs.finish(plan, None);
+        return epilogue::alone(plan, &adjoint.outputs, None);
     }
-    let conv = Convolution { filters: adjoint.filters.swapped(0, 2), ..adjoint.clone() };
+    let conv = Convolution { filters: adjoint.filters.swapped(FILTER, CHANNEL), ..adjoint.clone() };
     // Every phase reads the whole input, so one copy of it in the other memory order may repay them all.
-    let phase_count: usize =
-        conv.geometry.iter().map(|axis_geometry| axis_geometry.periods().1.min(axis_geometry.taps)).product();
+    let phase_count: usize = conv.geometry.iter().map(|along| along.tap_period().min(along.taps)).product();
     let (input, has_phases, folds) = (&conv.input, phase_count > 1, phase_count > MANY_PHASES);
     let convolve = |plan: &mut Plan, conv: &Convolution| Phases { algorithm, folds }.convolve(plan, conv, 0);
-    let is_channels_last = input.strides[2].abs() < input.strides[5].abs();
-    let other_order = if is_channels_last { [5, 4, 3, 2, 1, 0] } else { [2, 1, 5, 4, 3, 0] };
+    let is_channels_last = input.strides[CHANNEL].abs() < input.strides[X].abs();
+    let other_order =
+        if is_channels_last { [X, Y, Z, CHANNEL, GROUP, IMAGE] } else { [CHANNEL, GROUP, X, Y, Z, IMAGE] };
     let orders = [None].into_iter().chain(has_phases.then_some(Some(other_order)));
     plan.cheapest(orders, |plan, order| {
         let Some(order) = order else { return convolve(plan, &conv) };
@@ -53,21 +59,21 @@ struct Phases {
 impl Phases {
     /// The spatial axes before `spatial` are already those of a forward convolution.
     fn convolve(self, plan: &mut Plan, conv: &Convolution, spatial: usize) -> Planned {
-        let Some(&axis_geometry) = conv.geometry.get(spatial) else {
-            return super::convolve(plan, conv, self.algorithm);
+        let Some(&along) = conv.geometry.get(spatial) else {
+            return forward::convolve(plan, conv, self.algorithm);
         };
-        let (axis, AxisGeometry { stride, dilation, .. }) = (3 + spatial, axis_geometry);
-        let (pixels, tap_period) = (conv.outputs.array.shape[axis], axis_geometry.periods().1);
-        let (mut tap, end, mut met) = (0, axis_geometry.taps.min(tap_period), Vec::new());
+        let (axis, AxisGeometry { stride, dilation, .. }) = (SPATIAL[spatial], along);
+        let (pixels, tap_period) = (conv.outputs.array.shape[axis], along.tap_period());
+        let (mut tap, end, mut met) = (0, along.taps.min(tap_period), Vec::new());
         while tap < end {
-            let start = axis_geometry.pixel(0, tap).rem_euclid(stride as isize) as usize;
+            let start = along.pixel(0, tap).rem_euclid(stride as isize) as usize;
             let within_stride = (stride - start).div_ceil(dilation);
             if start >= pixels {
                 tap += within_stride;
                 continue;
             }
             // The next few phases have as many taps and as many output pixels as this one.
-            let same_taps = (axis_geometry.taps - tap - 1) % tap_period + 1;
+            let same_taps = (along.taps - tap - 1) % tap_period + 1;
             let same_outputs = (pixels - start - 1) % stride / dilation + 1;
             let run = within_stride.min(same_taps).min(same_outputs).min(end - tap);
             let fold = Fold::shorter(conv);
@@ -102,12 +108,12 @@ impl Phases {
 
 /// The forward convolution, along one spatial axis, for the phase whose first tap is `tap`.
 fn phase(conv: &Convolution, spatial: usize, tap: usize) -> Convolution {
-    let (axis, axis_geometry) = (3 + spatial, conv.geometry[spatial]);
-    let (pixel, stride, (output_period, tap_period)) =
-        (axis_geometry.pixel(0, tap), axis_geometry.stride as isize, axis_geometry.periods());
+    let (axis, along) = (SPATIAL[spatial], conv.geometry[spatial]);
+    let (pixel, stride) = (along.pixel(0, tap), along.stride as isize);
+    let (output_period, tap_period) = (along.output_period(), along.tap_period());
     let start = pixel.rem_euclid(stride) as usize;
-    let taps = (axis_geometry.taps - tap).div_ceil(tap_period);
-    let out_pixels = (conv.outputs.array.shape[axis] - start).div_ceil(axis_geometry.stride);
+    let taps = (along.taps - tap).div_ceil(tap_period);
+    let out_pixels = (conv.outputs.array.shape[axis] - start).div_ceil(along.stride);
     let filters = conv.filters.stepped(axis, tap + (taps - 1) * tap_period, taps, -(tap_period as isize));
     let outputs = conv.outputs.map(|tensor| tensor.stepped(axis, start, out_pixels, stride));
     let mut phase = Convolution { filters, ..conv.with(outputs) };
@@ -135,8 +141,8 @@ impl Fold {
 
     fn axes(self) -> FoldAxes {
         match self {
-            Self::Filters => FoldAxes { input: None, filters: 0, outputs: 2 },
-            Self::Groups => FoldAxes { input: Some(1), filters: 1, outputs: 1 },
+            Self::Filters => FoldAxes { input: None, filters: FILTER, outputs: CHANNEL },
+            Self::Groups => FoldAxes { input: Some(GROUP), filters: GROUP, outputs: GROUP },
         }
     }
 
@@ -189,5 +195,5 @@ fn finish_untouched(
     };
     let rest = whole * stride + phases.start..(whole * stride + phases.end).min(pixels);
     let parts = [outputs.map(repeated), outputs.map(|tensor| tensor.narrowed(axis, rest.start, rest.len()))];
-    parts.iter().filter(|part| !part.array.is_empty()).try_for_each(|part| part.finish(plan, None))
+    parts.iter().filter(|part| !part.array.is_empty()).try_for_each(|part| epilogue::alone(plan, part, None))
 }

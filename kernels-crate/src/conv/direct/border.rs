@@ -2,7 +2,7 @@
 
 use crate::index::FastDivmod64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u32)]
 pub enum Extension {
     /// `k k | a b c | k k`.

@@ -1,22 +1,28 @@
-//! Direct convolution of channels-last data with many groups, such as a depthwise layer.
+//! Direct convolution of channels-last data with many groups, such as a depthwise layer. It uses no shared memory.
 //!
-//! A thread has four neighbouring channels of the output. Those are four groups, which are contiguous in the input and in
-//! the filters, or else four filters of one group, whose channels are contiguous in fours. Either way every load is a
-//! coalesced vector, and the cache serves the rows that neighbouring outputs share.
+//! A thread tile is a *strip* of `WIDTH` output pixels along x, by four neighbouring output channels. Those are either:
+//! - four groups, which are contiguous in the input and in the filters, so that each takes its own channel of a load;
+//!   or
+//! - if the kernel `MIXES`, four filters of one group, each of which takes all four channels of a load.
+//!
+//! Either way neighbouring threads load neighbouring vectors, and the L1 cache serves the halo that strips share. A
+//! k-iteration is one row of taps.
 
 use super::{DirectParams, TAP_BATCH};
-use crate::conv::window::{Coordinate, Point, Walk};
+use crate::conv::axis::{CHANNEL, X, Z};
 use crate::element::{Arithmetic, DType, Float, Real};
 use crate::gemm::epilogue::{narrow, widen, Epilogue, Vec4, STACK};
 use crate::hw;
-use crate::index::{span, Unravel};
+use crate::index::{named_axes, span, Unravel};
 use crate::kernel::Kernel;
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
+use crate::tile::walk::{Coordinate, Point, Walk};
 use core::marker::PhantomData;
 
 /// The channels in each load, and in each of a thread's outputs.
 pub const VEC4: u32 = 4;
-/// The most pixels under a strip and a run of taps.
+/// The most pixels under a strip and a batch of taps.
 const MOST_PIXELS: usize = 11;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,17 +33,27 @@ pub struct GroupedTraits {
     pub mixes: bool,
 }
 
-/// The epilogue's matrices have a thread's four channels along their rows, and x down their columns.
+named_axes! {
+    /// The axes along which threads are numbered, fastest first. After these comes the split.
+    ///
+    /// | | `vec4` | `other` |
+    /// |---|---|---|
+    /// | Without `MIXES` | group / 4 | filter |
+    /// | With `MIXES` | filter / 4 | group |
+    ThreadAxes[7] { vec4, other, y, strip, x_phase, z, image }
+}
+
+/// The epilogue sees the outputs as matrices, whose row index is x and whose column index is a thread's four channels.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct GroupedParams {
-    /// Its pixels, and the offsets within a plane of the input or a filter, fit an `i32`.
-    pub conv_params: DirectParams,
+    /// Its pixels, and the offsets within an image of the input or a filter, fit an `i32`.
+    pub conv: DirectParams,
     pub threads: u32,
-    /// A thread's vec4 of groups and its filter, or its vec4 of filters and its group. Then its y, its strip and phase
-    /// along x, its z and image, and last its split.
+    /// From a thread's number to its [`ThreadAxes`].
     pub work_tiles: Unravel<7>,
-    /// The rows of taps: their phase along x, y and z, and then their channel or vec4 of them. As points in the input, and in a filter.
+    /// The rows of taps, numbered by their phase along x, their y and z, and then their channel or vec4 of channels.
+    /// The walk gives where each starts in the input, and `filter_steps` where it starts in a filter.
     pub rows: Walk,
     pub filter_steps: [i32; 4],
     /// The taps in a row of each of the first `long_phases`. The others have one fewer.
@@ -46,7 +62,22 @@ pub struct GroupedParams {
     pub rows_per_split: u32,
 }
 
-/// A thread holds a strip of `WIDTH` outputs.
+late_bound!(GroupedParams: conv);
+
+/// The type of the grouped kernel with this configuration.
+macro_rules! grouped {
+    (element: $t:ty, width: $width:literal, threads: $threads:literal, mixes: $mixes:literal) => {
+        crate::conv::direct::grouped::Grouped<$t, $width, $threads, $mixes>
+    };
+}
+pub(crate) use grouped;
+
+/// A thread's first output, and its split.
+struct WorkTile {
+    first: super::Index,
+    split: u32,
+}
+
 pub struct Grouped<T, const WIDTH: usize, const THREADS: u32, const MIXES: bool>(PhantomData<T>);
 
 impl<T: Float, const WIDTH: usize, const THREADS: u32, const MIXES: bool> Grouped<T, WIDTH, THREADS, MIXES> {
@@ -55,32 +86,34 @@ impl<T: Float, const WIDTH: usize, const THREADS: u32, const MIXES: bool> Groupe
     unsafe fn apply_row(
         DirectParams { input, filters, geometry: [depth, height, width], .. }: &DirectParams,
         accumulators: &mut [[T::Accumulator; 4]; WIDTH],
-        (plane, point): (Global<T>, Point<i32>),
-        (filter, mut tap_offset): (Global<T>, i32),
+        image: Global<T>,
+        point: Point<i32>,
+        filter: Global<T>,
+        mut tap_offset: i32,
         mut count: i32,
     ) {
         let Point { source: mut offset, pixel: [z, y, mut x] } = point;
-        let is_row_inside = z.is_within(depth.pixels as i32) & y.is_within(height.pixels as i32);
-        let (step, pixels) = (width.step() as i32, if is_row_inside { width.pixels as i32 } else { 0 });
-        let pixel_step = step.wrapping_mul(input.strides[5] as i32);
-        let tap_step = span(width.tap_period.get(), filters.strides[5]) as i32;
+        let is_row_inside = z.is_within(depth.in_pixels as i32) & y.is_within(height.in_pixels as i32);
+        let (step, pixels) = (width.step() as i32, if is_row_inside { width.in_pixels as i32 } else { 0 });
+        let pixel_step = step.wrapping_mul(input.strides[X] as i32);
+        let tap_step = span(width.tap_period.get(), filters.strides[X]) as i32;
         loop {
             let (mut under, mut weights) =
                 ([[T::zeroed(); 4]; MOST_PIXELS], [[[T::zeroed(); 4]; 4]; TAP_BATCH as usize]);
             for i in 0..(WIDTH + TAP_BATCH as usize - 1) as i32 {
                 let is_needed = i < WIDTH as i32 || i + 1 - (WIDTH as i32) < count;
-                let from = plane.offset(offset.wrapping_add(pixel_step.wrapping_mul(i)).into());
+                let from = image.offset(offset.wrapping_add(pixel_step.wrapping_mul(i)).into());
                 from.load_vector_if(is_needed & (x + i * step).is_within(pixels), &mut under[i as usize]);
             }
             let mut load_weights = |tap: usize, weights: &mut [[T; 4]; 4]| {
                 let mut from = filter.offset(tap_offset.into());
                 for channel in 0..if MIXES { 4 } else { 1 } {
                     from.load_vector_if(tap == 0 || (tap as i32) < count, &mut weights[channel]);
-                    from = from.offset(filters.strides[2]);
+                    from = from.offset(filters.strides[CHANNEL]);
                 }
                 tap_offset = tap_offset.wrapping_add(tap_step);
             };
-            // Sixteen weights for each tap leave room for only the next tap's.
+            // A tap that mixes has 16 weights, so there are registers to load only one tap ahead.
             let ahead = if MIXES { 1 } else { TAP_BATCH as usize };
             for tap in 0..ahead {
                 load_weights(tap, &mut weights[tap]);
@@ -111,13 +144,14 @@ impl<T: Float, const WIDTH: usize, const THREADS: u32, const MIXES: bool> Groupe
         }
     }
 
-    /// A thread's first output, and its split.
     #[inline(always)]
-    fn work(p: &GroupedParams, thread: u32) -> (super::Index, u32) {
-        let ([vec4, other, y, strip, phase, z, image], split) = p.work_tiles.coordinates(thread);
+    fn work_tile(p: &GroupedParams, thread: u32) -> WorkTile {
+        let (place, split) = p.work_tiles.coordinates(thread);
+        let ThreadAxes { vec4, other, y, strip, x_phase, z, image } = ThreadAxes::from_array(place);
+        let [.., width] = &p.conv.geometry;
         let (group, filter) = if MIXES { (other, vec4 * VEC4) } else { (vec4 * VEC4, other) };
-        let x = strip * WIDTH as u32 * p.conv_params.geometry[2].output_period.get() as u32 + phase;
-        ([image as u64, group as u64, filter as u64, z as u64, y as u64, x as u64], split)
+        let x = strip * WIDTH as u32 * width.output_period.get() as u32 + x_phase;
+        WorkTile { first: [image as u64, group as u64, filter as u64, z as u64, y as u64, x as u64], split }
     }
 }
 
@@ -126,43 +160,45 @@ impl<T: Float, const WIDTH: usize, const THREADS: u32, const MIXES: bool> Kernel
 {
     type Params = GroupedParams;
     type Traits = GroupedTraits;
-    const TRAITS: GroupedTraits = GroupedTraits { dtype: T::DTYPE, width: WIDTH as u32, mixes: MIXES };
+    const TRAITS: GroupedTraits = {
+        assert!(WIDTH + TAP_BATCH as usize - 1 <= MOST_PIXELS && WIDTH % STACK == 0);
+        GroupedTraits { dtype: T::DTYPE, width: WIDTH as u32, mixes: MIXES }
+    };
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
     unsafe fn run(p: &GroupedParams) {
-        let (conv_params, thread) = (&p.conv_params, hw::block_index() * THREADS + hw::thread_index());
-        conv_params.prefetch.fetch(THREADS);
+        let (conv, thread) = (&p.conv, hw::block_index() * THREADS + hw::thread_index());
+        conv.prefetch.fetch(THREADS);
         if thread >= p.threads {
             return;
         }
-        let [depth, height, width] = &conv_params.geometry;
-        let ([image, group, filter, z, y, x], split) = Self::work(p, thread);
-        let plane = conv_params.input.at::<T>([image, group, 0, 0, 0, 0]);
-        let filter = conv_params.filters.at::<T>([filter, group, 0, 0, 0, 0]);
-        let pixel = [depth.pixel(z, 0) as i32, height.pixel(y, 0) as i32, width.pixel(x, 0) as i32];
-        let term = |axis: usize| pixel[axis].wrapping_mul(conv_params.input.strides[3 + axis] as i32);
+        let [depth, height, width] = &conv.geometry;
+        let WorkTile { first: [image, group, filter, z, y, x], split } = Self::work_tile(p, thread);
+        let image = conv.input.at::<T>([image, group, 0, 0, 0, 0]);
+        let filter = conv.filters.at::<T>([filter, group, 0, 0, 0, 0]);
+        let pixel = [depth.in_pixel(z, 0) as i32, height.in_pixel(y, 0) as i32, width.in_pixel(x, 0) as i32];
+        let term = |axis: usize| pixel[axis].wrapping_mul(conv.input.strides[Z + axis] as i32);
         let corner = Point { source: term(0).plus(term(1)).plus(term(2)), pixel };
         let mut accumulators = [[T::Accumulator::ZERO; 4]; WIDTH];
         let mut row = split * p.rows_per_split;
         let end = p.rows.len.min(row + p.rows_per_split);
         while row < end {
             let (point, ([phase, y, z], channel)) =
-                (corner.plus(&p.rows.locate(row).0), p.rows.extents.coordinates(row));
+                (corner.plus(&p.rows.locate(row)), p.rows.extents.coordinates(row));
             let term = |axis: usize, coordinate: u32| p.filter_steps[axis].wrapping_mul(coordinate as i32);
             let taps = term(0, phase).plus(term(1, y)).plus(term(2, z)).plus(term(3, channel));
             let count = p.row_taps - (phase >= p.long_phases) as u32;
-            Self::apply_row(conv_params, &mut accumulators, (plane, point), (filter, taps), count as i32);
+            Self::apply_row(conv, &mut accumulators, image, point, filter, taps, count as i32);
             row += 1;
         }
 
-        // Working the work tile out again frees its registers during the loop.
-        let (first, split) = Self::work(p, hw::opaque(thread));
-        let inside = width.outputs_from(first[5], WIDTH as u32);
-        if conv_params.epilogue.plain && !conv_params.epilogue.wide && p.rows_per_split == p.rows.len {
-            let Epilogue { out, alpha, .. } = &conv_params.epilogue;
-            let mut to =
-                Global::new(out.address).offset(super::offset(&conv_params.output_strides[0], first));
+        // Locating the work tile again, from an index that the compiler cannot see, frees its registers in the loop.
+        let WorkTile { first, split } = Self::work_tile(p, hw::opaque(thread));
+        let inside = width.outputs_from(first[X], WIDTH as u32);
+        if conv.epilogue.plain && !conv.epilogue.wide && p.rows_per_split == p.rows.len {
+            let Epilogue { out, alpha, .. } = &conv.epilogue;
+            let mut to = Global::new(out.address).offset(super::offset(&conv.out_strides, first));
             for i in 0..WIDTH {
                 let (alpha, [a, b, c, d]) = (T::Accumulator::from_f64(*alpha), accumulators[i]);
                 if (i as u32) < inside {
@@ -172,7 +208,7 @@ impl<T: Float, const WIDTH: usize, const THREADS: u32, const MIXES: bool> Kernel
             }
             return;
         }
-        let (epilogue, height, mut row) = (conv_params.epilogue_from::<T>(first), STACK.min(WIDTH), 0);
+        let (epilogue, height, mut row) = (conv.epilogue_from::<T>(first), STACK.min(WIDTH), 0);
         while row < inside {
             let top = Vec4 { batch: [0; 2], split, row: row as u64, column: 0, len: 4 };
             epilogue.store_stack::<T, 1>(&top, inside - row, &mut accumulators[..height]);

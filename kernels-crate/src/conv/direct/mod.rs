@@ -1,33 +1,35 @@
-//! Direct convolution, for layers with too few channels or filters in a group to fill a product's tiles.
+//! Direct convolution with plain FMA, for layers with too few channels or filters in a group to fill a GEMM's tiles.
 //!
-//! Both kernels work on one [phase](super::axis_geometry::AxisGeometry) at a time, so their arithmetic never sees a stride or a
-//! dilation. A thread holds a strip of neighbouring outputs, and slides [`TAP_BATCH`] taps over the pixels under it.
+//! Both kernels work on one [phase](AxisGeometry) at a time, so their arithmetic never sees a stride or a dilation. A
+//! thread holds neighbouring outputs of a row. It loads the input pixels under them into registers, and slides
+//! [`TAP_BATCH`] taps over those, so that each load serves several multiplications.
 
 pub mod border;
 pub mod grouped;
 pub mod shared_tile;
 pub mod tiled;
 
+use super::axis;
 use super::geometry::AxisGeometry;
 use crate::element::{Bits, Float};
 use crate::gemm::epilogue::Epilogue;
 use crate::hw;
 use crate::index::{remaining, span};
+use crate::late_bound::late_bound;
 use crate::pointer::Global;
 
 /// The taps of a row that are applied to one load of pixels. Those past the window's end are skipped rather than
 /// multiplied by zero, which would spread an infinite pixel.
 pub const TAP_BATCH: u32 = 4;
 
-/// The axes of an array here. The input is `[image, group, channel, z, y, x]`, the filters are
-/// `[filter, group, channel, z, y, x]`, and the output is `[image, group, filter, z, y, x]`.
-pub type Index = [u64; 6];
+/// A place along each [`axis`].
+pub type Index = [u64; axis::COUNT];
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Array {
     pub address: u64,
-    pub strides: [i64; 6],
+    pub strides: [i64; axis::COUNT],
 }
 
 impl Array {
@@ -38,9 +40,9 @@ impl Array {
 }
 
 #[inline(always)]
-fn offset(strides: &[i64; 6], index: Index) -> i64 {
+fn offset(strides: &[i64; axis::COUNT], index: Index) -> i64 {
     let mut offset = 0i64;
-    for axis in 0..6 {
+    for axis in 0..axis::COUNT {
         offset = offset.wrapping_add(span(index[axis], strides[axis]));
     }
     offset
@@ -52,15 +54,18 @@ pub struct DirectParams {
     pub input: Array,
     pub filters: Array,
     pub geometry: [AxisGeometry; 3],
-    /// Of the output, the bias and the residual.
-    pub output_strides: [[i64; 6]; 3],
-    /// Its matrices have the axes that a kernel walks from its first output on.
+    pub out_strides: [i64; axis::COUNT],
+    pub bias_strides: [i64; axis::COUNT],
+    pub residual_strides: [i64; axis::COUNT],
+    /// Its matrices cover only the axes that a kernel walks within a work tile. The strides above lead to that tile.
     pub epilogue: Epilogue,
     pub prefetch: L2Prefetch,
 }
 
+late_bound!(DirectParams: input.address, filters.address, epilogue, prefetch.start, prefetch.end);
+
 /// The blocks of a wave all load at once, and then all compute while memory idles. So where blocks go through the input
-/// in its own order, each fetches a share of the next wave's into L2.
+/// in its memory order, each also prefetches into L2 the input of a block in the next wave.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct L2Prefetch {
@@ -90,16 +95,15 @@ impl DirectParams {
     /// The epilogue, with its matrices starting at an output.
     #[inline(always)]
     fn epilogue_from<T: Float>(&self, first: Index) -> Epilogue {
-        let [out, bias, residual] = &self.output_strides;
         let bytes = if self.epilogue.stores_accumulators::<T>() { T::Accumulator::BYTES } else { T::BYTES };
         let moved = |address: u64, strides| match address {
             0 => 0,
             _ => address.wrapping_add(span(bytes as u64, offset(strides, first)) as u64),
         };
         let mut epilogue = self.epilogue;
-        epilogue.out.address = moved(epilogue.out.address, out);
-        epilogue.bias.address = moved(epilogue.bias.address, bias);
-        epilogue.residual.address = moved(epilogue.residual.address, residual);
+        epilogue.out.address = moved(epilogue.out.address, &self.out_strides);
+        epilogue.bias.address = moved(epilogue.bias.address, &self.bias_strides);
+        epilogue.residual.address = moved(epilogue.residual.address, &self.residual_strides);
         epilogue.carry.address = 0;
         epilogue
     }

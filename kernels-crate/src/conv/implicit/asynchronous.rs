@@ -1,17 +1,17 @@
 //! Implicit GEMM on `mma.sync`. It gathers 16 bytes of channels at a time, so both operands are channels-last.
-//! The channels run along k in a convolution, and across the rows in its weight gradient.
+//! That makes them K-major in a convolution, and MN-major in its weight gradient.
 
 use super::{Gatherer, Implicit, ImplicitParams};
 use crate::gemm::format::Format;
 use crate::gemm::mma::loader::{AsyncLoader, Pieces};
 use crate::gemm::mma::Mma;
 use crate::gemm::schedule::WorkTile;
-use crate::gemm::GemmTraits;
+use crate::gemm::{GemmTraits, TileShape, SIDE_A, SIDE_B};
 use crate::hw;
 use crate::kernel::Kernel;
 use core::marker::PhantomData;
 
-/// Loads `a` for kernel `G` if `SIDE` is 0, and `b` if it is 1.
+/// Gathers one `SIDE` of kernel `G`.
 struct GatherLoader<'a, F: Format, G, const SIDE: usize, const K_MAJOR: bool> {
     gatherer: Gatherer<'a, F::Element>,
     kernel: PhantomData<G>,
@@ -60,20 +60,21 @@ impl<
 
     #[inline(always)]
     unsafe fn run(p: &ImplicitParams) {
-        let [rows, columns, _] = Self::TRAITS.tile;
-        let work = p.gemm.schedule.work(hw::block_index(), [rows, columns]);
+        let TileShape { m: rows, n: columns, .. } = Self::TRAITS.tile;
+        let work = p.gemm.schedule.work_tile(hw::block_index(), [rows, columns]);
         macro_rules! multiply {
             ($k_major:literal) => {
                 Mma::<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>::mainloop(
-                    GatherLoader::<F, Self, 0, $k_major>::new(p, &work),
-                    GatherLoader::<F, Self, 1, $k_major>::new(p, &work),
+                    GatherLoader::<F, Self, SIDE_A, $k_major>::new(p, &work),
+                    GatherLoader::<F, Self, SIDE_B, $k_major>::new(p, &work),
                     work.k_len as i32,
                 )
             };
         }
         let accumulators = if p.gemm.a.k_major { multiply!(true) } else { multiply!(false) };
-        // Working the work tile out again frees its registers during the mainloop.
-        let work = p.gemm.schedule.work(hw::opaque(hw::block_index()), [rows, columns]);
+        // Locating the work tile again, from an index that the compiler cannot see, frees its registers in the
+        // mainloop.
+        let work = p.gemm.schedule.work_tile(hw::opaque(hw::block_index()), [rows, columns]);
         Mma::<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>::epilogue(&p.gemm, &work, &accumulators);
     }
 }

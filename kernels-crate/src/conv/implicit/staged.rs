@@ -5,13 +5,13 @@ use crate::element::Float;
 use crate::gemm::fma::Fma;
 use crate::gemm::schedule::WorkTile;
 use crate::gemm::staged::{pitch, StagedLoader, Stagger};
-use crate::gemm::GemmTraits;
+use crate::gemm::{GemmTraits, TileShape, SIDE_A, SIDE_B};
 use crate::hw;
 use crate::kernel::Kernel;
 use crate::pointer::Shared;
 use core::marker::PhantomData;
 
-/// Loads `a` for kernel `G` if `SIDE` is 0, and `b` if it is 1.
+/// Gathers one `SIDE` of kernel `G`.
 struct GatherLoader<'a, T, G, const SIDE: usize> {
     gatherer: Gatherer<'a, T>,
     values: [T; super::MOST_ROWS],
@@ -28,7 +28,7 @@ impl<'a, T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> GatherLoad
         Self {
             gatherer: Gatherer::new(&p.gathers[SIDE], work, SIDE, k, |i| row + i * Self::STAGGER.rows_apart),
             values: [T::zeroed(); super::MOST_ROWS],
-            slot: k * pitch(G::TRAITS.tile[SIDE]) + row,
+            slot: k * pitch(G::TRAITS.tile.rows_of(SIDE)) + row,
             kernel: PhantomData,
         }
     }
@@ -44,7 +44,7 @@ impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T
             let (from, is_inside) = self.gatherer.element(i, 0);
             self.values[i] = from.load_if(is_inside);
         }
-        self.gatherer.k += G::TRAITS.tile[2];
+        self.gatherer.k += G::TRAITS.tile.k;
     }
 
     #[inline(always)]
@@ -55,26 +55,34 @@ impl<T: Float, G: Kernel<Traits = GemmTraits>, const SIDE: usize> StagedLoader<T
     }
 }
 
-impl<T: Float, const M: usize, const N: usize, const WARPS_M: u32, const WARPS_N: u32, const K: u32> Kernel
-    for Implicit<Fma<T, M, N, WARPS_M, WARPS_N, K, 1>>
+impl<
+        T: Float,
+        const M: usize,
+        const N: usize,
+        const WARPS_M: u32,
+        const WARPS_N: u32,
+        const BLOCK_K: u32,
+    > Kernel for Implicit<Fma<T, M, N, WARPS_M, WARPS_N, BLOCK_K, 1>>
 {
     type Params = ImplicitParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::TRAITS;
-    const THREADS: u32 = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::THREADS;
-    const SHARED_BYTES: u32 = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::SHARED_BYTES;
+    const TRAITS: GemmTraits = Fma::<T, M, N, WARPS_M, WARPS_N, BLOCK_K, 1>::TRAITS;
+    const THREADS: u32 = Fma::<T, M, N, WARPS_M, WARPS_N, BLOCK_K, 1>::THREADS;
+    const SHARED_BYTES: u32 = Fma::<T, M, N, WARPS_M, WARPS_N, BLOCK_K, 1>::SHARED_BYTES;
 
     #[inline(always)]
     unsafe fn run(p: &ImplicitParams) {
         if p.gemm.fallback_flag != 0 && !p.gemm.fallback_is_set() {
             return;
         }
-        let [rows, columns, _] = Self::TRAITS.tile;
-        let work = p.gemm.schedule.work(hw::block_index(), [rows, columns]);
-        let (a, b) = (GatherLoader::<T, Self, 0>::new(p, &work), GatherLoader::<T, Self, 1>::new(p, &work));
-        let accumulators = Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::mainloop(a, b, work.k_len as i32);
-        // Working the work tile out again frees its registers during the mainloop.
-        let work = p.gemm.schedule.work(hw::opaque(hw::block_index()), [rows, columns]);
-        Fma::<T, M, N, WARPS_M, WARPS_N, K, 1>::epilogue(&p.gemm, &work, &accumulators);
+        let TileShape { m: rows, n: columns, .. } = Self::TRAITS.tile;
+        let work = p.gemm.schedule.work_tile(hw::block_index(), [rows, columns]);
+        let (a, b) =
+            (GatherLoader::<T, Self, SIDE_A>::new(p, &work), GatherLoader::<T, Self, SIDE_B>::new(p, &work));
+        let accumulators = Fma::<T, M, N, WARPS_M, WARPS_N, BLOCK_K, 1>::mainloop(a, b, work.k_len as i32);
+        // Locating the work tile again, from an index that the compiler cannot see, frees its registers in the
+        // mainloop.
+        let work = p.gemm.schedule.work_tile(hw::opaque(hw::block_index()), [rows, columns]);
+        Fma::<T, M, N, WARPS_M, WARPS_N, BLOCK_K, 1>::epilogue(&p.gemm, &work, &accumulators);
     }
 }

@@ -1,6 +1,6 @@
-//! The epilogue of a network's layer, applied to accumulators where `wgmma` leaves them.
+//! The usual epilogue of a network's layer, applied to the accumulators in the registers where `wgmma` leaves them.
 //!
-//! It may have ReLU, a residual with contiguous rows, and a bias that is one contiguous row or one column.
+//! It covers ReLU, a residual with contiguous rows, and a bias that is one contiguous row or one column.
 
 use crate::activation::{at_least, Activation};
 use crate::element::Float;
@@ -42,24 +42,24 @@ impl<T: Float<Accumulator = f32>> Addends<T> {
         }
     }
 
-    /// Finishes the results from `column` on.
+    /// Applies the addends and the activation to the results from `column` on.
     #[inline(always)]
     pub unsafe fn apply(&self, epilogue: &Epilogue, column: u32, results: &mut [f32]) {
         let Epilogue { bias, residual, activation, .. } = epilogue;
         if bias.address != 0 && bias.column_stride == 0 {
             let lower = self.bias.offset(span(8, bias.row_stride));
-            let terms = [self.bias.load_if(self.rows > 0).widen(), lower.load_if(self.rows > 8).widen()];
+            let biases = [self.bias.load_if(self.rows > 0).widen(), lower.load_if(self.rows > 8).widen()];
             for i in 0..results.len() {
-                results[i] += terms[i / 2 % 2];
+                results[i] += biases[i / 2 % 2];
             }
         } else if bias.address != 0 {
-            Self::add((self.bias, self.columns), column, [true; 2], results);
+            Self::add(self.bias, self.columns, column, [true; 2], results);
         }
         if residual.address != 0 {
             let columns = |row: i32| if row < self.rows { self.columns } else { 0 };
             let lower = self.residual.offset(span(8, residual.row_stride));
-            Self::add((self.residual, columns(0)), column, [true, false], results);
-            Self::add((lower, columns(8)), column, [false, true], results);
+            Self::add(self.residual, columns(0), column, [true, false], results);
+            Self::add(lower, columns(8), column, [false, true], results);
         }
         if *activation == Activation::Relu {
             for i in 0..results.len() {
@@ -68,9 +68,10 @@ impl<T: Float<Accumulator = f32>> Addends<T> {
         }
     }
 
-    /// Adds the pairs of a row that has so many `columns` to the results in the lane's upper row, its lower one, or both.
+    /// Adds the pairs of a row that has so many `columns` to the results in the lane's upper row, its lower one, or
+    /// both.
     #[inline(always)]
-    unsafe fn add((row, columns): (Global<T>, i32), column: u32, halves: [bool; 2], results: &mut [f32]) {
+    unsafe fn add(row: Global<T>, columns: i32, column: u32, halves: [bool; 2], results: &mut [f32]) {
         let mut pairs = [[T::zeroed(); 2]; 8];
         for i in 0..results.len() / 4 {
             let column = column as i32 + 8 * i as i32;

@@ -1,4 +1,4 @@
-//! Loaders that fill the pipeline with TMA.
+//! What the producer needs of an operand's loader, and the loader of plain matrices.
 
 use crate::gemm::format::Format;
 use crate::gemm::schedule::WorkTile;
@@ -7,34 +7,34 @@ use crate::hw::{self, MmaType};
 use core::marker::PhantomData;
 
 /// The rows of an operand in one copy.
-pub const CHUNK_ROWS: u32 = 64;
+pub const SLAB_ROWS: u32 = 64;
 
-/// The bytes of a line that runs across the rows.
+/// The bytes of a line of an MN-major operand: the widest that TMA can swizzle.
 pub const MN_MAJOR_LINE_BYTES: u32 = 128;
 
-/// A chunk of an operand, and where it goes.
-pub struct Chunk {
+/// A slab of an operand, and where it goes.
+pub struct Slab {
     pub k: u32,
     pub term: u32,
     pub to: u32,
     pub barrier: u32,
     /// How many of the cluster's blocks get it.
-    pub blocks: u32,
+    pub multicast: u32,
 }
 
-/// Feeds the Hopper mainloop. A chunk is swizzled lines: one for each row, or one across the rows for each k.
-/// In TF32 such a line holds half of the rows, and the other half's lines follow.
-pub trait ChunkLoader {
-    /// What can be worked out once for all of a work tile's chunks that have the same rows.
+/// In shared memory a slab is swizzled lines. K-major, it has a line for each row. MN-major, it has a line for each k,
+/// which holds all 64 rows, or in TF32 the first 32, with the lines of the other 32 after them.
+pub trait SlabLoader {
+    /// What can be worked out once for all of a work tile's slabs that have the same rows.
     type Rows: Copy;
 
     fn rows(&self, work: &WorkTile, first: u32) -> Self::Rows;
-    /// Starts to load a chunk, with zeros past the end of k.
-    unsafe fn load(&self, work: &WorkTile, rows: &Self::Rows, chunk: &Chunk);
+    /// Starts to load a slab, with zeros past the end of k.
+    unsafe fn load(&self, work: &WorkTile, rows: &Self::Rows, slab: &Slab);
 }
 
 /// Loads a matrix through a tensor map whose axes are its faster one, its slower one, and the batch axes.
-/// The terms of a split operand are interleaved on the first of those.
+/// In bf16x3, term `t` of matrix `i` is at `3 i + t` on the first batch axis.
 pub struct MatrixLoader<F> {
     map: u64,
     rows: u32,
@@ -53,11 +53,11 @@ impl<F: Format> MatrixLoader<F> {
     }
 }
 
-impl<F: Format> ChunkLoader for MatrixLoader<F> {
+impl<F: Format> SlabLoader for MatrixLoader<F> {
     type Rows = u32;
 
     #[inline(always)]
-    fn rows(&self, _job: &WorkTile, first: u32) -> u32 {
+    fn rows(&self, _work: &WorkTile, first: u32) -> u32 {
         // Rows past the last may hold anything, and TMA loads real ones much faster than it fills with zeros.
         if first < self.rows {
             first
@@ -67,21 +67,21 @@ impl<F: Format> ChunkLoader for MatrixLoader<F> {
     }
 
     #[inline(always)]
-    unsafe fn load(&self, work: &WorkTile, &row: &u32, chunk: &Chunk) {
-        let (x, y) = if self.k_major { (chunk.k, row) } else { (row, chunk.k) };
+    unsafe fn load(&self, work: &WorkTile, &row: &u32, slab: &Slab) {
+        let (x, y) = if self.k_major { (slab.k, row) } else { (row, slab.k) };
         let batch = |axis: usize| work.batch[axis] as u32 * self.batch_steps[axis];
         let load = |to: u32, x: u32| {
             hw::tensor_load(
                 to,
                 self.map,
-                [x, y, batch(0) + chunk.term, batch(1)],
-                chunk.barrier,
-                chunk.blocks,
+                [x, y, batch(0) + slab.term, batch(1)],
+                slab.barrier,
+                slab.multicast,
             )
         };
-        load(chunk.to, x);
+        load(slab.to, x);
         if F::MMA_TYPE == MmaType::Tf32 && !self.k_major {
-            load(chunk.to + F::BLOCK_K * MN_MAJOR_LINE_BYTES, self.rows(work, x + CHUNK_ROWS / 2));
+            load(slab.to + F::BLOCK_K * MN_MAJOR_LINE_BYTES, self.rows(work, x + SLAB_ROWS / 2));
         }
     }
 }

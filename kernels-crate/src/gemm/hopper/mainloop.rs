@@ -1,281 +1,252 @@
-//! A consumer warpgroup's loops over k.
+//! A consumer warpgroup's mainloops. A k-iteration multiplies one stage of the pipeline, in *steps* of one `wgmma`'s k.
+//!
+//! | Operands | Mainloop |
+//! |---|---|
+//! | f16 and bf16 in any order, and TF32 with a K-major `a` | [`KLoop::through_shared`] |
+//! | bf16x3 | [`KLoop::bf16x3`] |
+//! | TF32 with an MN-major `a`, which `wgmma` cannot read from shared memory | [`KLoop::through_registers`], or for a lone consumer [`KLoop::through_two_register_sets`] |
+//!
+//! Only `a` can come from registers, so the planner repacks an MN-major `b` of TF32.
 
-use super::loader::{CHUNK_ROWS, MN_MAJOR_LINE_BYTES};
-use super::pipeline::Pipeline;
-use super::Hopper;
-use crate::element::Float;
+use super::config::Config;
+use super::loader::{MN_MAJOR_LINE_BYTES, SLAB_ROWS};
 use crate::gemm::format::{Format, STEP_BYTES};
 use crate::gemm::GemmParams;
 use crate::hw::{self, Descriptor, MmaType, Words, WARP};
-use core::ops::Range;
+use crate::tile::pipeline::Pipeline;
 
-/// The products of terms that matter at `f32`'s precision, smallest first, so that no small term is truncated
-/// away beside a large sum.
-const SPLIT_TERMS: [[u32; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]];
+/// The values of `wgmma`'s transpose flag.
+const K_MAJOR: u32 = 0;
+const MN_MAJOR: u32 = 1;
 
-/// A lane's share of a stage of `a` in TF32: four steps of k, for each of up to two bands.
+/// Which terms of `a` and of `b` to multiply. Term 0 is the largest, and formats other than bf16x3 have no other.
+#[derive(Clone, Copy)]
+struct Terms {
+    a: u32,
+    b: u32,
+}
+
+/// The six of the nine products that matter at `f32`'s precision. The smallest go first, so that none is truncated away
+/// beside a large sum.
+const BF16X3_PRODUCTS: [Terms; 6] = [
+    Terms { a: 2, b: 0 },
+    Terms { a: 0, b: 2 },
+    Terms { a: 1, b: 1 },
+    Terms { a: 1, b: 0 },
+    Terms { a: 0, b: 1 },
+    Terms { a: 0, b: 0 },
+];
+
+/// A lane's share of a stage of `a` in TF32: four steps, for each of up to two sub-tiles.
 type Fragments = [Words; 8];
 
-impl<
-        F: Format,
-        const CONSUMERS: u32,
-        const SUBTILES: u32,
-        const ACCUMULATORS: usize,
-        const STAGES: u32,
-        const BUFFERS: u32,
-        const CLUSTER: u32,
-    > Hopper<F, CONSUMERS, SUBTILES, ACCUMULATORS, STAGES, BUFFERS, CLUSTER>
-where
-    F::Element: Float<Accumulator = f32>,
-{
-    /// Sums so many `iterations` of the pipeline, with the loop that suits the way in which the operands lie.
+/// The loop over k of one consumer and one work tile.
+pub struct KLoop<'a, C> {
+    pub consumer: u32,
+    /// At least 1.
+    pub iterations: u32,
+    pub pipeline: &'a mut Pipeline<C>,
+}
+
+impl<C: Config> KLoop<'_, C> {
+    /// Overwrites `accumulators` with the product.
     #[inline(always)]
-    pub(super) unsafe fn multiply(
-        p: &GemmParams,
-        (consumer, iterations): (u32, u32),
-        pipeline: &mut Pipeline<STAGES, CLUSTER>,
-        accumulators: &mut [f32; ACCUMULATORS],
-    ) {
-        let is_tf32 = F::MMA_TYPE == MmaType::Tf32;
+    pub unsafe fn run<const N: usize>(&mut self, p: &GemmParams, accumulators: &mut [f32; N]) {
+        let is_tf32 = C::Format::MMA_TYPE == MmaType::Tf32;
         match (p.a.k_major, p.b.k_major || is_tf32) {
-            (true, true) => Self::mainloop::<0, 0>((consumer, iterations), pipeline, accumulators),
-            (false, _) if is_tf32 && CONSUMERS == 1 => {
-                Self::alternating_mainloop((consumer, iterations), pipeline, accumulators)
-            }
-            (false, _) if is_tf32 => {
-                Self::transposing_mainloop((consumer, iterations), pipeline, accumulators)
-            }
-            (true, false) => Self::mainloop::<0, 1>((consumer, iterations), pipeline, accumulators),
-            (false, true) => Self::mainloop::<1, 0>((consumer, iterations), pipeline, accumulators),
-            (false, false) => Self::mainloop::<1, 1>((consumer, iterations), pipeline, accumulators),
+            (true, true) => self.through_shared::<K_MAJOR, K_MAJOR, N>(accumulators),
+            (false, _) if is_tf32 && C::CONSUMERS == 1 => self.through_two_register_sets(accumulators),
+            (false, _) if is_tf32 => self.through_registers(accumulators),
+            (true, false) => self.through_shared::<K_MAJOR, MN_MAJOR, N>(accumulators),
+            (false, true) => self.through_shared::<MN_MAJOR, K_MAJOR, N>(accumulators),
+            (false, false) => self.through_shared::<MN_MAJOR, MN_MAJOR, N>(accumulators),
         }
     }
 
-    /// Which of a thread's accumulators belong to a band.
+    /// The usual mainloop. It starts a k-iteration's `wgmma`s before it waits for those of the one before, so the
+    /// tensor cores always have work queued.
     #[inline(always)]
-    pub(super) fn subtile(subtile: u32) -> Range<usize> {
-        subtile as usize * Self::SUBTILE_ACCUMULATORS..(subtile as usize + 1) * Self::SUBTILE_ACCUMULATORS
-    }
-
-    /// One step of k of an operand whose first term is at `start`.
-    #[inline(always)]
-    fn operand(start: u32, mn_major: bool, term: u32, step: u32) -> Descriptor {
-        let (line_bytes, step_bytes) = if mn_major {
-            (MN_MAJOR_LINE_BYTES, CHUNK_ROWS * STEP_BYTES)
-        } else {
-            (F::BLOCK_K_BYTES, STEP_BYTES)
-        };
-        Descriptor::new(start, line_bytes, Self::CHUNK_BYTES)
-            .advanced(term * Self::TERM_BYTES + step * step_bytes)
-    }
-
-    /// Starts the `wgmma`s that multiply two terms of a stage.
-    #[inline(always)]
-    unsafe fn multiply_terms<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
-        accumulators: &mut [f32; ACCUMULATORS],
-        (consumer, stage): (u32, u32),
-        terms: [u32; 2],
-        accumulate: bool,
+    unsafe fn through_shared<const A_ORDER: u32, const B_ORDER: u32, const N: usize>(
+        &mut self,
+        accumulators: &mut [f32; N],
     ) {
-        let operand =
-            |chunk, mn_major, term, step| Self::operand(Self::chunk(stage, chunk), mn_major == 1, term, step);
-        for step in 0..F::BLOCK_K_BYTES / STEP_BYTES {
-            let b = operand(Self::A_CHUNKS, B_MN_MAJOR, terms[1], step);
-            for subtile in 0..SUBTILES {
-                let (a, own) = (
-                    operand(consumer * SUBTILES + subtile, A_MN_MAJOR, terms[0], step),
-                    Self::subtile(subtile),
-                );
-                hw::wgmma::<A_MN_MAJOR, B_MN_MAJOR>(
-                    F::MMA_TYPE,
-                    accumulators,
-                    own,
-                    [a, b],
-                    accumulate || step > 0,
-                );
+        if C::IS_BF16X3 {
+            return self.bf16x3::<A_ORDER, B_ORDER, N>(accumulators);
+        }
+        let (mut previous, mut iteration) = (*self.pipeline, 0);
+        loop {
+            self.pipeline.consumer_wait();
+            hw::wgmma_fence();
+            self.start_wgmmas::<A_ORDER, B_ORDER>(accumulators, Terms { a: 0, b: 0 }, iteration > 0);
+            iteration = self.end_iteration(iteration, &mut previous, accumulators);
+            if iteration == self.iterations {
+                break;
             }
         }
+        hw::wgmma_wait(accumulators);
+        previous.consumer_release();
     }
 
-    /// Gives the next k-iteration's number. A stage is released a k-iteration late, so that the tensor cores always have one queued.
+    /// Commits this k-iteration's `wgmma`s, waits for the `previous` one's, and releases the stage that those read.
+    /// Gives the next k-iteration's number.
     #[inline(always)]
     unsafe fn end_iteration(
+        &mut self,
         iteration: u32,
-        pipeline: &mut Pipeline<STAGES, CLUSTER>,
-        previous: &mut Pipeline<STAGES, CLUSTER>,
-        accumulators: &mut [f32; ACCUMULATORS],
+        previous: &mut Pipeline<C>,
+        accumulators: &mut [f32],
     ) -> u32 {
         hw::wgmma_commit();
         hw::wgmma_wait_for_older(accumulators);
         if iteration > 0 {
             previous.consumer_release();
         }
-        *previous = *pipeline;
-        pipeline.advance();
-        // Unrolled, these loops take ptxas a minute.
+        *previous = *self.pipeline;
+        self.pipeline.advance();
+        // Keeps the loop rolled. Unrolled, it takes ptxas a minute.
         hw::opaque(iteration + 1)
     }
 
+    /// Tensor cores truncate as they add, and over a long k that bias would build up. So each k-iteration is summed
+    /// from zero, and joins the total by an ordinary `f32` addition. That means waiting for its `wgmma`s, and meanwhile
+    /// another warpgroup keeps the tensor cores busy.
     #[inline(always)]
-    unsafe fn mainloop<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
-        (consumer, iterations): (u32, u32),
-        pipeline: &mut Pipeline<STAGES, CLUSTER>,
-        accumulators: &mut [f32; ACCUMULATORS],
+    unsafe fn bf16x3<const A_ORDER: u32, const B_ORDER: u32, const N: usize>(
+        &mut self,
+        accumulators: &mut [f32; N],
     ) {
-        if F::TERMS > 1 {
-            return Self::split_mainloop::<A_MN_MAJOR, B_MN_MAJOR>(
-                (consumer, iterations),
-                pipeline,
-                accumulators,
-            );
-        }
-        let (mut previous, mut iteration) = (*pipeline, 0);
-        loop {
-            pipeline.consumer_wait();
-            hw::wgmma_fence();
-            Self::multiply_terms::<A_MN_MAJOR, B_MN_MAJOR>(
-                accumulators,
-                (consumer, pipeline.stage),
-                [0, 0],
-                iteration > 0,
-            );
-            iteration = Self::end_iteration(iteration, pipeline, &mut previous, accumulators);
-            if iteration == iterations {
-                break;
-            }
-        }
-        hw::wgmma_wait(accumulators);
-        previous.consumer_release();
-    }
-
-    /// Tensor cores truncate as they add, and over a long k that would build up. So each stage is summed from zero,
-    /// and joins the rest by an ordinary addition. Meanwhile the other warpgroup keeps the tensor cores busy.
-    #[inline(always)]
-    unsafe fn split_mainloop<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
-        (consumer, iterations): (u32, u32),
-        pipeline: &mut Pipeline<STAGES, CLUSTER>,
-        accumulators: &mut [f32; ACCUMULATORS],
-    ) {
-        let mut partial = [0.0; ACCUMULATORS];
+        let mut partial = [0.0; N];
         *accumulators = partial;
         let mut iteration = 0;
-        while iteration < iterations {
+        while iteration < self.iterations {
             iteration = hw::opaque(iteration + 1);
-            pipeline.consumer_wait();
+            self.pipeline.consumer_wait();
             hw::wgmma_fence();
-            for term in 0..SPLIT_TERMS.len() {
-                Self::multiply_terms::<A_MN_MAJOR, B_MN_MAJOR>(
-                    &mut partial,
-                    (consumer, pipeline.stage),
-                    SPLIT_TERMS[term],
-                    term > 0,
-                );
+            for i in 0..BF16X3_PRODUCTS.len() {
+                self.start_wgmmas::<A_ORDER, B_ORDER>(&mut partial, BF16X3_PRODUCTS[i], i > 0);
             }
             hw::wgmma_commit();
             hw::wgmma_wait(&mut partial);
-            pipeline.consumer_release();
-            pipeline.advance();
-            for i in 0..ACCUMULATORS {
+            self.pipeline.consumer_release();
+            self.pipeline.advance();
+            for i in 0..N {
                 accumulators[i] += partial[i];
             }
         }
     }
 
-    /// This lane's share of a stage of `a` whose lines run across its rows.
+    /// The registers that hold `a` must not change while a `wgmma` reads them. So each of two consumers waits for its
+    /// own `wgmma`s in every k-iteration, while the other keeps the tensor cores busy.
     #[inline(always)]
-    unsafe fn load_fragments((consumer, stage): (u32, u32), fragments: &mut Fragments) {
-        let (warp, lane) = (hw::thread_index() / WARP % 4, hw::thread_index() % WARP);
-        let offset = |row: u32, k: u32| hw::swizzle(k * MN_MAJOR_LINE_BYTES + 4 * row, MN_MAJOR_LINE_BYTES);
-        // The upper half of a warp takes the halves of each step of k in the other order, and so other banks.
-        let (first, swaps) = (
-            offset(warp % 2 * 16 + lane / 4, lane % 4 + lane / 16 * 4),
-            hw::opaque((lane / 16).wrapping_neg()),
-        );
-        let start = Self::chunk(stage, consumer * SUBTILES) + warp / 2 * F::BLOCK_K * MN_MAJOR_LINE_BYTES;
-        for i in 0..4 * SUBTILES {
-            let mut words = [0; 4];
-            for word in 0..4 {
-                let from = start + hw::opaque(first ^ offset(word % 2 * 8, word / 2 * 4));
-                words[word as usize] =
-                    hw::load_shared(from + i / 4 * Self::CHUNK_BYTES + i % 4 * 8 * MN_MAJOR_LINE_BYTES, 4)[0];
-            }
-            for word in 0..4 {
-                // A choice between the two would become a choice of address, and put them in memory.
-                fragments[i as usize][word] = (words[word] & !swaps) | (words[word ^ 2] & swaps);
-                hw::fence_operand(&mut fragments[i as usize][word]);
-            }
-        }
-    }
-
-    /// Starts the `wgmma`s of a stage whose `a` goes by way of registers. Each call has a set of its own.
-    #[inline(always)]
-    #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    unsafe fn multiply_transposing(
-        consumer: u32,
-        pipeline: &Pipeline<STAGES, CLUSTER>,
-        accumulators: &mut [f32; ACCUMULATORS],
-        accumulate: bool,
-    ) {
-        let mut a = [[0; 4]; 8];
-        pipeline.consumer_wait();
-        Self::load_fragments((consumer, pipeline.stage), &mut a);
-        hw::wgmma_fence();
-        for step in 0..4 {
-            let b = Self::operand(Self::chunk(pipeline.stage, Self::A_CHUNKS), false, 0, step);
-            for subtile in 0..SUBTILES {
-                hw::wgmma_from_registers(
-                    accumulators,
-                    Self::subtile(subtile),
-                    (a[(4 * subtile + step) as usize], b),
-                    accumulate || step > 0,
-                );
-            }
-        }
-    }
-
-    /// `wgmma` cannot transpose TF32, so an `a` whose lines run across its rows goes by way of registers. Those must not
-    /// change under a `wgmma`. So each of two warpgroups waits for its own while the other keeps the tensor cores busy.
-    #[inline(always)]
-    unsafe fn transposing_mainloop(
-        (consumer, iterations): (u32, u32),
-        pipeline: &mut Pipeline<STAGES, CLUSTER>,
-        accumulators: &mut [f32; ACCUMULATORS],
-    ) {
+    unsafe fn through_registers(&mut self, accumulators: &mut [f32]) {
         let mut iteration = 0;
         loop {
-            Self::multiply_transposing(consumer, pipeline, accumulators, iteration > 0);
+            self.start_from_registers(accumulators, iteration > 0);
             hw::wgmma_commit();
             hw::wgmma_wait(accumulators);
-            pipeline.consumer_release();
-            pipeline.advance();
+            self.pipeline.consumer_release();
+            self.pipeline.advance();
             iteration = hw::opaque(iteration + 1);
-            if iteration == iterations {
+            if iteration == self.iterations {
                 return;
             }
         }
     }
 
-    /// The same for a lone warpgroup, which cannot afford to wait. The k-iteration is written out twice, for two sets of registers.
+    /// A lone consumer cannot afford that wait. So the loop is unrolled twice, which gives it two sets of registers for
+    /// `a`: it fills one while the tensor cores read the other.
     #[inline(always)]
-    unsafe fn alternating_mainloop(
-        (consumer, iterations): (u32, u32),
-        pipeline: &mut Pipeline<STAGES, CLUSTER>,
-        accumulators: &mut [f32; ACCUMULATORS],
-    ) {
-        let (mut previous, mut iteration) = (*pipeline, 0);
+    unsafe fn through_two_register_sets(&mut self, accumulators: &mut [f32]) {
+        let (mut previous, mut iteration) = (*self.pipeline, 0);
         loop {
-            Self::multiply_transposing(consumer, pipeline, accumulators, iteration > 0);
-            iteration = Self::end_iteration(iteration, pipeline, &mut previous, accumulators);
-            if iteration == iterations {
+            self.start_from_registers(accumulators, iteration > 0);
+            iteration = self.end_iteration(iteration, &mut previous, accumulators);
+            if iteration == self.iterations {
                 break;
             }
-            Self::multiply_transposing(consumer, pipeline, accumulators, true);
-            iteration = Self::end_iteration(iteration, pipeline, &mut previous, accumulators);
-            if iteration == iterations {
+            self.start_from_registers(accumulators, true);
+            iteration = self.end_iteration(iteration, &mut previous, accumulators);
+            if iteration == self.iterations {
                 break;
             }
         }
         hw::wgmma_wait(accumulators);
         previous.consumer_release();
+    }
+
+    /// Describes to `wgmma` one step of one term of the operand that starts at a `slab` of the current stage.
+    #[inline(always)]
+    fn descriptor(&self, slab: u32, order: u32, term: u32, step: u32) -> Descriptor {
+        let (line_bytes, step_bytes) = if order == MN_MAJOR {
+            (MN_MAJOR_LINE_BYTES, SLAB_ROWS * STEP_BYTES)
+        } else {
+            (C::Format::BLOCK_K_BYTES, STEP_BYTES)
+        };
+        Descriptor::new(C::slab_address(self.pipeline.stage, slab), line_bytes, C::SLAB_BYTES)
+            .advanced(term * C::TERM_BYTES + step * step_bytes)
+    }
+
+    /// Starts a `wgmma` for each step and sub-tile of the current stage. Unless they are to `accumulate`, the first
+    /// step overwrites the accumulators, which saves zeroing them.
+    #[inline(always)]
+    unsafe fn start_wgmmas<const A_ORDER: u32, const B_ORDER: u32>(
+        &self,
+        accumulators: &mut [f32],
+        terms: Terms,
+        accumulate: bool,
+    ) {
+        for step in 0..C::Format::BLOCK_K_BYTES / STEP_BYTES {
+            let b = self.descriptor(C::A_SLABS, B_ORDER, terms.b, step);
+            for subtile in 0..C::SUBTILES {
+                let a = self.descriptor(self.consumer * C::SUBTILES + subtile, A_ORDER, terms.a, step);
+                let (own, accumulate) = (C::accumulators_of(subtile), accumulate || step > 0);
+                hw::wgmma::<A_ORDER, B_ORDER>(C::Format::MMA_TYPE, accumulators, own, [a, b], accumulate);
+            }
+        }
+    }
+
+    /// Waits for the current stage, loads its `a` into registers, and starts its `wgmma`s. Each call site gets its own
+    /// set of registers, which the emulator checks by the caller's location.
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    unsafe fn start_from_registers(&self, accumulators: &mut [f32], accumulate: bool) {
+        let mut a = [[0; 4]; 8];
+        self.pipeline.consumer_wait();
+        self.load_fragments(&mut a);
+        hw::wgmma_fence();
+        for step in 0..4 {
+            let b = self.descriptor(C::A_SLABS, K_MAJOR, 0, step);
+            for subtile in 0..C::SUBTILES {
+                let (own, a) = (C::accumulators_of(subtile), a[(4 * subtile + step) as usize]);
+                hw::wgmma_from_registers(accumulators, own, a, b, accumulate || step > 0);
+            }
+        }
+    }
+
+    /// Transposes this lane's share of an MN-major `a` of TF32 into the layout of [`hw::mma`]'s fragments.
+    #[inline(always)]
+    unsafe fn load_fragments(&self, fragments: &mut Fragments) {
+        let (warp, lane) = (hw::thread_index() / WARP % 4, hw::thread_index() % WARP);
+        let offset = |row: u32, k: u32| hw::swizzle(k * MN_MAJOR_LINE_BYTES + 4 * row, MN_MAJOR_LINE_BYTES);
+        // To avoid bank conflicts, the upper half of the warp loads the two halves of each step's k in the opposite
+        // order. Its mask `swaps` is all ones, and puts them back.
+        let first = offset(warp % 2 * 16 + lane / 4, lane % 4 + lane / 16 * 4);
+        let swaps = hw::opaque((lane / 16).wrapping_neg());
+        // A line holds 32 rows, so warps 2 and 3 read the second half of the slab.
+        let start = C::slab_address(self.pipeline.stage, self.consumer * C::SUBTILES)
+            + warp / 2 * C::Format::BLOCK_K * MN_MAJOR_LINE_BYTES;
+        for i in 0..4 * C::SUBTILES {
+            let (subtile, step, mut words) = (i / 4, i % 4, [0; 4]);
+            for word in 0..4 {
+                let from = start + hw::opaque(first ^ offset(word % 2 * 8, word / 2 * 4));
+                words[word as usize] =
+                    hw::load_shared(from + subtile * C::SLAB_BYTES + step * 8 * MN_MAJOR_LINE_BYTES, 4)[0];
+            }
+            for word in 0..4 {
+                // With an `if`, the compiler would index `words` at run time, which puts it in local memory.
+                fragments[i as usize][word] = (words[word] & !swaps) | (words[word ^ 2] & swaps);
+                hw::fence_operand(&mut fragments[i as usize][word]);
+            }
+        }
     }
 }

@@ -1,270 +1,79 @@
-//! The product on Hopper: persistent blocks, in which one producer thread feeds consumer warpgroups.
+//! GEMM on Hopper: a persistent, warp-specialised kernel, with TMA loads and `wgmma`.
 //!
-//! Each of `CONSUMERS` warpgroups multiplies `SUBTILES` bands of 64 rows with `wgmma`, and each of its threads holds `ACCUMULATORS`
-//! accumulators. The blocks of a cluster take tiles one below another, and each loads a share of their common `b` for all.
+//! *Persistent*: the grid is one wave of blocks, and each block loops over work tiles of `BLOCK_M` by `BLOCK_N`
+//! outputs. *Warp-specialised*: one producer thread issues all the loads, and one or two consumer warpgroups (of four
+//! warps) do all the arithmetic. They meet only in a [pipeline](crate::tile::pipeline), so the producer is already
+//! loading the next work tile while the consumers store this one.
+//!
+//! ```text
+//!   global memory           shared memory                      registers
+//!
+//!                           stage 0   stage 1   ...
+//!                          +---------+---------+---
+//!   a  -----.              | a: 64 rows        |      wgmma    consumer 0: rows  0..64,  all BLOCK_N columns
+//!            \     TMA     | a: 64 rows        |    ------->   consumer 1: rows 64..128, all BLOCK_N columns
+//!             +--------->  +---------+---------+---                 |
+//!            /  producer   | b: BLOCK_N rows   |                    |  epilogue: alpha, bias, residual, ReLU
+//!   b  -----'              +---------+---------+---                 v
+//!                           <BLOCK_K>
+//!   out <------- TMA ----- two buffers for each consumer warp <-----'
+//! ```
+//!
+//! That is a `BLOCK_M` of 128. Other [shapes](config) have one consumer, or 128 rows for each.
+//!
+//! In a cluster of two, the blocks take tiles one below the other, which need the same tile of `b`. Each block loads
+//! half of it, and TMA multicasts that half to both.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | [`config`] | The tile shapes, and the layout of shared memory |
+//! | [`params`] | What the host passes in |
+//! | `work_tiles` | Which work tiles a block takes |
+//! | `producer`, [`loader`], [`im2col`] | The loop that fills the pipeline, from matrices or from a convolution's input |
+//! | `mainloop` | The consumers' loops over k |
+//! | [`store`], `addends` | The epilogue |
 
 mod addends;
+pub mod config;
+pub mod im2col;
 pub mod loader;
 mod mainloop;
-pub mod pipeline;
+pub mod params;
+mod producer;
 pub mod store;
+mod work_tiles;
 
 use super::format::Format;
 use super::fragments::WarpTile;
 use super::schedule::WorkTile;
-use super::{GemmParams, GemmTraits, Mainloop};
+use super::{GemmTraits, Mainloop};
 use crate::activation::Activation;
-use crate::conv::implicit::tma::{WindowLoader, Windows};
-use crate::element::{Bits, Float};
-use crate::hw::{self, TensorMap, WARP};
-use crate::index::Unravel;
+use crate::element::Bits;
+use crate::hw::{self, WARP};
 use crate::kernel::Kernel;
 use crate::pointer::Shared;
+use crate::tile::pipeline::Pipeline;
+use config::{Config, STORE_BUFFERS, SUBTILE_ROWS, WARPGROUP};
 use core::marker::PhantomData;
-use core::mem::size_of;
-use loader::{Chunk, ChunkLoader, MatrixLoader, CHUNK_ROWS};
-use pipeline::Pipeline;
-use store::{BoxStore, StoreMode, BOX_BYTES};
+use mainloop::KLoop;
+use params::{HopperParams, StoreMode};
+use store::{BoxStore, BOX_BYTES};
+use work_tiles::WorkTiles;
 
-const WARPGROUP: u32 = 4 * WARP;
+/// Each consumer thread holds `ACCUMULATORS`. The catalog's `hopper!` works that out from the tile's shape.
+pub struct Hopper<C, const ACCUMULATORS: usize>(PhantomData<C>);
 
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct HopperParams {
-    /// Of `a`, `b` and the output.
-    pub maps: [TensorMap; 3],
-    /// Where `maps` lies. The entry point fills this in.
-    pub maps_address: u64,
-    pub store_mode: StoreMode,
-    /// For [`StoreMode::Pixels`]: the x, y, z and image of each row.
-    pub pixels: Unravel<3>,
-    /// From one split's partial sums to the next's, along the last axis of the output's map.
-    pub split_step: u32,
-    /// What the copies into one stage add up to. An operand with under 64 rows has shorter boxes, since TMA is slow
-    /// to fill with zeros. The rest of its chunk is then stale, and so are accumulators that nobody stores.
-    pub stage_bytes: u32,
-    /// Its schedule's tiles are a whole cluster's.
-    pub gemm: GemmParams,
-    /// In an implicit GEMM, the map of `a` or of `b` is an im2col map, which `windows` walks.
-    pub is_windowed: [bool; 2],
-    pub windows: Windows,
-}
-
-impl HopperParams {
-    #[inline(always)]
-    fn map(&self, index: u64) -> u64 {
-        self.maps_address + index * size_of::<TensorMap>() as u64
-    }
-
-    /// The loader of `a` if `side` is 0, and of `b` if it is 1.
-    #[inline(always)]
-    fn matrix<F: Format>(&self, side: usize) -> MatrixLoader<F> {
-        let GemmParams { a, b, schedule, .. } = &self.gemm;
-        MatrixLoader::new(self.map(side as u64), [a, b][side], [schedule.m, schedule.n][side])
-    }
-
-    #[inline(always)]
-    fn windows(&self, side: u64) -> WindowLoader<'_> {
-        WindowLoader { windows: &self.windows, map: self.map(side), k_major: self.gemm.a.k_major }
-    }
-}
-
-/// The numbers of a cluster's work tiles.
-struct WorkTiles {
-    next: u32,
-    step: u32,
-    end: u32,
-}
-
-impl Iterator for WorkTiles {
-    type Item = u32;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<u32> {
-        let index = self.next;
-        self.next += self.step;
-        Some(index).filter(|_| index < self.end)
-    }
-}
-
-pub struct Hopper<
-    F,
-    const CONSUMERS: u32,
-    const SUBTILES: u32,
-    const ACCUMULATORS: usize,
-    const STAGES: u32,
-    const BUFFERS: u32,
-    const CLUSTER: u32,
->(PhantomData<F>);
-
-impl<
-        F: Format,
-        const CONSUMERS: u32,
-        const SUBTILES: u32,
-        const ACCUMULATORS: usize,
-        const STAGES: u32,
-        const BUFFERS: u32,
-        const CLUSTER: u32,
-    > Hopper<F, CONSUMERS, SUBTILES, ACCUMULATORS, STAGES, BUFFERS, CLUSTER>
-where
-    F::Element: Float<Accumulator = f32>,
-{
-    const A_CHUNKS: u32 = CONSUMERS * SUBTILES;
-    const SUBTILE_ACCUMULATORS: usize = ACCUMULATORS / SUBTILES as usize;
-    const ROWS: u32 = Self::A_CHUNKS * CHUNK_ROWS;
-    const COLUMNS: u32 = 2 * Self::SUBTILE_ACCUMULATORS as u32;
-    const B_CHUNKS: u32 = Self::COLUMNS / CHUNK_ROWS;
-    // Shared memory holds the stages, then the output's buffers, then the barriers. A stage is a term after
-    // another, and a term is the chunks of `a` and then those of `b`.
-    const CHUNK_BYTES: u32 = CHUNK_ROWS * F::BLOCK_K_BYTES;
-    const TERM_BYTES: u32 = (Self::A_CHUNKS + Self::B_CHUNKS) * Self::CHUNK_BYTES;
-    const STAGE_BYTES: u32 = F::TERMS * Self::TERM_BYTES;
-    const BUFFERS_START: u32 = STAGES * Self::STAGE_BYTES;
-    const BARRIERS_START: u32 = Self::BUFFERS_START + 4 * CONSUMERS * BUFFERS * BOX_BYTES;
-    /// Two consumers with this many accumulators need the registers of a whole producer warpgroup.
-    const MOVES_REGISTERS: bool = CONSUMERS == 2 && ACCUMULATORS * if F::TERMS > 1 { 2 } else { 1 } == 128;
-
-    /// This block's part of the cluster's work tile number `index`.
-    #[inline(always)]
-    fn work(p: &GemmParams, index: u32) -> WorkTile {
-        let work = p.schedule.work(index, [CLUSTER * Self::ROWS, Self::COLUMNS]);
-        WorkTile { row: work.row + (Self::rank() * Self::ROWS) as u64, ..work }
-    }
-
-    #[inline(always)]
-    fn rank() -> u32 {
-        if CLUSTER > 1 {
-            hw::cluster_rank()
-        } else {
-            0
-        }
-    }
-
-    /// Every block has a first work tile, and works it out while the launch before this one ends.
-    #[inline(always)]
-    unsafe fn follow_at_first(index: u32) {
-        if F::TERMS == 1 && index < hw::grid_size() / CLUSTER {
-            hw::grid_dependency_wait();
-        }
-    }
-
-    /// The address of a chunk in a stage's first term.
-    #[inline(always)]
-    fn chunk(stage: u32, slot: u32) -> u32 {
-        hw::shared_base() + stage * Self::STAGE_BYTES + slot * Self::CHUNK_BYTES
-    }
-
-    /// Fills the pipeline for the block's work tiles, with these loaders for the operands.
-    #[inline(always)]
-    unsafe fn produce(
-        p: &HopperParams,
-        (a, b): (impl ChunkLoader, impl ChunkLoader),
-        work_tiles: WorkTiles,
-        pipeline: &mut Pipeline<STAGES, CLUSTER>,
-    ) {
-        let (own_chunks, own_start) = (Self::B_CHUNKS / CLUSTER, Self::rank() * (Self::B_CHUNKS / CLUSTER));
-        for index in work_tiles {
-            let work = &Self::work(&p.gemm, index);
-            let first = |corner: u64, chunk: u32| corner as u32 + chunk * CHUNK_ROWS;
-            let (mut a_rows, mut b_rows) =
-                ([a.rows(work, first(work.row, 0)); 4], [b.rows(work, first(work.column, own_start)); 4]);
-            for chunk in 1..4 {
-                a_rows[chunk as usize] = a.rows(work, first(work.row, chunk));
-                b_rows[chunk as usize] = b.rows(work, first(work.column, own_start + chunk));
-            }
-            let (mut k, mut end) = (work.k_start as u32, work.k_start as u32 + work.k_len);
-            hw::fence_operand(&mut end);
-            Self::follow_at_first(index);
-            while k < end {
-                pipeline.producer_acquire(p.stage_bytes);
-                for term in 0..F::TERMS {
-                    let chunk = |slot: u32, blocks: u32| Chunk {
-                        k,
-                        term,
-                        to: Self::chunk(pipeline.stage, slot) + term * Self::TERM_BYTES,
-                        barrier: pipeline.full(),
-                        blocks,
-                    };
-                    for i in 0..Self::A_CHUNKS {
-                        a.load(work, &a_rows[i as usize], &chunk(i, 1));
-                    }
-                    for i in 0..own_chunks {
-                        b.load(work, &b_rows[i as usize], &chunk(Self::A_CHUNKS + own_start + i, CLUSTER));
-                    }
-                }
-                pipeline.advance();
-                k = hw::opaque(k + F::BLOCK_K);
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn consume(
-        p: &HopperParams,
-        work: &WorkTile,
-        consumer: u32,
-        pipeline: &mut Pipeline<STAGES, CLUSTER>,
-        boxes: &mut BoxStore<BUFFERS>,
-    ) {
-        let mut accumulators = [0.0; ACCUMULATORS];
-        addends::prefetch_bias::<F::Element>(&p.gemm, work, Self::COLUMNS);
-        Self::multiply(
-            &p.gemm,
-            (consumer, (work.k_len + F::BLOCK_K - 1) / F::BLOCK_K),
-            pipeline,
-            &mut accumulators,
-        );
-        for subtile in 0..SUBTILES {
-            let row = (consumer * SUBTILES + subtile) * CHUNK_ROWS + hw::thread_index() / WARP % 4 * 16;
-            Self::store(
-                p,
-                &WarpTile::new(&accumulators[Self::subtile(subtile)], Self::COLUMNS, work, row, 0),
-                boxes,
-            );
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn store(p: &HopperParams, tile: &WarpTile<f32>, boxes: &mut BoxStore<BUFFERS>) {
-        let epilogue = &p.gemm.epilogue;
-        let has_addends = epilogue.bias.address | epilogue.residual.address != 0
-            || epilogue.activation != Activation::Identity;
-        if p.store_mode == StoreMode::General {
-            tile.store_general::<F::Element>(&p.gemm, Self::warp_buffers().cast());
-        } else if F::Element::BYTES == 2 && epilogue.wide {
-            boxes.store::<f32, false, true>(p, tile);
-        } else if has_addends {
-            boxes.store::<F::Element, true, false>(p, tile);
-        } else {
-            boxes.store::<F::Element, false, false>(p, tile);
-        }
-    }
-
-    #[inline(always)]
-    fn warp_buffers() -> Shared<u8> {
-        Shared::base().at(Self::BUFFERS_START + hw::thread_index() / WARP * BUFFERS * BOX_BYTES)
-    }
-}
-
-impl<
-        F: Format,
-        const CONSUMERS: u32,
-        const SUBTILES: u32,
-        const ACCUMULATORS: usize,
-        const STAGES: u32,
-        const BUFFERS: u32,
-        const CLUSTER: u32,
-    > Kernel for Hopper<F, CONSUMERS, SUBTILES, ACCUMULATORS, STAGES, BUFFERS, CLUSTER>
-where
-    F::Element: Float<Accumulator = f32>,
-{
+impl<C: Config, const ACCUMULATORS: usize> Kernel for Hopper<C, ACCUMULATORS> {
     type Params = HopperParams;
     type Traits = GemmTraits;
     const TRAITS: GemmTraits =
-        GemmTraits::tensor_cores::<F>(Mainloop::Hopper, [Self::ROWS, Self::COLUMNS], STAGES);
-    const THREADS: u32 = CONSUMERS * WARPGROUP + if Self::MOVES_REGISTERS { WARPGROUP } else { WARP };
-    const SHARED_BYTES: u32 = Self::BARRIERS_START + Pipeline::<STAGES, CLUSTER>::BARRIER_BYTES;
-    const CLUSTER: u32 = CLUSTER;
+        GemmTraits::tensor_cores::<C::Format>(Mainloop::Hopper, C::BLOCK_M, C::BLOCK_N, C::STAGES);
+    const THREADS: u32 = C::CONSUMERS * WARPGROUP + C::PRODUCER_THREADS;
+    const SHARED_BYTES: u32 = {
+        assert!(ACCUMULATORS as u32 * C::CONSUMERS * WARPGROUP == C::BLOCK_M * C::BLOCK_N);
+        C::BARRIERS_START + Pipeline::<C>::BARRIER_BYTES
+    };
+    const CLUSTER: u32 = C::CLUSTER;
     const TENSOR_MAPS: usize = 3;
     const DEPENDENT_LAUNCH: bool = true;
 
@@ -275,56 +84,89 @@ where
 
     #[inline(always)]
     unsafe fn run(p: &HopperParams) {
-        let producer = CONSUMERS * WARPGROUP;
-        if hw::thread_index() == producer {
+        let producer_thread = C::CONSUMERS * WARPGROUP;
+        if hw::thread_index() == producer_thread {
             for map in 0..2 + (p.store_mode != StoreMode::General) as u64 {
                 hw::prefetch_map(p.map(map));
             }
         }
-        let mut pipeline = Pipeline::new(hw::shared_base() + Self::BARRIERS_START, 4 * CONSUMERS);
-        // Only the fallback flag must be read before the first work tile has been worked out.
-        if F::TERMS > 1 {
+        let mut pipeline = Pipeline::<C>::new(hw::shared_base() + C::BARRIERS_START, 4 * C::CONSUMERS);
+        // A bf16x3 product does nothing if its fallback flag is set, since FMA then does the work. An earlier launch
+        // writes that flag, so this kernel must wait for it here. The other formats wait later: see
+        // `WorkTiles::wait_before_first`.
+        if C::IS_BF16X3 {
             hw::grid_dependency_wait();
         }
-        let end = if F::TERMS > 1 && p.gemm.fallback_is_set() { 0 } else { p.gemm.schedule.work_tiles };
-        // Each role makes its own, or ptxas would keep one counter for both, in memory.
-        let work_tiles = |role: u32| WorkTiles {
-            next: (hw::opaque(hw::block_index() + role) - role) / CLUSTER,
-            step: hw::grid_size() / CLUSTER,
-            end,
-        };
+        let count = if C::IS_BF16X3 && p.gemm.fallback_is_set() { 0 } else { p.gemm.schedule.work_tiles };
 
-        let consumer = || hw::uniform(hw::thread_index() / WARPGROUP);
-        if consumer() == CONSUMERS {
-            if Self::MOVES_REGISTERS {
+        let warpgroup = || hw::uniform(hw::thread_index() / WARPGROUP);
+        if warpgroup() == C::CONSUMERS {
+            if C::REALLOCATES_REGISTERS {
                 hw::donate_registers();
             }
-            if hw::thread_index() == producer {
-                match p.is_windowed {
-                    [true, _] => {
-                        Self::produce(p, (p.windows(0), p.matrix::<F>(1)), work_tiles(1), &mut pipeline)
-                    }
-                    [_, true] => {
-                        Self::produce(p, (p.matrix::<F>(0), p.windows(1)), work_tiles(1), &mut pipeline)
-                    }
-                    _ => Self::produce(p, (p.matrix::<F>(0), p.matrix::<F>(1)), work_tiles(1), &mut pipeline),
-                }
+            if hw::thread_index() == producer_thread {
+                producer::run::<C>(p, count, &mut pipeline);
             }
         } else {
-            if Self::MOVES_REGISTERS {
+            if C::REALLOCATES_REGISTERS {
                 hw::claim_registers();
             }
             let mut boxes = BoxStore::new(Self::warp_buffers().address());
-            for index in work_tiles(0) {
-                let work = Self::work(&p.gemm, index);
-                Self::follow_at_first(index);
-                Self::consume(p, &work, consumer(), &mut pipeline, &mut boxes);
+            for index in WorkTiles::<C>::for_consumers(count) {
+                let work = WorkTiles::<C>::locate(&p.gemm, index);
+                WorkTiles::<C>::wait_before_first(index);
+                Self::consume(p, &work, warpgroup(), &mut pipeline, &mut boxes);
             }
-            boxes.finish();
+            boxes.wait_until_stored();
         }
-        // A block must outlive its neighbours' arrivals at its barriers.
-        if CLUSTER > 1 {
+        // The other block's consumers arrive at this block's barriers, so its shared memory must outlive them.
+        if C::CLUSTER > 1 {
             hw::sync_cluster();
         }
+    }
+}
+
+impl<C: Config, const ACCUMULATORS: usize> Hopper<C, ACCUMULATORS> {
+    /// One consumer warpgroup's share of a work tile: the mainloop, and then the epilogue.
+    #[inline(always)]
+    unsafe fn consume(
+        p: &HopperParams,
+        work: &WorkTile,
+        consumer: u32,
+        pipeline: &mut Pipeline<C>,
+        boxes: &mut BoxStore,
+    ) {
+        let mut accumulators = [0.0; ACCUMULATORS];
+        addends::prefetch_bias::<C::Element>(&p.gemm, work, C::BLOCK_N);
+        let iterations = (work.k_len + C::Format::BLOCK_K - 1) / C::Format::BLOCK_K;
+        KLoop { consumer, iterations, pipeline }.run(&p.gemm, &mut accumulators);
+        for subtile in 0..C::SUBTILES {
+            // Each of the four warps has 16 rows of a sub-tile.
+            let row = (consumer * C::SUBTILES + subtile) * SUBTILE_ROWS + hw::thread_index() / WARP % 4 * 16;
+            let own = &accumulators[C::accumulators_of(subtile)];
+            Self::store(p, &WarpTile::new(own, C::BLOCK_N, work, row, 0), boxes);
+        }
+    }
+
+    /// Each branch is a copy of the epilogue that holds only the code for its case.
+    #[inline(always)]
+    unsafe fn store(p: &HopperParams, tile: &WarpTile<f32>, boxes: &mut BoxStore) {
+        let epilogue = &p.gemm.epilogue;
+        let has_addends = epilogue.bias.address | epilogue.residual.address != 0
+            || epilogue.activation != Activation::Identity;
+        if p.store_mode == StoreMode::General {
+            tile.store_general::<C::Element>(&p.gemm, Self::warp_buffers().cast());
+        } else if C::Element::BYTES == 2 && epilogue.wide {
+            boxes.store_wide(p, tile);
+        } else if has_addends {
+            boxes.store_with_addends::<C::Element>(p, tile);
+        } else {
+            boxes.store_plain::<C::Element>(p, tile);
+        }
+    }
+
+    #[inline(always)]
+    fn warp_buffers() -> Shared<u8> {
+        Shared::base().at(C::BUFFERS_START + hw::thread_index() / WARP * STORE_BUFFERS * BOX_BYTES)
     }
 }

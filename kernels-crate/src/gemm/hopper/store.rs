@@ -1,7 +1,9 @@
-//! The commonest epilogues by TMA, which lets a warp go on to its next work tile while its accumulators leave.
+//! The epilogue by TMA. A warp writes its results to shared memory a *box* at a time, and TMA stores each box while the
+//! warp goes on to the next, or to its next work tile. TMA also drops whatever lies outside the output.
 
 use super::addends::Addends;
-use super::HopperParams;
+use super::config::STORE_BUFFERS;
+use super::params::{HopperParams, StoreMode, OUTPUT_MAP};
 use crate::element::Float;
 use crate::gemm::fragments::WarpTile;
 use crate::hw::{self, WARP};
@@ -11,46 +13,58 @@ pub const BOX_ROWS: u32 = 16;
 pub const BOX_LINE_BYTES: u32 = 128;
 pub const BOX_BYTES: u32 = BOX_ROWS * BOX_LINE_BYTES;
 
-/// How the accumulators leave. All but the first need a map of the output, and an epilogue that [`BoxStore`] can apply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum StoreMode {
-    /// By ordinary stores.
-    General,
-    /// The output's rows are contiguous.
-    Rows,
-    /// Its columns are, and it is `f32`, as the operands are.
-    Columns,
-    /// Its rows are contiguous, and are pixels of images that need not be evenly spaced. It has an im2col map.
-    Pixels,
-}
-
-/// A warp's own `BUFFERS` boxes of shared memory, used in turn. Warps never wait for each other here.
-pub struct BoxStore<const BUFFERS: u32> {
+/// A warp's own buffers in shared memory, of one box each, used in rotation. Warps never wait for each other here.
+pub struct BoxStore {
     buffers: u32,
     next: u32,
 }
 
-impl<const BUFFERS: u32> BoxStore<BUFFERS> {
+impl BoxStore {
     #[inline(always)]
     pub fn new(buffers: u32) -> Self {
         Self { buffers, next: 0 }
     }
 
-    /// Stores the accumulators as `T`s. The epilogue has only alpha, unless it is a `ADDENDS`'s. Those of [`StoreMode::Rows`] alone
-    /// may be wider than the operands, in which case `WIDE` leaves the other store mode' code out.
+    /// Stores the accumulators times alpha.
     #[inline(always)]
-    pub unsafe fn store<T: Float<Accumulator = f32>, const ADDENDS: bool, const WIDE: bool>(
+    pub unsafe fn store_plain<T: Float<Accumulator = f32>>(
         &mut self,
         p: &HopperParams,
         tile: &WarpTile<f32>,
     ) {
+        self.store::<T, false>(p, p.store_mode, tile);
+    }
+
+    /// As [`Self::store_plain`], for the `f32` output of half operands. That is only ever stored by rows.
+    #[inline(always)]
+    pub unsafe fn store_wide(&mut self, p: &HopperParams, tile: &WarpTile<f32>) {
+        self.store::<f32, false>(p, StoreMode::Rows, tile);
+    }
+
+    #[inline(always)]
+    pub unsafe fn store_with_addends<T: Float<Accumulator = f32>>(
+        &mut self,
+        p: &HopperParams,
+        tile: &WarpTile<f32>,
+    ) {
+        self.store::<T, true>(p, p.store_mode, tile);
+    }
+
+    #[inline(always)]
+    unsafe fn store<T: Float<Accumulator = f32>, const ADDENDS: bool>(
+        &mut self,
+        p: &HopperParams,
+        store_mode: StoreMode,
+        tile: &WarpTile<f32>,
+    ) {
         let (lane, box_columns) = (hw::thread_index() % WARP, BOX_LINE_BYTES / T::BYTES as u32);
-        let (corner, store_mode) = (&tile.corner, if WIDE { StoreMode::Rows } else { p.store_mode });
+        let corner = &tile.corner;
         // TMA counts in 32 bits, and so can all of this.
         let (row, first_column, schedule) = (corner.row as u32, corner.column as u32, &p.gemm.schedule);
-        let mut place =
-            [row, corner.batch[0] as u32, corner.batch[1] as u32 + corner.split * p.split_step, 0];
+        // The box's coordinates in the output's map, apart from its column: those of its first pixel, or else its row
+        // and then its place in the batch.
+        let batch = [corner.batch[0] as u32, corner.batch[1] as u32 + corner.split * p.split_step];
+        let mut place = [row, batch[0], batch[1], 0];
         if store_mode == StoreMode::Pixels {
             let ([x, y, z], image) = p.pixels.coordinates(row);
             place = [x, y, z, image];
@@ -70,9 +84,10 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
                 addends.apply(&p.gemm.epilogue, column, results);
             }
             let buffer = self.buffers + self.next * BOX_BYTES;
-            self.next = (self.next + 1) % BUFFERS;
+            self.next = (self.next + 1) % STORE_BUFFERS;
+            // TMA must have read what was last put in this buffer.
             if lane == 0 {
-                hw::wait_stores(BUFFERS - 1);
+                hw::wait_stores(STORE_BUFFERS - 1);
             }
             hw::sync_warp();
             let is_transposed = T::BYTES == 4 && store_mode == StoreMode::Columns;
@@ -83,14 +98,16 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
             }
             hw::fence_async_proxy();
             hw::sync_warp();
-            let (column, [w, x, y, z]) = (first_column + column, place);
+            let column = first_column + column;
             if lane == 0 && store_mode == StoreMode::Pixels {
-                hw::pixel_store(buffer, p.map(2), [column, w, x, y, z]);
+                let [x, y, z, image] = place;
+                hw::pixel_store(buffer, p.map(OUTPUT_MAP), [column, x, y, z, image]);
             } else if lane == 0 {
+                let [row, inner, outer, _] = place;
                 hw::tensor_store(
                     buffer,
-                    p.map(2),
-                    if is_transposed { [w, column, x, y] } else { [column, w, x, y] },
+                    p.map(OUTPUT_MAP),
+                    if is_transposed { [row, column, inner, outer] } else { [column, row, inner, outer] },
                 );
             }
         }
@@ -126,7 +143,7 @@ impl<const BUFFERS: u32> BoxStore<BUFFERS> {
 
     /// Shared memory must outlive the stores that read it.
     #[inline(always)]
-    pub unsafe fn finish(&self) {
+    pub unsafe fn wait_until_stored(&self) {
         if hw::thread_index() % WARP == 0 {
             hw::wait_stores(0);
         }

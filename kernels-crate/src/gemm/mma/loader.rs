@@ -32,10 +32,10 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const K_MAJOR: bool> Pieces<F, G
         }
     }
 
-    /// A thread's pieces of `a` if `side` is 0, and of `b` if it is 1.
+    /// A thread's pieces of one operand's tile.
     #[inline(always)]
     pub fn count(side: usize) -> u32 {
-        G::TRAITS.tile[side] / Self::LINES_AT_ONCE
+        G::TRAITS.tile.rows_of(side) / Self::LINES_AT_ONCE
     }
 
     /// The row and the k at which this thread's first piece starts.
@@ -57,7 +57,7 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const K_MAJOR: bool> Pieces<F, G
     }
 }
 
-/// Loads a matrix that has `vectors`, for kernel `G`: its `a` if `SIDE` is 0, and its `b` if it is 1.
+/// Loads a matrix that has `vectors`, as one `SIDE` of kernel `G`.
 pub struct MatrixLoader<F: Format, G, const SIDE: usize, const K_MAJOR: bool> {
     from: Global<F::Element>,
     /// Where this thread's first piece starts, and the operand's rows from there on.
@@ -73,7 +73,7 @@ pub struct MatrixLoader<F: Format, G, const SIDE: usize, const K_MAJOR: bool> {
 impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const K_MAJOR: bool>
     MatrixLoader<F, G, SIDE, K_MAJOR>
 {
-    const ROWS: u32 = G::TRAITS.tile[SIDE];
+    const ROWS: u32 = G::TRAITS.tile.rows_of(SIDE);
     /// Skipping the edge arithmetic pays only for large tiles of halves. Elsewhere the branch costs more.
     const HAS_INTERIOR_PATH: bool = F::MMA_TYPE.bytes() == 2 && Self::ROWS >= 128;
 

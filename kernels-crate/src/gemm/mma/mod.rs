@@ -1,6 +1,8 @@
-//! The product on `mma.sync`: a pipeline of tiles in shared memory, filled by `cp.async`.
+//! GEMM on `mma.sync`, for Ampere and later: a multi-stage pipeline of tiles in shared memory, filled by `cp.async`.
 //!
-//! A lane holds `ACCUMULATORS` accumulators, and its warp covers `M` blocks of 16 rows. A block is `WARPS_M` by `WARPS_N` warps.
+//! Every warp both loads and multiplies, and one barrier in each k-iteration keeps them in step. A block is `WARPS_M`
+//! by `WARPS_N` warps. A warp tile is `M` by `N` sub-tiles of 16 by 16, of which each lane holds `ACCUMULATORS`
+//! elements.
 
 pub mod loader;
 pub mod tile;
@@ -8,7 +10,7 @@ pub mod tile;
 use super::format::{Format, STEP_BYTES};
 use super::fragments::{WarpTile, PIECE};
 use super::schedule::WorkTile;
-use super::{GemmParams, GemmTraits, Mainloop};
+use super::{GemmParams, GemmTraits, Mainloop, SIDE_A, SIDE_B};
 use crate::element::{Arithmetic, Bits, Float};
 use crate::hw::{self, Words, WARP};
 use crate::kernel::Kernel;
@@ -26,9 +28,20 @@ pub struct Mma<
     const STAGES: u32,
 >(PhantomData<F>);
 
+/// The type of the `mma.sync` kernel with this configuration.
+macro_rules! mma {
+    (
+        format: $format:ty, warp_m: $m:literal, warp_n: $n:literal, warps_m: $warps_m:literal,
+        warps_n: $warps_n:literal, stages: $stages:literal
+    ) => {
+        crate::gemm::mma::Mma<$format, { $m * $n / 32 }, { $m / 16 }, $warps_m, $warps_n, $stages>
+    };
+}
+pub(crate) use mma;
+
 type Accumulator<F> = <<F as Format>::Element as Float>::Accumulator;
 
-/// A warp's operands for one step of k, in blocks of 16 rows: at most four of `a` and four of `b`.
+/// A warp's operands for one step of k, in sub-tiles of 16 rows: at most four of `a` and four of `b`.
 type Fragments = [[Words; 4]; 2];
 
 impl<
@@ -40,7 +53,7 @@ impl<
         const STAGES: u32,
     > Mma<F, ACCUMULATORS, M, WARPS_M, WARPS_N, STAGES>
 {
-    /// A warp's blocks of 16 columns.
+    /// A warp's sub-tiles of 16 columns.
     const N: usize = ACCUMULATORS / 8 / M;
     const ROWS: u32 = WARPS_M * 16 * M as u32;
     const COLUMNS: u32 = WARPS_N * 16 * Self::N as u32;
@@ -111,7 +124,8 @@ impl<
                         [column[0], column[1]],
                     );
                 }
-                // Everyone had read `spent` by the last barrier. Spreading its copies out keeps the tensor cores fed.
+                // Every warp had finished with the stage `spent` by the last barrier, so it can be refilled. Spreading
+                // the copies over two steps keeps the tensor cores fed.
                 let ahead = k_left - (STAGES as i32 - 1) * block_k;
                 if step == 0 {
                     a.copy(spent, ahead);
@@ -144,8 +158,8 @@ impl<
         p: &GemmParams,
         work: &WorkTile,
     ) -> [Accumulator<F>; ACCUMULATORS] {
-        let a = MatrixLoader::<F, Self, 0, A_K_MAJOR>::new(&p.a, work, work.row, p.schedule.m);
-        let b = MatrixLoader::<F, Self, 1, B_K_MAJOR>::new(&p.b, work, work.column, p.schedule.n);
+        let a = MatrixLoader::<F, Self, SIDE_A, A_K_MAJOR>::new(&p.a, work, work.row, p.schedule.m);
+        let b = MatrixLoader::<F, Self, SIDE_B, B_K_MAJOR>::new(&p.b, work, work.column, p.schedule.n);
         Self::mainloop(a, b, work.k_len as i32)
     }
 }
@@ -162,9 +176,13 @@ impl<
     type Params = GemmParams;
     type Traits = GemmTraits;
     const TRAITS: GemmTraits =
-        GemmTraits::tensor_cores::<F>(Mainloop::Mma, [Self::ROWS, Self::COLUMNS], STAGES);
+        GemmTraits::tensor_cores::<F>(Mainloop::Mma, Self::ROWS, Self::COLUMNS, STAGES);
     const THREADS: u32 = WARPS_M * WARPS_N * WARP;
     const SHARED_BYTES: u32 = {
+        assert!(
+            M <= 4 && Self::N <= 4 && STAGES >= 3,
+            "a warp tile is at most 64 by 64, with three stages or more"
+        );
         assert!(F::TERMS == 1 && Self::ROWS >= F::BLOCK_K && Self::COLUMNS >= F::BLOCK_K);
         assert!(WARPS_M * WARPS_N * PIECE * Accumulator::<F>::BYTES as u32 <= STAGES * Self::STAGE_BYTES);
         STAGES * Self::STAGE_BYTES
@@ -172,17 +190,18 @@ impl<
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        let work = p.schedule.work(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
+        let work = p.schedule.work_tile(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
         let accumulators = match (p.a.k_major, p.b.k_major) {
             (true, true) => Self::multiply::<true, true>(p, &work),
             (true, false) => Self::multiply::<true, false>(p, &work),
             (false, true) => Self::multiply::<false, true>(p, &work),
             (false, false) => Self::multiply::<false, false>(p, &work),
         };
-        // Working the work tile out again frees its registers during the mainloop.
+        // Locating the work tile again, from an index that the compiler cannot see, frees its registers in the
+        // mainloop.
         Self::epilogue(
             p,
-            &p.schedule.work(hw::opaque(hw::block_index()), [Self::ROWS, Self::COLUMNS]),
+            &p.schedule.work_tile(hw::opaque(hw::block_index()), [Self::ROWS, Self::COLUMNS]),
             &accumulators,
         );
     }

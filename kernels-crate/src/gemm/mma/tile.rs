@@ -10,8 +10,8 @@ pub const LINE_BYTES: u32 = 128;
 /// on average, removes that bias and leaves exact values as they are. True rounding takes three instructions.
 const TF32_NUDGE: f32 = 1.0 + core::f32::consts::FRAC_1_SQRT_2 / 2048.0;
 
-/// A tile is as many lines as it has rows, and keeps its operand's memory order. With `K_MAJOR` a line is one row.
-/// Otherwise a line is one k of as many rows as fit, and the next rows start after the last k.
+/// A tile is as many lines as it has rows, and keeps its operand's memory order. If K-major, a line is one row.
+/// If MN-major, a line is one k of as many rows as fit, and the next rows start after the last k.
 pub struct Tile<F, const K_MAJOR: bool>(PhantomData<F>);
 
 impl<F: Format, const K_MAJOR: bool> Tile<F, K_MAJOR> {

@@ -72,7 +72,7 @@ pub unsafe fn mma<A: Real>(mma_type: MmaType, accumulators: &mut [A], a: Words, 
     // Each lane has a share of two rows of `a`, and of one of `b`.
     let shares = match mma_type {
         MmaType::F64 => [a[0], a[1], a[2], a[3], b[0], b[1]],
-        _ => [a[0], a[2], a[1], a[3], b[0], b[1]],
+        MmaType::F16 | MmaType::Bf16 | MmaType::Tf32 => [a[0], a[2], a[1], a[3], b[0], b[1]],
     };
     warp_exchange(&shares, |lanes| {
         // Four neighbouring lanes hold a row between them.

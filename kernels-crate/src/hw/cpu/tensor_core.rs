@@ -43,7 +43,8 @@ impl Factors {
                 MmaType::F16 => [f16_to_f32(word as u16), f16_to_f32((word >> 16) as u16)],
                 MmaType::Bf16 => [f32::from_bits(word << 16), f32::from_bits(word & 0xffff_0000)],
                 // TF32 ignores its low bits.
-                _ => [f32::from_bits(word & !0x1fff), 0.0],
+                MmaType::Tf32 => [f32::from_bits(word & !0x1fff), 0.0],
+                MmaType::F64 => unreachable!("f64 is added by plain FMA"),
             };
             [values[2 * i], values[2 * i + 1]] = [pair[0].into(), pair[1].into()];
         }

@@ -56,7 +56,7 @@ unsafe fn row(mma_type: MmaType, Descriptor(bits): Descriptor, mn_major: bool, r
 #[inline(always)]
 pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
     mma_type: MmaType,
-    _sums: &mut [f32],
+    _accumulators: &mut [f32],
     part: Range<usize>,
     descriptors: [Descriptor; 2],
     accumulate: bool,
@@ -67,9 +67,10 @@ pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
 #[track_caller]
 #[inline(never)]
 pub unsafe fn wgmma_from_registers(
-    _sums: &mut [f32],
+    _accumulators: &mut [f32],
     part: Range<usize>,
-    (a, b): (Words, Descriptor),
+    a: Words,
+    b: Descriptor,
     accumulate: bool,
 ) {
     hold_operand_registers();

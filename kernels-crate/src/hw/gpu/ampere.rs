@@ -65,8 +65,8 @@ pub unsafe fn load_matrices(address: u32, transpose: bool) -> Words {
 
 /// The warp adds a 16 by 8 product to its accumulators, which are `f64` for that operand and `f32` otherwise.
 ///
-/// Lane `4 g + t` has the accumulators at columns `2 t` and `2 t + 1` of rows `g` and `g + 8`. Its words of `a` and `b` are
-/// word `t` of each 16 bytes of k, or its `t`th `f64`, in those rows of `a` and in row `g` of `b`.
+/// Lane `4 g + t` has the accumulators at columns `2 t` and `2 t + 1` of rows `g` and `g + 8`. Its words of `a` and `b`
+/// are word `t` of each 16 bytes of k, or its `t`th `f64`, in those rows of `a` and in row `g` of `b`.
 #[inline(always)]
 pub unsafe fn mma<A: Real>(mma_type: MmaType, accumulators: &mut [A], a: Words, b: [u32; 2]) {
     macro_rules! narrow {

@@ -18,9 +18,9 @@ pub unsafe fn sync_cluster() {
     asm!("barrier.cluster.arrive; barrier.cluster.wait;");
 }
 
-/// Waits until the launch before this one is done and its stores can be seen, then lets the launch after this
-/// one set itself up. A kernel that [overlaps](crate::kernel::Kernel::DEPENDENT_LAUNCH) calls it before it touches
-/// global memory.
+/// Waits until the launch before this one is done and its stores can be seen, then lets the launch after this one set
+/// itself up. A kernel with [programmatic dependent launch](crate::kernel::Kernel::DEPENDENT_LAUNCH) calls it before it
+/// touches global memory.
 #[inline(always)]
 pub unsafe fn grid_dependency_wait() {
     asm!("griddepcontrol.wait; griddepcontrol.launch_dependents;");

@@ -71,8 +71,8 @@ pub unsafe fn tensor_store(from: u32, map: u64, [x, y, z, w]: [u32; 4]) {
         in(reg64) map, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) from);
 }
 
-/// As [`tensor_store`], through an im2col map with three spatial axes and windows of one pixel. So the box's lines run on
-/// from row to row of the array. `start` is the channel, x, y, z and image of the first.
+/// As [`tensor_store`], through an im2col map with three spatial axes and windows of one pixel. So the box's lines run
+/// on from row to row of the array. `start` is the channel, x, y, z and image of the first.
 #[inline(always)]
 pub unsafe fn pixel_store(from: u32, map: u64, [channel, x, y, z, image]: [u32; 5]) {
     asm!("cp.async.bulk.tensor.5d.global.shared::cta.im2col_no_offs.bulk_group [{}, {{{}, {}, {}, {}, {}}}], [{}];",

@@ -4,7 +4,8 @@ use crate::hw::{Descriptor, MmaType, Words};
 use core::arch::asm;
 use core::ops::Range;
 
-/// Calls a macro with the columns that so many accumulators cover, and the indices of those accumulators after the first.
+/// Calls a macro with the columns that so many accumulators cover, and the indices of those accumulators after the
+/// first.
 macro_rules! for_columns {
     ($accumulators:ident, $issue:ident) => {
         match $accumulators.len() {
@@ -32,10 +33,11 @@ pub unsafe fn wgmma_fence() {
     asm!("wgmma.fence.sync.aligned;");
 }
 
-/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 32, 64 or 128, for twice
-/// as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in [`mma`](crate::hw::mma).
+/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 32, 64 or
+/// 128, for twice as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in
+/// [`mma`](crate::hw::mma).
 ///
-/// An operand's lines run along k, or with `MN_MAJOR` 1, across its rows. TF32 allows only the first.
+/// An operand is K-major, or MN-major if its constant is 1. TF32 can only be K-major.
 #[inline(always)]
 pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
     mma_type: MmaType,
@@ -58,7 +60,8 @@ pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
             match mma_type {
                 MmaType::F16 => issue!($columns, "k16", "f16", ", {ta}, {tb}; }}", $($i)*),
                 MmaType::Bf16 => issue!($columns, "k16", "bf16", ", {ta}, {tb}; }}", $($i)*),
-                _ => issue!($columns, "k8", "tf32", "; }} // {ta} {tb}", $($i)*),
+                MmaType::Tf32 => issue!($columns, "k8", "tf32", "; }} // {ta} {tb}", $($i)*),
+                MmaType::F64 => unreachable!("wgmma has no f64"),
             }
         };
     }
@@ -66,13 +69,14 @@ pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
 }
 
 /// As [`wgmma`] of TF32, with each warp's rows of `a` in its registers, as for [`mma`](crate::hw::mma). Those must be
-/// [settled](fence_operand) before [`wgmma_fence`], and the same call must not come round again until its group has been
+/// [fenced](fence_operand) before [`wgmma_fence`], and the same call must not come round again until its group has been
 /// waited for: it would overwrite them, and ptxas does not check that.
 #[inline(always)]
 pub unsafe fn wgmma_from_registers(
     accumulators: &mut [f32],
     part: Range<usize>,
-    (a, b): (Words, Descriptor),
+    a: Words,
+    b: Descriptor,
     accumulate: bool,
 ) {
     let accumulators = &mut accumulators[part];
@@ -102,7 +106,7 @@ pub unsafe fn wgmma_commit() {
 
 /// Waits for every group but the newest. The accumulators cannot be read yet.
 #[inline(always)]
-pub unsafe fn wgmma_wait_for_older(_sums: &mut [f32]) {
+pub unsafe fn wgmma_wait_for_older(_accumulators: &mut [f32]) {
     asm!("wgmma.wait_group.sync.aligned 1;");
 }
 
@@ -111,7 +115,8 @@ pub unsafe fn wgmma_wait_for_older(_sums: &mut [f32]) {
 pub unsafe fn wgmma_wait(accumulators: &mut [f32]) {
     asm!("wgmma.wait_group.sync.aligned 0;");
     for i in 0..accumulators.len() {
-        // The compiler believes that the accumulators were ready at the `wgmma`, and could move a use of one up to there.
+        // The compiler believes that the accumulators were ready at the `wgmma`, and could move a use of one up to
+        // there.
         asm!("// {}", inout(reg32) accumulators[i]);
     }
 }

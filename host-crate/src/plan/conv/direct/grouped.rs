@@ -1,139 +1,185 @@
-//! Plans the direct kernel whose threads are spread over the groups.
+//! Plans the direct kernel for channels-last data with many groups. Each thread has a work tile of its own.
 
-use super::{Phases, adding, conv_params, estimate, most_splits, prefetch, unravel};
-use crate::plan::axes::Axis;
-use crate::plan::chains::{self, Sums};
-use crate::plan::conv::{Convolution, K_AXES};
-use crate::plan::gemm::cost;
-use crate::plan::window::{AxisGeometry, Windows, walk};
-use crate::plan::{Plan, Planned, Refusal, Tensor, copy};
-use warpfold_kernels::catalog::{GROUPED, GROUPED_SM80};
+use super::common::{EpilogueAxes, Numbering, Phases, direct_params, estimate, most_splits, prefetch};
+use crate::layout::Tensor;
+use crate::layout::axes::Axis;
+use crate::plan::builder::{Plan, Planned, Refusal};
+use crate::plan::calibration::{Cycles, Instructions};
+use crate::plan::chains::{self, Splittable};
+use crate::plan::conv::convolution::{Convolution, K_AXES};
+use crate::plan::copy::copy;
+use crate::plan::geometry::{AxisGeometry, WIDTH};
+use crate::plan::model::{BlockCost, THREAD_INSTRUCTIONS_PER_CYCLE};
+use crate::plan::properties::DeviceProperties;
+use crate::plan::split_k::PartialSums;
+use crate::plan::window::{Windows, walk};
+use warpfold_kernels::conv::axis::{CHANNEL, FILTER, GROUP, IMAGE, X, Y, Z};
+use warpfold_kernels::conv::catalog::{GROUPED, GROUPED_SM80};
 use warpfold_kernels::conv::direct::TAP_BATCH;
-use warpfold_kernels::conv::direct::grouped::{GroupedParams, VEC4};
-use warpfold_kernels::conv::window::Walk;
+use warpfold_kernels::conv::direct::grouped::{GroupedParams, GroupedTraits, ThreadAxes, VEC4};
+use warpfold_kernels::kernel::Entry;
+use warpfold_kernels::tile::walk::Walk;
 
-const GROUP: usize = 1;
-/// The channels of a group in the input and in the filters, and its filters in the output.
-const MEMBER: usize = 2;
-/// The kernel counts pixels in an `i32`, and looks a strip and a run of taps beyond those that it uses.
+/// The kernel counts pixels in an `i32`, and looks a strip and a batch of taps beyond those that it uses.
 const LONGEST_STEP: usize = 1 << 24;
+/// Split-K costs a second launch, which a thread with fewer taps than this does not repay.
+const FEWEST_TAPS_TO_SPLIT: u64 = 256;
 
-pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
-    let (axis_geometry, run) = (conv.geometry[2], VEC4 as usize);
-    let step = axis_geometry.periods().0.saturating_mul(axis_geometry.stride);
-    let mixes = conv.input.has_vectors(MEMBER, run) && conv.filters.shape[0].is_multiple_of(run);
-    if !(mixes || conv.input.has_vectors(GROUP, run)) || step > LONGEST_STEP {
-        return Err(Refusal::Unsuited);
-    }
-    let mut kernels =
-        GROUPED_SM80.iter().chain(GROUPED).filter(|entry| plan.properties.can_run(&entry.point));
-    let kernel = kernels
-        .find(|entry| (entry.traits.dtype, entry.traits.mixes) == (conv.input.dtype, mixes))
-        .ok_or(Refusal::Unsuited)?;
-    // The output's axis that a thread has four of, and the channels that each of those takes from a load.
-    let (across, channels_per_load) = if mixes { (MEMBER, run) } else { (GROUP, 1) };
-    let (width, phases) = (u64::from(kernel.traits.width), Phases::new(&axis_geometry));
-    // A split takes whole rows of taps.
-    let additions_per_step = phases.taps * channels_per_load as u64;
-    if additions_per_step > chains::LONGEST {
-        return Err(Refusal::Unsuited);
-    }
-    let conv = &Convolution { filters: with_outputs_fastest(plan, &conv.filters, mixes)?, ..conv.clone() };
-    let [images, groups, filters, depth, height, _] =
-        std::array::from_fn(|i| conv.outputs.array.shape[i] as u64);
-    let rows = tap_rows(conv, phases, channels_per_load as u64)?;
-    let (vec4s, others) = if mixes { (filters, groups) } else { (groups, filters) };
-    let work_tiles = [
-        vec4s / run as u64,
-        others,
-        height,
-        phases.out_pixels.div_ceil(width),
-        phases.of_outputs,
-        depth,
-        images,
-    ];
+/// A convolution, and the kernel that suits it.
+struct Grouped<'a> {
+    conv: &'a Convolution,
+    kernel: &'static Entry<GroupedParams, GroupedTraits>,
+    /// Along x.
+    phases: Phases,
+    /// The output's axis that a thread has four of.
+    across: usize,
+    /// The channels that each of those four takes from one load.
+    channels_per_load: u32,
+}
 
-    let (properties, threads) = (plan.properties, u64::from(unravel(work_tiles, 1)?.1));
-    let slots = u64::from(
-        properties.multiprocessors * properties.resident_blocks(&kernel.point) * kernel.point.threads,
-    );
-    let most_splits = most_splits(plan, conv, threads);
-    let sums = Sums { steps: rows.len.into(), additions_per_step, work_tiles: threads, slots, most_splits };
-    let cycles = |rows_per_split: u64| {
-        let splits = sums.steps.div_ceil(rows_per_split);
-        // In instructions of one thread, of which a multiprocessor issues 128 in a cycle.
-        let runs = rows_per_split as f64 * phases.taps.div_ceil(TAP_BATCH.into()) as f64;
-        let products =
-            rows_per_split as f64 * (axis_geometry.taps * run * channels_per_load) as f64 * width as f64
-                / phases.of_taps as f64;
-        let is_coalesced = conv.outputs.array.strides[across] == 1 || splits > 1;
-        let each = products * cost::fma_slots(&properties, conv.input.dtype)
-            + (110.0 + 30.0 * channels_per_load as f64) * runs
-            + if is_coalesced { 350.0 } else { 4000.0 };
-        let issuing = 1.2 * each * (threads * splits) as f64 / 128.0 / f64::from(properties.multiprocessors);
-        issuing.max((threads * splits).div_ceil(slots) as f64 * (each + 400.0 * runs))
-    };
-    // A split costs two more launches, which only many rows of taps repay.
-    let for_speed = if sums.steps * phases.taps > 256 { slots / threads } else { 1 };
-    let splits = sums.splits(plan, for_speed)?;
-    let splits = sums.settle(plan, splits, |splits| {
-        cycles(sums.steps.div_ceil(splits)) + adding(&properties, conv, splits)
-    });
-    let rows_per_split = rows.len.div_ceil(splits as u32);
-    let splits = u64::from(rows.len.div_ceil(rows_per_split));
-    let (work_tiles, threads) = unravel(work_tiles, splits)?;
-    plan.charge(estimate(&properties, conv, cycles(rows_per_split.into())))?;
-    conv.outputs.in_partial_sums(plan, (splits, Some(across)), |plan, outputs, split_stride| {
-        let (mut conv_params, blocks) =
-            (conv_params(conv, &outputs, &[across, 5], split_stride), threads.div_ceil(kernel.point.threads));
-        // With wider elements, the loads alone keep memory busy.
-        if splits == 1 && conv.input.dtype.bytes() == 2 {
-            conv_params.prefetch = prefetch(
-                &plan.properties,
-                &kernel.point,
-                blocks,
-                &conv.input,
-                if mixes { [MEMBER, GROUP, 5, 4, 3, 0] } else { [GROUP, 5, 4, 3, MEMBER, 0] },
-            );
-        }
-        let (tap_period, mut filter_steps) =
-            (axis_geometry.periods().1, [5, 4, 3, MEMBER].map(|axis| conv.filters.strides[axis] as i32));
-        filter_steps[3] = filter_steps[3].wrapping_mul(channels_per_load as i32);
-        let (row_taps, long_phases) =
-            (phases.taps as u32, ((axis_geometry.taps - 1) % tap_period + 1) as u32);
-        let params = GroupedParams {
-            conv_params,
-            threads,
-            work_tiles,
-            rows,
-            filter_steps,
-            row_taps,
-            long_phases,
-            rows_per_split,
+pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
+    let grouped = Grouped::new(&plan.properties, conv).ok_or(Refusal::Unsuited)?;
+    let conv = &Convolution { filters: grouped.filters_in_vec4s(plan)?, ..conv.clone() };
+    Grouped { conv, ..grouped }.plan(plan)
+}
+
+impl<'a> Grouped<'a> {
+    fn new(properties: &DeviceProperties, conv: &'a Convolution) -> Option<Self> {
+        let (width, vec4) = (conv.geometry[WIDTH], VEC4 as usize);
+        let mixes = conv.input.has_vectors(CHANNEL, vec4) && conv.filters.shape[FILTER].is_multiple_of(vec4);
+        let mut kernels = GROUPED_SM80.iter().chain(GROUPED).filter(|entry| properties.can_run(&entry.point));
+        let kernel =
+            kernels.find(|entry| entry.traits.dtype == conv.input.dtype && entry.traits.mixes == mixes)?;
+        // In the outputs, the filters of a group are the `CHANNEL` axis.
+        let (across, channels_per_load) = if mixes { (CHANNEL, VEC4) } else { (GROUP, 1) };
+        let grouped = Self { conv, kernel, phases: Phases::new(&width), across, channels_per_load };
+        let suits = (mixes || conv.input.has_vectors(GROUP, vec4))
+            && width.output_period().saturating_mul(width.stride) <= LONGEST_STEP
+            && grouped.additions_per_row() <= chains::LONGEST;
+        suits.then_some(grouped)
+    }
+
+    /// A k-iteration is a row of taps, which no split can cut.
+    fn additions_per_row(&self) -> u64 {
+        self.phases.taps * u64::from(self.channels_per_load)
+    }
+
+    /// The filters, copied if need be so that the weights of a thread's four outputs are contiguous.
+    fn filters_in_vec4s(&self, plan: &mut Plan) -> Planned<Tensor> {
+        let filters = &self.conv.filters;
+        let order = match self.kernel.traits.mixes {
+            true => [FILTER, GROUP, CHANNEL, X, Y, Z],
+            false => [GROUP, X, Y, Z, CHANNEL, FILTER],
         };
-        plan.launch(kernel, blocks.into(), params)
-    })
-}
-
-fn tap_rows(conv: &Convolution, phases: Phases, channels: u64) -> Planned<Walk> {
-    let shared_tiles = [&conv.input, &conv.filters].map(|tensor| tensor.narrowed(0, 0, 1));
-    let windows = Windows::new(&shared_tiles[0], &conv.geometry);
-    windows.check_walkable()?;
-    Windows::new(&shared_tiles[1], &[AxisGeometry::NONE; 3]).check_walkable()?;
-    let mut axes = K_AXES.map(|name| (windows.axes[name], windows.axes[name].len));
-    axes[0].1 = phases.of_taps;
-    let len = axes[3].1 / channels;
-    axes[3] = (Axis { len, strides: axes[3].0.at(channels) }, len);
-    walk(axes, [0; 4])
-}
-
-fn with_outputs_fastest(plan: &mut Plan, filters: &Tensor, mixes: bool) -> Planned<Tensor> {
-    let order = if mixes { [0, GROUP, MEMBER, 5, 4, 3] } else { [GROUP, 5, 4, 3, MEMBER, 0] };
-    if filters.has_vectors(order[0], VEC4 as usize) {
-        return Ok(filters.clone());
+        if filters.has_vectors(order[0], VEC4 as usize) {
+            return Ok(filters.clone());
+        }
+        let packed = plan.temporary(filters.dtype, &filters.shape, order)?;
+        plan.charge_pass(2 * filters.bytes(), filters.len())?;
+        copy(plan, filters, &packed)?;
+        Ok(packed)
     }
-    let packed = plan.temporary(filters.dtype, &filters.shape, order)?;
-    plan.charge_pass(2 * filters.bytes(), filters.len())?;
-    copy(plan, filters, &packed)?;
-    Ok(packed)
+
+    fn thread_axes(&self) -> ThreadAxes<u64> {
+        let len = |axis: usize| self.conv.outputs.array.shape[axis] as u64;
+        ThreadAxes {
+            vec4: len(self.across) / u64::from(VEC4),
+            other: len(if self.across == GROUP { CHANNEL } else { GROUP }),
+            y: len(Y),
+            strip: self.phases.out_pixels.div_ceil(self.kernel.traits.width.into()),
+            x_phase: self.phases.of_outputs,
+            z: len(Z),
+            image: len(IMAGE),
+        }
+    }
+
+    /// As [`GroupedParams::rows`].
+    fn tap_rows(&self) -> Planned<Walk> {
+        // One image and one filter: both are counted by their array's first axis.
+        let [image, filter] =
+            [&self.conv.input, &self.conv.filters].map(|tensor| tensor.narrowed(IMAGE, 0, 1));
+        let windows = Windows::new(&image, &self.conv.geometry);
+        windows.check_walkable()?;
+        Windows::new(&filter, &[AxisGeometry::NONE; 3]).check_walkable()?;
+        let ([x, y, z, channel], per_load) =
+            (K_AXES.map(|name| windows.axes[name]), self.channels_per_load.into());
+        let loads = Axis { len: channel.len / per_load, strides: channel.at(per_load) };
+        walk([x, y, z, loads], [self.phases.of_taps, y.len, z.len, loads.len], [0; 4])
+    }
+
+    /// The time of the busiest multiprocessor, if memory keeps up.
+    fn working(&self, properties: &DeviceProperties, sums: &Splittable, rows_per_split: u64) -> Cycles {
+        let (constants, splits) = (properties.calibration, sums.iterations.div_ceil(rows_per_split));
+        let (rows, channels) = (rows_per_split as f64, f64::from(self.channels_per_load));
+        let batches = rows * self.phases.taps.div_ceil(TAP_BATCH.into()) as f64;
+        let taps = rows * self.conv.geometry[WIDTH].taps as f64 / self.phases.of_taps as f64;
+        let fmas = taps * channels * f64::from(VEC4 * self.kernel.traits.width);
+        let is_coalesced = self.conv.outputs.array.strides[self.across] == 1 || splits > 1;
+        let thread: Instructions = fmas * properties.instructions_per_fma(self.conv.input.dtype)
+            + batches * (constants.grouped_pixel_loads + channels * constants.grouped_weight_loads)
+            + if is_coalesced { constants.grouped_epilogue } else { constants.grouped_scattered_epilogue };
+
+        let threads = self.kernel.point.threads;
+        let block = BlockCost {
+            throughput: constants.grouped_issue_overhead * thread * f64::from(threads)
+                / THREAD_INSTRUCTIONS_PER_CYCLE,
+            latency: thread + batches * constants.grouped_batch_latency,
+            ..BlockCost::default()
+        };
+        properties.waves(&self.kernel.point, (sums.work_tiles * splits).div_ceil(threads.into()), block)
+    }
+
+    fn plan(&self, plan: &mut Plan) -> Planned {
+        let (properties, point, rows) = (plan.properties, &self.kernel.point, self.tap_rows()?);
+        let partial_sums = PartialSums::new(&self.conv.outputs, Some(self.across));
+        let work_tiles = Numbering::new(self.thread_axes().into_array(), 1)?.count.into();
+        let sums = Splittable {
+            iterations: rows.len.into(),
+            additions_per_iteration: self.additions_per_row(),
+            work_tiles,
+            wave: properties.wave(point) * u64::from(point.threads),
+            most_splits: most_splits(plan, &partial_sums, work_tiles),
+        };
+        let repays = sums.iterations * self.phases.taps > FEWEST_TAPS_TO_SPLIT;
+        let splits = sums.splits(plan, if repays { sums.wave / work_tiles } else { 1 })?;
+        let splits = sums.settle(plan, splits, |splits| {
+            self.working(&properties, &sums, sums.iterations.div_ceil(splits))
+                + partial_sums.cycles(&properties, splits)
+        });
+        let rows_per_split = rows.len.div_ceil(splits as u32);
+        let splits = u64::from(rows.len.div_ceil(rows_per_split));
+        let threads = Numbering::new(self.thread_axes().into_array(), splits)?;
+        let blocks = threads.count.div_ceil(point.threads);
+        plan.charge(estimate(
+            &properties,
+            self.conv,
+            self.working(&properties, &sums, rows_per_split.into()),
+        ))?;
+
+        partial_sums.plan(plan, splits, |plan, outputs, split_stride| {
+            let Convolution { input, filters, geometry, .. } = self.conv;
+            let walked = EpilogueAxes { columns: self.across, rows: X, batch: &[] };
+            let mut conv = direct_params(self.conv, &outputs, walked, split_stride);
+            // With wider elements, the loads alone keep memory busy.
+            if splits == 1 && input.dtype.bytes() == 2 {
+                let order = match self.kernel.traits.mixes {
+                    true => [CHANNEL, GROUP, X, Y, Z, IMAGE],
+                    false => [GROUP, X, Y, Z, CHANNEL, IMAGE],
+                };
+                conv.prefetch = prefetch(&properties, point, blocks, input, order);
+            }
+            let [x, y, z, channel] = [X, Y, Z, CHANNEL].map(|axis| filters.strides[axis] as i32);
+            let params = GroupedParams {
+                conv,
+                threads: threads.count,
+                work_tiles: threads.unravel,
+                rows,
+                filter_steps: [x, y, z, channel.wrapping_mul(self.channels_per_load as i32)],
+                row_taps: self.phases.taps as u32,
+                long_phases: ((geometry[WIDTH].taps - 1) % geometry[WIDTH].tap_period() + 1) as u32,
+                rows_per_split,
+            };
+            plan.launch(self.kernel, blocks.into(), params)
+        })
+    }
 }

@@ -4,22 +4,24 @@
 //! channels of one pixel in a view whose pixels overlap.
 
 use super::lines::Lines;
-use crate::plan::conv::Convolution;
-use crate::plan::conv::outputs::Outputs;
-use crate::plan::window::AxisGeometry;
-use crate::plan::{Plan, Planned, Tensor, copy, fill};
+use crate::layout::Tensor;
+use crate::plan::builder::{Plan, Planned};
+use crate::plan::conv::convolution::Convolution;
+use crate::plan::conv::epilogue;
+use crate::plan::copy::{ZEROS, copy, fill};
+use crate::plan::geometry::{AxisGeometry, WIDTH};
+use crate::plan::outputs::Outputs;
+use warpfold_kernels::conv::axis::{GROUP, X, Y, Z};
 use warpfold_kernels::gemm::Mainloop;
 
-const X: usize = 5;
-
 pub fn repays(conv: &Convolution, lines: Lines) -> bool {
-    let (axis_geometry, channels) = (lines.geometry(conv.geometry)[2], conv.input.shape[lines.axes().0]);
+    let (width, channels) = (lines.geometry(conv.geometry)[WIDTH], conv.input.shape[lines.inner()]);
     let is_short = (channels as u64) < lines.unit();
     lines.feed.mainloop == Mainloop::Hopper
-        && conv.input.shape[1] == 1
+        && conv.input.shape[GROUP] == 1
         && is_short
-        && axis_geometry.taps > 1
-        && axis_geometry.dilation == 1
+        && width.taps > 1
+        && width.dilation == 1
 }
 
 /// Has `convolve` do the folded convolution.
@@ -29,12 +31,11 @@ pub fn fold(
     lines: Lines,
     convolve: impl Fn(&mut Plan, &Convolution) -> Planned,
 ) -> Planned {
-    let (axis_geometry, (inner, outer), vector) =
-        (lines.geometry(conv.geometry)[2], lines.axes(), lines.vector());
-    let (channels, order) = (conv.input.shape[inner], [inner, X, 4, 3, outer, 1]);
+    let (width, inner, vector) = (lines.geometry(conv.geometry)[WIDTH], lines.inner(), lines.vector());
+    let (channels, order) = (conv.input.shape[inner], [inner, X, Y, Z, lines.outer(), GROUP]);
     // Each window must start on a vector.
     let padded = (channels..)
-        .find(|padded| (axis_geometry.stride % vector * padded).is_multiple_of(vector))
+        .find(|padded| (width.stride % vector * padded).is_multiple_of(vector))
         .unwrap_or(channels);
     let with_pixels = |tensor: &Tensor, pixels: usize| {
         let mut shape = tensor.shape.clone();
@@ -42,8 +43,8 @@ pub fn fold(
         shape
     };
     let folded = |tensor: &Tensor, pixels: usize| {
-        let mut view = tensor.stepped(X, 0, pixels, axis_geometry.stride as isize);
-        view.shape[inner] = axis_geometry.taps * padded;
+        let mut view = tensor.stepped(X, 0, pixels, width.stride as isize);
+        view.shape[inner] = width.taps * padded;
         view
     };
     // Copies `from` into zeros, so many pixels in.
@@ -52,7 +53,7 @@ pub fn fold(
         plan.charge_pass(staged.bytes(), 0)?;
         plan.charge_pass(from.bytes() + staged.bytes(), from.len())?;
         if !staged.is_empty() {
-            fill(plan, &staged, &[0; 8][..from.dtype.bytes()])?;
+            fill(plan, &staged, ZEROS)?;
         }
         if !from.is_empty() {
             copy(plan, from, &staged.narrowed(inner, 0, channels).narrowed(X, start, from.shape[X]))?;
@@ -60,23 +61,20 @@ pub fn fold(
         Ok(staged)
     };
 
-    let used = axis_geometry.pixels_used(conv.input.shape[X]);
-    let pixels = ((axis_geometry.end() + axis_geometry.padding) as usize).next_multiple_of(vector);
-    let staged = stage(
-        plan,
-        &conv.input.narrowed(X, used.start, used.len()),
-        axis_geometry.padding.max(0) as usize,
-        pixels,
-    )?;
-    let mut whole = Convolution { input: folded(&staged, axis_geometry.out_pixels), ..conv.clone() };
-    whole.geometry[2] = AxisGeometry { out_pixels: axis_geometry.out_pixels, ..AxisGeometry::NONE };
+    let used = width.pixels_used(conv.input.shape[X]);
+    let pixels = ((width.end() + width.padding) as usize).next_multiple_of(vector);
+    let staged =
+        stage(plan, &conv.input.narrowed(X, used.start, used.len()), width.padding.max(0) as usize, pixels)?;
+    let mut whole = Convolution { input: folded(&staged, width.out_pixels), ..conv.clone() };
+    whole.geometry[WIDTH] = AxisGeometry { out_pixels: width.out_pixels, ..AxisGeometry::NONE };
     if lines.k_major {
-        whole.filters = folded(&stage(plan, &conv.filters, 0, axis_geometry.taps)?, 1);
+        whole.filters = folded(&stage(plan, &conv.filters, 0, width.taps)?, 1);
         return convolve(plan, &whole);
     }
     let sums =
-        conv.outputs.reserve_sums(plan, &with_pixels(&conv.outputs.array, axis_geometry.taps), order)?;
-    (whole.geometry[2], whole.outputs) = (whole.geometry[2].swapped(), Outputs::bare(folded(&sums, 1)));
+        plan.temporary(conv.input.dtype.accumulator(), &with_pixels(&conv.outputs.array, width.taps), order)?;
+    (whole.geometry[WIDTH], whole.outputs) =
+        (whole.geometry[WIDTH].swapped(), Outputs::bare(folded(&sums, 1)));
     convolve(plan, &whole)?;
-    conv.outputs.finish(plan, Some(&sums.narrowed(inner, 0, channels)))
+    epilogue::alone(plan, &conv.outputs, Some(&sums.narrowed(inner, 0, channels)))
 }

@@ -1,48 +1,61 @@
-//! Plans a convolution as one product, whose kernel gathers the im2col matrix from the input.
+//! Plans a convolution as an implicit GEMM: one product, whose kernel gathers the im2col matrix from the input.
+//!
+//! Each module uses only those that are listed before it.
+
+mod lines;
 
 mod fold;
-mod lines;
+
 mod walks;
 
-use super::outputs::Outputs;
-use super::pieces::in_pieces;
-use super::{AXES, Convolution, FILTER, K_AXES, OUTPUT_AXES, WINDOWS, merged, volume};
-use crate::plan::axes::{self, Axis};
-use crate::plan::gemm::gathered::{Feed, Gathered};
-use crate::plan::gemm::product::{B, OUT, ProductAxis};
-use crate::plan::gemm::{self, Product};
+use super::chunks::in_chunks;
+use super::convolution::{AXES, Convolution, FILTER, K_AXES, OUTPUT_AXES, WINDOWS, merged, volume};
+use super::epilogue;
+use crate::layout::Tensor;
+use crate::layout::axes::{self, Axis};
+use crate::plan::builder::{Plan, Planned, Refusal};
+use crate::plan::gemm::{self, kernel, pack};
+use crate::plan::outputs::Outputs;
+use crate::plan::product::gathered::{Feed, Gathered, GatheredFallback, Implicit};
+use crate::plan::product::{A, B, OUT, Product, ProductAxis};
 use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, OUT_PIXELS, TAPS};
-use crate::plan::{Plan, Planned, Refusal, Tensor, fill};
 use lines::Lines;
 use std::rc::Rc;
 use walks::Walks;
-use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::Mainloop;
 use warpfold_kernels::hw::MmaType;
 
-pub(super) fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
-    let mut options = Vec::new();
-    for feed in gemm::feeds(plan, conv.input.dtype, conv.precision) {
+/// One way to lay the operands out.
+#[derive(Clone, Copy)]
+struct Arrangement {
+    lines: Lines,
+    /// Whether a row of taps is [folded](fold) into the channels.
+    folds: bool,
+}
+
+pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
+    let mut arrangements = Vec::new();
+    for feed in kernel::feeds(&plan.properties, conv.input.dtype, conv.precision) {
         // `wgmma` cannot transpose TF32.
-        let only_k_major = feed.mainloop == Mainloop::Fma
-            || (feed.mainloop, feed.mma_type) == (Mainloop::Hopper, Some(MmaType::Tf32));
+        let only_k_major =
+            feed == Feed::FMA || (feed.mainloop == Mainloop::Hopper && feed.mma_type == Some(MmaType::Tf32));
         for k_major in [true, false].into_iter().filter(|&k_major| k_major || !only_k_major) {
             let lines = Lines { feed, k_major };
-            options.extend(fold::repays(conv, lines).then_some((lines, true)));
-            options.push((lines, false));
+            arrangements.extend(fold::repays(conv, lines).then_some(Arrangement { lines, folds: true }));
+            arrangements.push(Arrangement { lines, folds: false });
         }
     }
-    // FMA packs nothing, so it is quick to plan, and its estimate cuts short any plan of very many packed pieces.
-    options.sort_by_key(|(lines, _)| lines.feed != Feed::FMA);
-    plan.cheapest(options, |plan, (lines, folds)| {
-        in_pieces(plan, conv, |plan, piece| {
-            let unfolded = |plan: &mut Plan, conv: &Convolution| into_outputs(plan, conv, lines);
-            if folds { fold::fold(plan, piece, lines, unfolded) } else { unfolded(plan, piece) }
+    // FMA packs nothing, so it is quick to plan, and its estimate cuts short any plan of very many packed chunks.
+    arrangements.sort_by_key(|arrangement| arrangement.lines.feed != Feed::FMA);
+    plan.cheapest(arrangements, |plan, Arrangement { lines, folds }| {
+        let unfolded = |plan: &mut Plan, conv: &Convolution| into_outputs(plan, conv, lines);
+        in_chunks(plan, conv, &|plan, chunk| {
+            if folds { fold::fold(plan, chunk, lines, unfolded) } else { unfolded(plan, chunk) }
         })
     })
 }
 
-/// The order in which the product counts the windows and the depth. Only plain FMA has a choice.
+/// The order in which the product counts the windows and k. Only plain FMA has a choice.
 fn walks(conv: &Convolution, lines: Lines) -> Walks {
     let (axes, (mut rows, mut k_axes)) = (conv.axes(&conv.filters, B), (WINDOWS, K_AXES));
     let mut lens = conv.lengths();
@@ -59,30 +72,36 @@ fn walks(conv: &Convolution, lines: Lines) -> Walks {
     Walks { rows, k_axes, lens }
 }
 
-/// The product's m and its first batch axis, if the outputs lie so that those can cover the windows.
-fn output_rows(axes: &[ProductAxis; AXES], walks: &Walks) -> Option<[ProductAxis; 2]> {
-    let has_gaps = walks.lens[IMAGE] > axes[IMAGE].len && volume(&walks.lens, &OUT_PIXELS) > 1;
-    let by_image = || Some([merged(axes, &walks.rows[..3]).filter(|_| walks.rows[3] == IMAGE)?, axes[IMAGE]]);
-    merged(axes, &walks.rows).map(|all| [all, Axis::UNIT]).or_else(by_image).filter(|_| !has_gaps)
-}
-
 /// How the outputs lie along the windows.
 #[derive(Clone, Copy)]
 enum Rows {
-    /// The product's m and its first batch axis.
-    Matrix([ProductAxis; 2]),
+    /// The product's m and its first batch axis cover them.
+    Matrix { m: ProductAxis, images: ProductAxis },
     /// As [`Gathered::pixels`].
     Pixels([ProductAxis; 4]),
 }
 
+/// If the outputs lie as one matrix, or as one for each image.
+fn matrix_rows(axes: &[ProductAxis; AXES], walks: &Walks) -> Option<Rows> {
+    let has_gaps = walks.lens[IMAGE] > axes[IMAGE].len && volume(&walks.lens, &OUT_PIXELS) > 1;
+    let [faster @ .., slowest] = walks.rows;
+    let by_image = || {
+        merged(axes, &faster).filter(|_| slowest == IMAGE).map(|m| Rows::Matrix { m, images: axes[IMAGE] })
+    };
+    merged(axes, &walks.rows)
+        .map(|m| Rows::Matrix { m, images: Axis::UNIT })
+        .or_else(by_image)
+        .filter(|_| !has_gaps)
+}
+
 fn into_outputs(plan: &mut Plan, conv: &Convolution, lines: Lines) -> Planned {
     let (walks, axes) = (walks(conv, lines), conv.axes(&conv.filters, B));
-    if let Some(rows) = output_rows(&axes, &walks) {
-        return multiply(plan, conv, lines, &walks, Rows::Matrix(rows));
+    if let Some(rows) = matrix_rows(&axes, &walks) {
+        return multiply(plan, conv, lines, &walks, rows);
     }
-    // A split product's fallback has no TMA.
+    // The fallback of bf16x3 has no TMA.
     let Feed { mainloop, terms, .. } = lines.feed;
-    let has_pixel_store = (mainloop, terms) == (Mainloop::Hopper, 1) && lines.k_major && axes[GROUP].len == 1;
+    let has_pixel_store = mainloop == Mainloop::Hopper && terms == 1 && lines.k_major && axes[GROUP].len == 1;
     let pixels = has_pixel_store.then(|| Rows::Pixels(walks.rows.map(|name| axes[name])));
     plan.cheapest([None].into_iter().chain(pixels.map(Some)), |plan, rows| match rows {
         Some(rows) => multiply(plan, conv, lines, &walks, rows),
@@ -99,66 +118,78 @@ fn by_way_of_scratch(plan: &mut Plan, conv: &Convolution, lines: Lines, walks: &
     order.insert(if filters_first { 0 } else { order.len() }, FILTER);
     let order =
         order.iter().chain(&[GROUP]).filter_map(|name| OUTPUT_AXES.iter().position(|other| other == name));
-    let padded =
-        conv.outputs.reserve_sums(plan, &OUTPUT_AXES.map(|name| walks.lens[name] as usize), order)?;
-    let sums = padded.narrowed(0, 0, conv.input.shape[0]);
-    let rows = merged(&conv.with(Outputs::bare(padded)).axes(&conv.filters, B), &walks.rows);
-    let rows = Rows::Matrix([rows.expect("the sums are dense in this order"), Axis::UNIT]);
+    let shape = OUTPUT_AXES.map(|name| walks.lens[name] as usize);
+    let padded = plan.temporary(conv.input.dtype.accumulator(), &shape, order)?;
+    let sums = padded.narrowed(IMAGE, 0, conv.input.shape[IMAGE]);
+    let m = merged(&conv.with(Outputs::bare(padded)).axes(&conv.filters, B), &walks.rows);
+    let rows = Rows::Matrix { m: m.expect("the sums are dense in this order"), images: Axis::UNIT };
     multiply(plan, &conv.with(Outputs::bare(sums.clone())), lines, walks, rows)?;
-    conv.outputs.finish(plan, Some(&sums))
+    epilogue::alone(plan, &conv.outputs, Some(&sums))
 }
 
 /// The windows are `a`, and the filters are `b`.
 fn multiply(plan: &mut Plan, conv: &Convolution, lines: Lines, walks: &Walks, rows: Rows) -> Planned {
-    let ([m, images], pixels) = match rows {
-        Rows::Matrix(axes) => (axes, None),
-        Rows::Pixels(pixels) => ([Axis { len: axes::size(&pixels), ..pixels[0] }, Axis::UNIT], Some(pixels)),
+    let (m, images, pixels) = match rows {
+        Rows::Matrix { m, images } => (m, images, None),
+        Rows::Pixels(pixels) => (Axis { len: axes::size(&pixels), ..pixels[0] }, Axis::UNIT, Some(pixels)),
     };
     let (feed, image_rows) = (lines.feed, if images.len > 1 { m.len } else { 0 });
-    let bytes = [conv.input.region(false).bytes.min(conv.input.bytes() as u64), conv.filters.bytes() as u64];
-    let in_place = || {
-        let gathers = walks.gathers(conv, [&conv.input, &conv.filters], image_rows)?;
-        Ok(Gathered { feed: Feed::FMA, gathers, bytes, tma: None, pixels, fallback: None })
+    let gathered = |feed: Feed, input: &Tensor, filters: &Tensor| {
+        Ok(Gathered {
+            feed,
+            input: walks.gather_input(conv, input, image_rows)?,
+            filters: walks.gather_filters(conv, filters)?,
+            input_bytes: conv.input.region(false).bytes.min(conv.input.bytes() as u64),
+            filter_bytes: conv.filters.bytes() as u64,
+            tma: None,
+            pixels,
+            fallback: None,
+        })
     };
-    let product = |filters: &Tensor, k_major: [bool; 2], gathered: Gathered| {
+    let in_place = || gathered(Feed::FMA, &conv.input, &conv.filters);
+    let product = |filters: &Tensor, k_major: [bool; 2], operands: Gathered| {
         let (axes, mut product) = (conv.axes(filters, B), conv.outputs.product());
         // Only TMA reads the filters as a matrix, and for it they are laid out as one.
         let mut k = Axis { len: volume(&walks.lens, &walks.k_axes), ..Axis::UNIT };
         k.strides[B] =
             walks.k_axes.iter().find(|&&name| walks.lens[name] > 1).map_or(0, |&name| axes[name].strides[B]);
         product.addresses[B] = filters.address;
-        let (dtype, precision, batch) =
-            (conv.input.dtype, conv.precision, [images, axes[GROUP]].into_iter().collect());
-        let (k_major, gathered) = (Some(k_major), Some((Rc::new(gathered), 0)));
-        Product { dtype, precision, m, n: axes[FILTER], k, batch, k_major, gathered, ..product }
+        Product {
+            dtype: conv.input.dtype,
+            precision: conv.precision,
+            m,
+            n: axes[FILTER],
+            k,
+            batch: [images, axes[GROUP]].into_iter().collect(),
+            k_major: Some(k_major),
+            implicit: Some(Implicit { operands: Rc::new(operands), input_side: A }),
+            ..product
+        }
     };
-    if feed.mainloop == Mainloop::Fma {
-        let gathered = in_place()?;
-        let k_major = gathered.gathers.each_ref().map(walks::is_k_major);
-        return gemm::multiply(plan, &product(&conv.filters, k_major, gathered));
+    if feed == Feed::FMA {
+        let operands = in_place()?;
+        let k_major = [&operands.input, &operands.filters].map(walks::is_k_major);
+        return gemm::multiply(plan, &product(&conv.filters, k_major, operands));
     }
-    if conv.input.is_empty() || (feed.mainloop == Mainloop::Hopper && !walks::suits_tma(conv, lines)) {
+    let uses_tma = feed.mainloop == Mainloop::Hopper;
+    if conv.input.is_empty() || (uses_tma && !walks::suits_tma(conv, lines)) {
         return Err(Refusal::Unsuited);
     }
 
-    let fallback_flag = (feed.terms > 1).then(|| plan.temporary(DType::I32, &[], [])).transpose()?;
-    if let Some(fallback_flag) = &fallback_flag {
+    let is_bf16x3 = feed.terms > 1;
+    if is_bf16x3 {
         plan.charge_pass(0, 0)?;
-        fill(plan, fallback_flag, &[0; 4])?;
     }
-    let fallback_flag = fallback_flag.map(|fallback_flag| fallback_flag.address);
+    let fallback_flag = is_bf16x3.then(|| pack::clear_fallback_flag(plan)).transpose()?;
     let filters = lines.filters(plan, &conv.filters, fallback_flag)?;
     let input = lines.input(plan, &conv.input, fallback_flag)?;
-    let gathers = walks.gathers(conv, [&input.tensor, &filters.tensor], image_rows)?;
-    let tma = (feed.mainloop == Mainloop::Hopper)
-        .then(|| walks.tma(conv, lines, &input, image_rows))
-        .transpose()?;
-    let fallback =
-        fallback_flag.map(|fallback_flag| Ok((Rc::new(in_place()?), fallback_flag))).transpose()?;
-    let product = product(
-        &filters.tensor,
-        [lines.k_major; 2],
-        Gathered { feed, gathers, bytes, tma, pixels, fallback },
-    );
+    let mut operands = gathered(feed, &input.tensor, &filters.tensor)?;
+    if uses_tma {
+        operands.tma = Some(walks.tma(conv, lines, &input, image_rows)?);
+    }
+    if let Some(flag) = fallback_flag {
+        operands.fallback = Some(GatheredFallback { originals: Rc::new(in_place()?), flag });
+    }
+    let product = product(&filters.tensor, [lines.k_major; 2], operands);
     gemm::multiply(plan, &Product { term_strides: [0, filters.term_stride], ..product })
 }

@@ -1,0 +1,149 @@
+//! Filling, copying and casting.
+
+use super::{Data, DataMut, DeviceArray, DeviceArrayBase};
+use crate::device::{Operand, Submission};
+use crate::element::as_bytes;
+use crate::error::Call;
+use crate::plan::Problem;
+use crate::{Device, Element, Result};
+use ndarray::{Dimension, IntoDimension};
+
+impl Device {
+    /// A row-major array of zeros. [`fill`](DeviceArrayBase::fill) writes to an existing array.
+    ///
+    /// ```
+    /// # use warpfold::{Device, ndarray::array};
+    /// assert_eq!(Device::auto()?.zeros::<f32, _>((1, 2))?.to_host()?, array![[0.0, 0.0]]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the shape is too large, or memory runs out.
+    pub fn zeros<T: Element, E: IntoDimension>(&self, shape: E) -> Result<DeviceArray<T, E::Dim>> {
+        self.filled("zeros", shape.into_dimension().slice(), T::default())
+    }
+
+    /// A row-major array of one value.
+    ///
+    /// ```
+    /// # use warpfold::{Device, ndarray::array};
+    /// assert_eq!(Device::auto()?.full(2, 7u8)?.to_host()?, array![7, 7]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`zeros`](Self::zeros).
+    pub fn full<T: Element, E: IntoDimension>(&self, shape: E, value: T) -> Result<DeviceArray<T, E::Dim>> {
+        self.filled("full", shape.into_dimension().slice(), value)
+    }
+
+    fn filled<T: Element, D: Dimension>(
+        &self,
+        name: &'static str,
+        shape: &[usize],
+        value: T,
+    ) -> Result<DeviceArray<T, D>> {
+        let mut array = DeviceArray::unwritten_rows(self, Call { name, shapes: &[shape] }, shape)?;
+        array.fill(value)?;
+        Ok(array)
+    }
+}
+
+impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
+    /// A contiguous copy, with the axes in the same order in memory. [`assign`](Self::assign) copies into an
+    /// existing array.
+    ///
+    /// ```
+    /// # use warpfold::{Device, ndarray::array};
+    /// let mut a = Device::auto()?.upload(&array![1, 2])?;
+    /// let copy = a.to_owned()?;
+    /// a.fill(0)?;
+    /// assert_eq!(copy.to_host()?, array![1, 2]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn to_owned(&self) -> Result<DeviceArray<T, D>> {
+        self.converted("to_owned")
+    }
+
+    /// A contiguous copy in another element type, converted as Rust's `as` does: to the nearest float, or
+    /// toward zero and saturating from a float to an integer, or wrapping between integers.
+    ///
+    /// ```
+    /// # use warpfold::{Device, ndarray::array};
+    /// let x = Device::auto()?.upload(&array![-1.5f32, 2.9, 300.0, f32::NAN])?;
+    /// assert_eq!(x.cast::<u8>()?.to_host()?, array![0, 2, 255, 0]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn cast<U: Element>(&self) -> Result<DeviceArray<U, D>> {
+        self.converted("cast")
+    }
+
+    /// As [`cast`](Self::cast), into an array of the same shape.
+    pub fn cast_into<U: Element>(&self, out: &mut DeviceArrayBase<impl DataMut, U, D>) -> Result<()> {
+        let call = Call { name: "cast_into", shapes: &[self.shape()] };
+        call.check_output(out.shape(), self.shape())?;
+        copy(call, self.operand(), out.operand())
+    }
+
+    fn converted<U: Element>(&self, name: &'static str) -> Result<DeviceArray<U, D>> {
+        let call = Call { name, shapes: &[self.shape()] };
+        let out =
+            DeviceArray::unwritten(self.device(), call, self.shape(), self.operand().tensor.memory_order())?;
+        copy(call, self.operand(), out.operand())?;
+        Ok(out)
+    }
+}
+
+impl<S: DataMut, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
+    /// Sets every element.
+    ///
+    /// ```
+    /// # use warpfold::{Device, ndarray::array};
+    /// let mut a = Device::auto()?.zeros(2)?;
+    /// a.fill(0.5f32)?;
+    /// assert_eq!(a.to_host()?, array![0.5, 0.5]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    pub fn fill(&mut self, value: T) -> Result<()> {
+        fill(Call { name: "fill", shapes: &[self.shape()] }, self.operand(), as_bytes(&[value]))
+    }
+
+    /// Copies from `source`, broadcasting it to this array's shape.
+    ///
+    /// ```
+    /// # use warpfold::{Device, ndarray::array};
+    /// let device = Device::auto()?;
+    /// let mut a = device.zeros((2, 2))?;
+    /// a.assign(&device.upload(&array![1, 2])?)?;
+    /// assert_eq!(a.to_host()?, array![[1, 2], [1, 2]]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `source` cannot be broadcast, or is on another device.
+    pub fn assign<E: Dimension>(&mut self, source: &DeviceArrayBase<impl Data, T, E>) -> Result<()> {
+        copy(Call { name: "assign", shapes: &[source.shape()] }, source.operand(), self.operand())
+    }
+}
+
+pub fn copy(call: Call<'_>, from: Operand<'_>, to: Operand<'_>) -> Result<()> {
+    let mut submission = Submission::new(&to.storage.device, call);
+    let to = submission.writes(to);
+    let from = call.broadcast("the source", &submission.reads(from), &to.shape)?;
+    // SAFETY: the submission's tensors, with one shape.
+    unsafe { submission.run(Problem::Copy { from, to }) }
+}
+
+/// `value` is the bytes of one element.
+pub fn fill(call: Call<'_>, to: Operand<'_>, value: &[u8]) -> Result<()> {
+    let mut submission = Submission::new(&to.storage.device, call);
+    let problem = Problem::Fill { to: submission.writes(to), value: submission.element(value) };
+    // SAFETY: the submission's tensor.
+    unsafe { submission.run(problem) }
+}

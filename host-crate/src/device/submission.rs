@@ -1,0 +1,125 @@
+//! How an operation reaches the device. It trades each of its arrays and numbers for a
+//! [placeholder](crate::plan::slots), states its [`Problem`] in those, and runs it.
+
+use super::Device;
+use super::backend::{ALIGNMENT, Work};
+use super::storage::{Access, Operand, Use};
+use crate::Result;
+use crate::error::Call;
+use crate::layout::Tensor;
+use crate::plan::slots::{Bindings, Factor, SCRATCH, Scalar, virtual_address};
+use crate::plan::{Problem, Program};
+use smallvec::{SmallVec, smallvec};
+use std::sync::Arc;
+use warpfold_emulator::Region;
+
+/// No device holds more. A broadcast view can have more, and nothing could stop a kernel that set out to read them.
+const MOST_ELEMENTS: usize = 1 << 40;
+/// About a day.
+const MOST_CYCLES: f64 = 1.5e14;
+
+pub struct Submission<'a> {
+    device: &'a Device,
+    call: Call<'a>,
+    /// In the order of their slots, which follow the scratch's.
+    arrays: SmallVec<[Use<'a>; 5]>,
+    scalars: SmallVec<[u64; 3]>,
+}
+
+impl<'a> Submission<'a> {
+    pub fn new(device: &'a Device, call: Call<'a>) -> Self {
+        Self { device, call, arrays: SmallVec::new(), scalars: SmallVec::new() }
+    }
+
+    pub fn call(&self) -> Call<'a> {
+        self.call
+    }
+
+    /// Gives an input a slot, and returns its tensor at that slot's virtual address.
+    pub fn reads(&mut self, array: Operand<'a>) -> Tensor {
+        self.add_slot(Use { array, access: Access::Read })
+    }
+
+    /// The same for an output, which may be read too. There can be several.
+    pub fn writes(&mut self, array: Operand<'a>) -> Tensor {
+        self.add_slot(Use { array, access: Access::Write })
+    }
+
+    fn add_slot(&mut self, used: Use<'a>) -> Tensor {
+        let tensor = used.array.tensor;
+        self.arrays.push(used);
+        Tensor { address: virtual_address(SCRATCH + self.arrays.len(), tensor.address), ..tensor.clone() }
+    }
+
+    pub fn number(&mut self, value: f64) -> Scalar {
+        self.add_scalar(value.to_bits())
+    }
+
+    /// A number that multiplies something, which is left out of the plan if the number is 0.
+    pub fn factor(&mut self, value: f64) -> Factor {
+        if value == 0.0 { Factor::Zero } else { Factor::Given(self.number(value)) }
+    }
+
+    /// An element of any type, by its bytes.
+    pub fn element(&mut self, bytes: &[u8]) -> Scalar {
+        self.add_scalar(u64::from_le_bytes(std::array::from_fn(|i| bytes[i % bytes.len()])))
+    }
+
+    fn add_scalar(&mut self, bits: u64) -> Scalar {
+        self.scalars.push(bits);
+        Scalar(self.scalars.len() as u32 - 1)
+    }
+
+    /// Queues the operation, or records it.
+    ///
+    /// # Safety
+    /// Each tensor of the problem is a view of one that this submission gave out, and its outputs are views of those
+    /// from [`Self::writes`]. Their shapes fit together as the problem's type demands.
+    pub unsafe fn run(self, problem: Problem) -> Result<()> {
+        let Some(work) = self.work(problem)? else { return Ok(()) };
+        // SAFETY: the device planned the program, and the caller vouches that it stays within these arrays.
+        unsafe { self.device.submit(work, &self.arrays) }
+    }
+
+    /// Queues the operation even while this thread is recording.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    pub(super) unsafe fn run_unrecorded(self, problem: Problem) -> Result<()> {
+        let Some(work) = self.work(problem)? else { return Ok(()) };
+        // SAFETY: as in `run`.
+        unsafe { self.device.launch(&mut *self.device.queue()?, work) }
+    }
+
+    /// The program that [`Self::run`] would launch, however long that would take. `None` if there is nothing to do.
+    pub fn plan(self, problem: Problem) -> Result<Option<Arc<Program>>> {
+        self.program(problem, f64::INFINITY)
+    }
+
+    fn work(&self, problem: Problem) -> Result<Option<Work>> {
+        let Some(program) = self.program(problem, MOST_CYCLES)? else { return Ok(None) };
+        // The scratch has the first slot, which the queue fills in.
+        let no_scratch = Region { address: ALIGNMENT as u64, bytes: 0, writable: true };
+        let bindings = Bindings { addresses: smallvec![no_scratch.address], scalars: self.scalars.clone() };
+        let mut work = Work { program, bindings, regions: smallvec![no_scratch] };
+        for Use { array, access } in &self.arrays {
+            work.bindings.addresses.push(array.tensor.address);
+            work.regions.push(array.tensor.region(*access == Access::Write));
+        }
+        Ok(Some(work))
+    }
+
+    fn program(&self, problem: Problem, most_cycles: f64) -> Result<Option<Arc<Program>>> {
+        self.arrays.iter().try_for_each(|used| self.device.check_owns(self.call, used.array))?;
+        if self.arrays.iter().all(|used| used.access == Access::Read || used.array.tensor.is_empty()) {
+            return Ok(None);
+        }
+        let inputs = self.arrays.iter().filter(|used| used.access == Access::Read);
+        if let Some(len) = inputs.map(|used| used.array.tensor.len()).find(|&len| len > MOST_ELEMENTS) {
+            return Err(self
+                .call
+                .invalid(format!("an operand of {len} elements is too large; the most is 2^40")));
+        }
+        self.device.program(self.call, problem, most_cycles).map(Some)
+    }
+}

@@ -1,0 +1,237 @@
+//! A plan in the making: the launches so far, their estimate, and the scratch that they hold.
+
+use super::model::Estimate;
+use super::program::{Launch, Program};
+use super::properties::DeviceProperties;
+use super::slots::{SCRATCH, virtual_address};
+use crate::layout::{Tensor, checked_size};
+use warpfold_kernels::element::DType;
+use warpfold_kernels::kernel::Entry;
+use warpfold_kernels::late_bound::LateBound;
+
+/// Why a way to do the work was given up. Most of these only steer the planner to another way, or to smaller chunks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the work is too large: it needs more blocks than a grid has")]
+    TooLarge,
+    #[error("the windows reach further than the kernel counts")]
+    TooFar,
+    #[error("the work does not fit the scratch limit")]
+    NoRoom,
+    #[error("the partial sums of so long a sum do not fit the scratch limit")]
+    LongChain,
+    #[error("the work is too large: it needs over {MOST_LAUNCHES} launches")]
+    TooManyLaunches,
+    #[error("the algorithm cannot do this work")]
+    Unsuited,
+    #[error("another algorithm is faster")]
+    Slower,
+}
+
+/// A longer plan would take minutes to make and gigabytes to hold.
+const MOST_LAUNCHES: u64 = 1 << 18;
+
+pub type Planned<T = ()> = Result<T, Refusal>;
+
+/// Overrides the cost model, so that tests reach every kernel and the benchmark can compare them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Preference {
+    /// The kernel to use wherever it is legal.
+    pub kernel: Option<&'static str>,
+    /// The splits of split-K, as far as k and the scratch limit allow.
+    pub splits: Option<u32>,
+}
+
+impl Preference {
+    /// Keeps only the options that use the preferred kernel, if any do.
+    pub(super) fn narrow<T>(&self, options: &mut Vec<T>, kernel: impl Fn(&T) -> &'static str) {
+        let is_preferred = |option: &T| self.kernel == Some(kernel(option));
+        if options.iter().any(is_preferred) {
+            options.retain(is_preferred);
+        }
+    }
+}
+
+pub struct Plan {
+    pub(super) properties: DeviceProperties,
+    pub(super) preference: Preference,
+    /// Of the products and convolutions planned so far.
+    pub(super) estimate: Estimate,
+    /// The estimate in cycles at which to give up, since another plan is known to be faster.
+    pub(super) ceiling: f64,
+    /// The most additions that a [chain](super::chains) may have, even if that takes rounds. With none, long sums are
+    /// split as far as the scratch allows.
+    pub(super) chain_bound: Option<u64>,
+    /// The additions in the longest chain of a long sum so far.
+    pub(super) longest_chain: u64,
+    launches: Vec<Launch>,
+    /// Those of the plan that this one goes on from.
+    earlier_launches: u64,
+    scratch_limit: u64,
+    scratch_held: u64,
+    scratch_peak: u64,
+}
+
+/// Of each piece of scratch.
+pub(super) const SCRATCH_ALIGNMENT: u64 = 256;
+
+impl Plan {
+    pub fn new(properties: DeviceProperties, preference: Preference, scratch_limit: usize) -> Self {
+        Self {
+            properties,
+            preference,
+            estimate: Estimate::default(),
+            ceiling: f64::INFINITY,
+            chain_bound: None,
+            longest_chain: 0,
+            launches: Vec::new(),
+            earlier_launches: 0,
+            scratch_limit: scratch_limit as u64 / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT,
+            scratch_held: 0,
+            scratch_peak: 0,
+        }
+    }
+
+    pub fn launch<P: Copy + LateBound, T>(
+        &mut self,
+        entry: &'static Entry<P, T>,
+        blocks: u64,
+        params: P,
+    ) -> Planned {
+        let blocks = grid(blocks)?;
+        self.check_launches(1)?;
+        self.launches.push(Launch::new(entry, blocks, params));
+        Ok(())
+    }
+
+    pub fn launch_count(&self) -> u64 {
+        self.earlier_launches + self.launches.len() as u64
+    }
+
+    /// Whether the plan can take so many more.
+    pub fn has_launches(&self, count: u64) -> bool {
+        count <= MOST_LAUNCHES - self.launch_count()
+    }
+
+    pub fn check_launches(&self, count: u64) -> Planned {
+        if self.has_launches(count) { Ok(()) } else { Err(Refusal::TooManyLaunches) }
+    }
+
+    /// The scratch that can still be had.
+    pub fn scratch_left(&self) -> u64 {
+        self.scratch_limit - self.scratch_held
+    }
+
+    /// The address of scratch that is held until the enclosing [`Self::scope`] ends.
+    pub fn reserve(&mut self, bytes: u64) -> u64 {
+        assert!(bytes <= self.scratch_left(), "the planner overran the scratch limit");
+        let address = virtual_address(SCRATCH, 0) + self.scratch_held;
+        self.scratch_peak = self.scratch_peak.max(self.scratch_held + bytes);
+        self.scratch_held += bytes.next_multiple_of(SCRATCH_ALIGNMENT);
+        address
+    }
+
+    /// A dense tensor in scratch, with its axes `order`ed from the fastest.
+    pub fn temporary(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        order: impl IntoIterator<Item = usize>,
+    ) -> Planned<Tensor> {
+        let bytes = checked_size(shape).and_then(|size| size.checked_mul(dtype.bytes()));
+        let bytes = bytes.filter(|&bytes| bytes as u64 <= self.scratch_left()).ok_or(Refusal::NoRoom)?;
+        Ok(Tensor::dense(self.reserve(bytes as u64), dtype, shape, order.into_iter()))
+    }
+
+    pub fn charge(&mut self, estimate: Estimate) -> Planned {
+        self.estimate += estimate;
+        if self.estimate.cycles < self.ceiling { Ok(()) } else { Err(Refusal::Slower) }
+    }
+
+    /// Charges for a launch that moves `bytes`, and finds the addresses of so many `elements` one by one.
+    pub fn charge_pass(&mut self, bytes: usize, elements: usize) -> Planned {
+        self.charge(Estimate::overhead(self.properties.pass(bytes as f64, elements as f64)))
+    }
+
+    /// An empty plan that goes on from this one.
+    pub fn fork(&self) -> Self {
+        let ceiling = self.ceiling - self.estimate.cycles;
+        let (launches, earlier_launches) = (Vec::new(), self.launch_count());
+        Self { estimate: Estimate::default(), ceiling, launches, earlier_launches, ..*self }
+    }
+
+    pub fn join(&mut self, fork: Self) {
+        self.estimate += fork.estimate;
+        (self.scratch_peak, self.longest_chain) = (fork.scratch_peak, fork.longest_chain);
+        self.launches.extend(fork.launches);
+    }
+
+    /// Plans `steps`, or if they fail leaves the plan as it was.
+    pub fn attempt(&mut self, steps: impl FnOnce(&mut Self) -> Planned) -> Planned {
+        let mut fork = self.fork();
+        steps(&mut fork)?;
+        self.join(fork);
+        Ok(())
+    }
+
+    /// Plans the work in each of several ways, and keeps the first with the lowest estimate. A preferred kernel wins.
+    pub fn cheapest<T>(
+        &mut self,
+        options: impl IntoIterator<Item = T>,
+        steps: impl Fn(&mut Self, T) -> Planned,
+    ) -> Planned {
+        let lacks_preferred = |plan: &Self| {
+            let uses = |kernel| plan.launches.iter().any(|launch| launch.point.name == kernel);
+            !plan.preference.kernel.is_none_or(uses)
+        };
+        let score = |plan: &Self| (lacks_preferred(plan), plan.estimate.cycles);
+        let mut best: Planned<Self> = Err(Refusal::Unsuited);
+        for option in options {
+            let mut fork = self.fork();
+            if let Some(rival) = best.as_ref().ok().filter(|rival| !lacks_preferred(rival)) {
+                fork.ceiling = rival.estimate.cycles;
+            }
+            match (steps(&mut fork, option), &best) {
+                (Ok(()), Ok(other)) if score(other) <= score(&fork) => {}
+                (Ok(()), _) => best = Ok(fork),
+                (Err(refusal), Err(Refusal::Unsuited)) => best = Err(refusal),
+                (Err(_), _) => {}
+            }
+        }
+        best.map(|fork| self.join(fork))
+    }
+
+    /// Frees what `steps` reserves for later launches to use.
+    pub fn scope(&mut self, steps: impl FnOnce(&mut Self) -> Planned) -> Planned {
+        let held = self.scratch_held;
+        steps(self)?;
+        self.scratch_held = held;
+        Ok(())
+    }
+
+    pub fn finish(self) -> Program {
+        Program {
+            launches: self.launches,
+            scratch_bytes: self.scratch_peak as usize,
+            estimate: self.estimate,
+        }
+    }
+}
+
+/// In a grid.
+pub const MOST_BLOCKS: u64 = i32::MAX as u64;
+
+/// A count of blocks, if a grid can have that many.
+pub fn grid(blocks: u64) -> Planned<u32> {
+    if blocks <= MOST_BLOCKS { Ok(blocks as u32) } else { Err(Refusal::TooLarge) }
+}
+
+/// The kernel of a table that has these traits.
+pub fn entry<P, T: PartialEq>(table: &'static [Entry<P, T>], traits: T) -> &'static Entry<P, T> {
+    table.iter().find(|entry| entry.traits == traits).expect("the catalog covers every element type")
+}
+
+/// The largest power of two that is at most `n`, or 1.
+pub fn floor_power_of_two(n: u64) -> u64 {
+    1 << n.max(1).ilog2()
+}

@@ -1,0 +1,205 @@
+//! The fitted constants of the [cost model](super::model), each with its unit. Thresholds that only choose between two
+//! formulas stand beside those formulas.
+//!
+//! The values are for an H100 SXM, and are used on every card. `docs/benchmarks.md` says how to fit them to another.
+
+/// Of a multiprocessor's clock.
+pub type Cycles = f64;
+/// Through one multiprocessor.
+pub type BytesPerCycle = f64;
+/// Of a multiprocessor's time, for each element that the constant's description names.
+pub type CyclesPerElement = f64;
+/// Of one thread.
+pub type Instructions = f64;
+/// Of one thread.
+pub type Loads = f64;
+/// Multiples of the time from a load's issue to its data.
+pub type Latencies = f64;
+pub type Ratio = f64;
+
+macro_rules! calibration {
+    ($($(#[doc = $doc:literal])+ $name:ident: $unit:ident = $value:literal;)*) => {
+        /// The constants of the cost model.
+        #[derive(Clone, Debug)]
+        pub struct Calibration {
+            $($(#[doc = $doc])+ pub $name: $unit,)*
+        }
+
+        impl Calibration {
+            /// As fitted to an H100 SXM.
+            pub const H100: Self = Self { $($name: $value),* };
+
+            /// For the tool that fits them.
+            pub fn constants(&mut self) -> Vec<Constant<'_>> {
+                vec![$(Constant { name: stringify!($name), unit: stringify!($unit), value: &mut self.$name }),*]
+            }
+        }
+    };
+}
+
+/// One of the cost model's constants.
+pub struct Constant<'a> {
+    /// Of its field.
+    pub name: &'static str,
+    /// The name of its field's type.
+    pub unit: &'static str,
+    /// Its field.
+    pub value: &'a mut f64,
+}
+
+calibration! {
+    // Any kernel.
+
+    /// From the end of one launch to the first useful work of the next.
+    launch: Cycles = 2500.0;
+    /// From a load's issue to its data, under load, if L2 has it.
+    l2_latency: Cycles = 680.0;
+    /// The same, from the device's memory.
+    memory_latency: Cycles = 1100.0;
+    /// Loading from L2.
+    l2_read_rate: BytesPerCycle = 56.0;
+    /// Storing to L2.
+    l2_write_rate: BytesPerCycle = 24.0;
+    /// The share of L2 that a launch's operands can fill and still stay there.
+    l2_usable: Ratio = 0.7;
+    /// The rate of streaming such operands, over the peak rate of the device's memory.
+    l2_streaming: Ratio = 1.6;
+    /// The rate of streaming larger ones, over that peak.
+    memory_streaming: Ratio = 0.9;
+    /// Of a launch's working time and its streaming time, the share of the shorter that the longer fails to hide.
+    streaming_overlap_loss: Ratio = 0.15;
+    /// Working out the address of an element, in a copy.
+    indexing: CyclesPerElement = 0.4;
+
+    // The reduction of split-K.
+
+    /// What its threads wait for, in L2's latencies.
+    split_k_waiting: Latencies = 2.0;
+    /// Its time for the partial sums, over that of streaming them once.
+    split_k_traffic: Ratio = 1.5;
+    /// Storing an output, if the outputs are not contiguous along n.
+    split_k_scattered_store: CyclesPerElement = 3.5;
+
+    // Any GEMM.
+
+    /// Packing an operand, over streaming what it reads and writes.
+    pack_traffic: Ratio = 1.1;
+    /// From a block's start to the end of its first k-iteration's loads.
+    gemm_prologue: Latencies = 2.0;
+    /// A lone block needs two warps for each scheduler to hide its stalls. With half as many, it is slower by 2 to this
+    /// power.
+    few_warps_exponent: Ratio = 0.4;
+    /// The general epilogue of an output, beyond storing it.
+    general_epilogue: CyclesPerElement = 0.25;
+    /// The same, if the outputs are not contiguous along n.
+    scattered_epilogue: CyclesPerElement = 0.75;
+    /// In an implicit GEMM without TMA: for each thread, locating a k-iteration's k in both operands.
+    gather_locating: CyclesPerElement = 0.6;
+
+    // GEMM on plain FMA.
+
+    /// The mainloop's time, over that of its FMAs alone.
+    fma_overhead: Ratio = 1.15;
+    /// Bringing an operand's element to shared memory, as part of a vector.
+    fma_vector_load: CyclesPerElement = 0.095;
+    /// The same, on its own.
+    fma_scalar_load: CyclesPerElement = 0.125;
+    /// The same, if it is gathered.
+    fma_gather_load: CyclesPerElement = 0.18;
+    /// The skinny kernel's time, over that of its FMAs alone.
+    skinny_overhead: Ratio = 1.35;
+    /// Its loading of an element of `b`.
+    skinny_load: CyclesPerElement = 0.05;
+    /// A GEMV's loads, if its threads are spread along the wrong axis of `b`.
+    gemv_uncoalesced_rate: BytesPerCycle = 8.0;
+    /// The time of the ladder's kernels, over that of their FMAs alone.
+    ladder_overhead: Ratio = 8.0;
+
+    // GEMM on `mma.sync`.
+
+    /// Staging the operands' tiles takes time from the tensor cores: their bytes, divided by this rate.
+    mma_load_rate: BytesPerCycle = 128.0;
+    /// The same, if they are gathered.
+    mma_gather_rate: BytesPerCycle = 100.0;
+    /// Fragments are stored in pieces of 8 or 16 bytes, which waste part of each sector.
+    fragment_store_waste: Ratio = 1.5;
+    /// The same, where no other block's mainloop hides any of it.
+    lone_fragment_store_waste: Ratio = 1.7;
+    /// In the unstaged kernel, each L1 line that a warp's load touches.
+    unstaged_line: CyclesPerElement = 1.1;
+    /// In that kernel, issuing the load of an operand's element.
+    unstaged_load: CyclesPerElement = 0.0625;
+    /// Its slowdown on work tiles of a few k-iterations, when the operands are not in L2.
+    unstaged_brief_penalty: Ratio = 1.08;
+
+    // GEMM on `wgmma`.
+
+    /// The mainloop's time, over that of its `wgmma`s at the peak rate.
+    wgmma_overhead: Ratio = 1.05;
+    /// The same, if `a` goes through registers, as TF32 must unless it is K-major.
+    wgmma_register_overhead: Ratio = 1.1;
+    /// The same with only two stages, which leave it waiting for its loads.
+    wgmma_two_stage_overhead: Ratio = 1.2;
+    /// TMA's writes to shared memory take time from `wgmma`'s reads: the tiles' bytes, divided by this rate.
+    wgmma_load_rate: BytesPerCycle = 400.0;
+    /// The least that a k-iteration takes, since each `wgmma` waits for the accumulators of the one before.
+    wgmma_chain: Cycles = 290.0;
+    /// The same, if `a` goes through registers.
+    wgmma_register_chain: Cycles = 330.0;
+    /// What is left of a work tile's prologue, given that the producer loads it while the last one is stored.
+    persistent_prologue: Latencies = 0.5;
+    /// TMA's filling of one row of a box with zeros, where that row lies outside the array.
+    tma_zero_fill: CyclesPerElement = 4.5;
+    /// A launch's time with multicast, over that without. Fewer loads take less power, so the clock runs faster.
+    multicast_saving: Ratio = 0.985;
+    /// The blocks of a cluster meeting at their start and at their end.
+    cluster_sync: Cycles = 1500.0;
+
+    // The tiled direct convolution.
+
+    /// Starting on a row of input pixels.
+    tiled_row_setup: Instructions = 30.0;
+    /// The time to issue the arithmetic, over its count of instructions.
+    tiled_issue_overhead: Ratio = 1.15;
+    /// Widening an input pixel, and storing it to shared memory.
+    tiled_pixel_store: Instructions = 2.0;
+    /// Addressing and issuing one load from global memory.
+    tiled_load: Instructions = 11.0;
+    /// The loads of pixels that are in flight before a thread waits for any, on average over the kernels.
+    tiled_pixels_in_flight: Loads = 12.0;
+    /// The same, of taps.
+    tiled_taps_in_flight: Loads = 4.0;
+    /// What a block issues in every k-iteration to fill the address tables.
+    tiled_tables: Cycles = 450.0;
+    /// Of a k-iteration's issuing and its loading, the share of the shorter that the longer fails to hide.
+    tiled_load_overlap_loss: Ratio = 0.3;
+    /// The share of the device's memory's peak rate that is left when sectors are evicted before they are used up.
+    tiled_evicted_streaming: Ratio = 0.5;
+    /// The cycles that a lone warp takes over each instruction of the arithmetic.
+    tiled_dependent_issue: Ratio = 1.5;
+    /// What a lone block waits in each k-iteration, for the tables and the barriers.
+    tiled_iteration_latency: Cycles = 1000.0;
+    /// What a lone block waits once, as it starts and ends.
+    tiled_block_latency: Cycles = 1000.0;
+    /// Of a wave's issuing and its waiting, the share of the shorter that the longer fails to hide.
+    tiled_wave_overlap_loss: Ratio = 0.2;
+    /// Setting up a block's epilogue.
+    tiled_epilogue_setup: Cycles = 300.0;
+    /// The epilogue of one output.
+    tiled_epilogue: Instructions = 15.0;
+
+    // The grouped direct convolution.
+
+    /// Loading the input pixels for one batch of taps.
+    grouped_pixel_loads: Instructions = 110.0;
+    /// Loading that batch's weights for one channel.
+    grouped_weight_loads: Instructions = 30.0;
+    /// Locating and storing a thread tile.
+    grouped_epilogue: Instructions = 350.0;
+    /// The same, if the output's channels are not contiguous.
+    grouped_scattered_epilogue: Instructions = 4000.0;
+    /// The time to issue all of that, over its count of instructions.
+    grouped_issue_overhead: Ratio = 1.2;
+    /// What a thread waits for the loads of one batch of taps.
+    grouped_batch_latency: Cycles = 400.0;
+}

@@ -1,0 +1,73 @@
+//! The mainloops on `mma.sync`.
+
+use super::traits::{Family, KIteration};
+use crate::plan::builder::Plan;
+use crate::plan::calibration::{Calibration, Cycles, Ratio};
+use crate::plan::gemm::config::{Config, Load};
+use crate::plan::gemm::kernel::Kernel;
+use crate::plan::product::{A, B, K, Product};
+use crate::plan::properties::DeviceProperties;
+
+const CACHE_LINE_BYTES: f64 = 128.0;
+/// A work tile of up to this many k-iterations spends much of its time starting and storing.
+const BRIEF_ITERATIONS: u64 = 8;
+
+pub struct Mma;
+
+impl Family for Mma {
+    fn suits(&self, _plan: &Plan, _kernel: &Kernel, _product: &Product) -> bool {
+        true
+    }
+
+    /// `cp.async` copies aligned vectors.
+    fn load(&self, _kernel: &Kernel, product: &Product, side: usize) -> Load {
+        let matrix = product.input(side);
+        Load { is_packed: !matrix.vectors, k_major: matrix.k_major }
+    }
+
+    fn computing(&self, iteration: &KIteration) -> Cycles {
+        let (constants, locating) = (iteration.constants(), iteration.locating());
+        let rate = if locating.is_some() { constants.mma_gather_rate } else { constants.mma_load_rate };
+        iteration.at_peak + iteration.operand_bytes() / rate + locating.unwrap_or(0.0)
+    }
+
+    fn store_waste(&self, properties: &DeviceProperties, kernel: &Kernel) -> Ratio {
+        match properties.resident_blocks(kernel.point) {
+            1 => properties.calibration.lone_fragment_store_waste,
+            _ => properties.calibration.fragment_store_waste,
+        }
+    }
+}
+
+pub struct Unstaged;
+
+impl Family for Unstaged {
+    fn suits(&self, _plan: &Plan, _kernel: &Kernel, _product: &Product) -> bool {
+        true
+    }
+
+    /// L1 serves about one cache line in a cycle, and that may bound the kernel before its instructions do.
+    fn computing(&self, iteration: &KIteration) -> Cycles {
+        let (Config { product, chunk, .. }, constants) = (iteration.config, iteration.constants());
+        // A warp's load covers eight rows by four k. It touches a cache line for each step along the slower of those
+        // two axes, unless those steps are so short that they share one.
+        let cache_lines = |side: usize| {
+            let (slower, per_line) = if chunk.loads[side].k_major { (side, 4.0) } else { (K, 8.0) };
+            let pitch =
+                product.axes()[slower].strides[side].unsigned_abs() as f64 * iteration.element_bytes();
+            iteration.block_k() * iteration.rows_inside(side) / per_line * (pitch / CACHE_LINE_BYTES).min(1.0)
+        };
+        let issuing = iteration.at_peak + iteration.operand_elements() * constants.unstaged_load;
+        issuing.max(constants.unstaged_line * (cache_lines(A) + cache_lines(B)))
+    }
+
+    fn store_waste(&self, properties: &DeviceProperties, _kernel: &Kernel) -> Ratio {
+        properties.calibration.fragment_store_waste
+    }
+
+    /// A warp has no loads in flight while it starts and while it stores, so brief work tiles leave the memory idle.
+    fn streaming_penalty(&self, constants: &Calibration, config: &Config) -> Ratio {
+        let is_brief = config.k_per_split <= BRIEF_ITERATIONS * config.kernel.block_k();
+        if is_brief { constants.unstaged_brief_penalty } else { 1.0 }
+    }
+}

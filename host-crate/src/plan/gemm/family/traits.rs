@@ -1,0 +1,120 @@
+//! The questions that the planner asks of a family, with the answers that most families give.
+
+use crate::plan::builder::Plan;
+use crate::plan::calibration::{Calibration, Cycles, Latencies, Ratio};
+use crate::plan::gemm::config::{Config, Load};
+use crate::plan::gemm::kernel::Kernel;
+use crate::plan::product::{A, B, Product};
+use crate::plan::properties::DeviceProperties;
+use warpfold_kernels::gemm::format::STEP_BYTES;
+use warpfold_kernels::hw::MmaType;
+
+/// Two warps for each of a multiprocessor's four schedulers. With fewer, one warp's stalls are not hidden by another.
+const THREADS_TO_HIDE_STALLS: f64 = 256.0;
+
+pub trait Family {
+    /// Whether a kernel of the right type can do a product of this shape, once any operand that needs it has been
+    /// packed.
+    fn suits(&self, plan: &Plan, kernel: &Kernel, product: &Product) -> bool;
+
+    /// How the kernel gets one `side` of a product of matrices.
+    fn load(&self, _kernel: &Kernel, product: &Product, side: usize) -> Load {
+        Load { is_packed: false, k_major: product.input(side).k_major }
+    }
+
+    /// The roundings that one k-iteration adds to each accumulator's [chain](crate::plan::chains).
+    fn additions_per_iteration(&self, kernel: &Kernel) -> u64 {
+        let k_per_addition = match kernel.traits.mma_type {
+            // Tensor cores round after each term of `f64`, as FMA does.
+            None | Some(MmaType::F64) => 1,
+            Some(narrow @ (MmaType::F16 | MmaType::Bf16 | MmaType::Tf32)) => STEP_BYTES / narrow.bytes(),
+        };
+        kernel.block_k() / u64::from(k_per_addition)
+    }
+
+    /// The time for which a k-iteration occupies the multiprocessor's arithmetic and its shared memory.
+    fn computing(&self, iteration: &KIteration) -> Cycles;
+
+    /// The time for which it occupies the multiprocessor's path from L2.
+    fn loading(&self, iteration: &KIteration) -> Cycles {
+        iteration.reading(iteration.rows_inside(A) + iteration.rows_inside(B))
+    }
+
+    /// The time of a k-iteration in a block that has its multiprocessor to itself, given the longer of those two.
+    fn alone(&self, iteration: &KIteration, busy: Cycles) -> Cycles {
+        let shortfall = THREADS_TO_HIDE_STALLS / f64::from(iteration.config.kernel.point.threads);
+        busy * shortfall.clamp(1.0, 2.0).powf(iteration.constants().few_warps_exponent)
+    }
+
+    /// The wait before a work tile's first k-iteration.
+    fn prologue(&self, constants: &Calibration) -> Latencies {
+        constants.gemm_prologue
+    }
+
+    /// Whether the results go out by the kernel's own short epilogue, rather than the general one.
+    fn has_fast_epilogue(&self, product: &Product) -> bool {
+        product.epilogue().plain
+    }
+
+    /// The bytes that its stores take up on the way to L2, over those that they hold.
+    fn store_waste(&self, _properties: &DeviceProperties, _kernel: &Kernel) -> Ratio {
+        1.0
+    }
+
+    /// A factor on the time of a whole launch whose operands do not stay in L2.
+    fn streaming_penalty(&self, _constants: &Calibration, _config: &Config) -> Ratio {
+        1.0
+    }
+}
+
+/// One k-iteration of one block: the quantities that its cost is made from.
+pub struct KIteration<'a> {
+    pub properties: &'a DeviceProperties,
+    pub config: &'a Config<'a>,
+    /// Its multiply-adds, at the peak rate of the units that do them. It counts the whole tile, inside the product or
+    /// not.
+    pub at_peak: Cycles,
+}
+
+impl KIteration<'_> {
+    pub fn constants(&self) -> &'static Calibration {
+        self.properties.calibration
+    }
+
+    pub fn block_k(&self) -> f64 {
+        self.config.kernel.block_k() as f64
+    }
+
+    /// The rows of an operand's tile that are inside the product.
+    pub fn rows_inside(&self, side: usize) -> f64 {
+        f64::from(self.config.kernel.traits.tile.rows_of(side)).min(self.config.chunk.extents[side] as f64)
+    }
+
+    /// With all of its terms.
+    pub fn element_bytes(&self) -> f64 {
+        f64::from(self.config.kernel.term_bytes() * self.config.kernel.traits.terms)
+    }
+
+    /// In the tiles of `a` and `b`. This grows with a tile's side and the arithmetic with its area, so what is paid for
+    /// each of these elements is what makes a small tile the less efficient.
+    pub fn operand_elements(&self) -> f64 {
+        let tile = self.config.kernel.traits.tile;
+        self.block_k() * f64::from(tile.m + tile.n)
+    }
+
+    pub fn operand_bytes(&self) -> f64 {
+        self.operand_elements() * self.element_bytes()
+    }
+
+    /// The time to read so many `rows` of the operands' tiles from L2.
+    pub fn reading(&self, rows: f64) -> Cycles {
+        self.block_k() * self.element_bytes() * rows / self.constants().l2_read_rate
+    }
+
+    /// What the threads of an implicit GEMM spend on finding its k in both operands, if it is one.
+    pub fn locating(&self) -> Option<Cycles> {
+        let kernel = &self.config.kernel;
+        (!kernel.can_read_matrices())
+            .then(|| self.constants().gather_locating * f64::from(kernel.point.threads))
+    }
+}

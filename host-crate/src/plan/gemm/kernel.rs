@@ -1,0 +1,98 @@
+//! The GEMM kernels of all the catalogs' tables, as one list.
+
+use crate::plan::product::gathered::Feed;
+use crate::plan::product::{Extents, Precision};
+use crate::plan::properties::DeviceProperties;
+use warpfold_kernels::conv::catalog::{IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA};
+use warpfold_kernels::conv::implicit::ImplicitParams;
+use warpfold_kernels::element::DType;
+use warpfold_kernels::gemm::catalog::{FMA, GEMV, HOPPER, HOPPER_F64, LADDER, MMA, SKINNY};
+use warpfold_kernels::gemm::hopper::params::HopperParams;
+use warpfold_kernels::gemm::{GemmParams, GemmTraits};
+use warpfold_kernels::hw::MmaType;
+use warpfold_kernels::kernel::{Entry, EntryPoint};
+
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    pub point: &'static EntryPoint,
+    pub traits: GemmTraits,
+    pub entry: KernelEntry,
+}
+
+/// A row of a table, by the parameters that it takes.
+#[derive(Clone, Copy)]
+pub enum KernelEntry {
+    /// It reads matrices.
+    Plain(&'static Entry<GemmParams, GemmTraits>),
+    /// It gathers its operands.
+    Implicit(&'static Entry<ImplicitParams, GemmTraits>),
+    /// It does either, by TMA.
+    Hopper(&'static Entry<HopperParams, GemmTraits>),
+}
+
+pub fn kernels() -> impl Iterator<Item = Kernel> {
+    fn rows<P: 'static>(
+        table: impl IntoIterator<Item = &'static Entry<P, GemmTraits>>,
+        entry: fn(&'static Entry<P, GemmTraits>) -> KernelEntry,
+    ) -> impl Iterator<Item = Kernel> {
+        table.into_iter().map(move |row| Kernel { point: &row.point, traits: row.traits, entry: entry(row) })
+    }
+    let plain = [FMA, GEMV, SKINNY, MMA, HOPPER_F64, LADDER].into_iter().flatten();
+    let implicit = [IMPLICIT_MMA, IMPLICIT_HOPPER_F64, IMPLICIT_FMA].into_iter().flatten();
+    rows(plain, KernelEntry::Plain)
+        .chain(rows(HOPPER, KernelEntry::Hopper))
+        .chain(rows(implicit, KernelEntry::Implicit))
+}
+
+/// The ways to feed an implicit GEMM on this device.
+pub fn feeds(properties: &DeviceProperties, dtype: DType, precision: Precision) -> Vec<Feed> {
+    let able =
+        kernels().filter(|kernel| kernel.can_gather() && kernel.computes(properties, dtype, precision));
+    let mut feeds: Vec<Feed> = able.map(|kernel| Feed::of(&kernel.traits)).collect();
+    feeds.dedup();
+    feeds
+}
+
+impl Kernel {
+    pub fn can_gather(&self) -> bool {
+        !matches!(self.entry, KernelEntry::Plain(_))
+    }
+
+    pub fn can_read_matrices(&self) -> bool {
+        !matches!(self.entry, KernelEntry::Implicit(_))
+    }
+
+    pub fn is_bf16x3(&self) -> bool {
+        self.traits.terms > 1
+    }
+
+    /// Whether it runs on this device, for this type, and is as accurate as was asked.
+    pub fn computes(&self, properties: &DeviceProperties, dtype: DType, precision: Precision) -> bool {
+        let is_accurate = match precision {
+            Precision::Ieee => self.traits.mma_type.is_none(),
+            Precision::Full => self.traits.mma_type != Some(MmaType::Tf32),
+            Precision::Tf32 => true,
+        };
+        self.traits.dtype == dtype && is_accurate && properties.can_run(self.point)
+    }
+
+    /// The size of an operand's element as the kernel loads it. In bf16x3, that is of one term.
+    pub fn term_bytes(&self) -> u32 {
+        self.traits.mma_type.map_or(self.traits.dtype.bytes() as u32, MmaType::bytes)
+    }
+
+    pub fn block_k(&self) -> u64 {
+        self.traits.tile.k.into()
+    }
+
+    /// The rows and the columns of one work tile, which is a whole cluster's.
+    pub fn cluster_tile(&self) -> [u32; 2] {
+        [self.traits.tile.m * self.point.cluster, self.traits.tile.n]
+    }
+
+    /// The blocks' tiles in one split of a product with these extents.
+    pub fn tiles(&self, &[m, n, _, inner, outer]: &Extents) -> u64 {
+        let [rows, columns] = self.cluster_tile().map(u64::from);
+        m.div_ceil(rows) * n.div_ceil(columns) * inner * outer * u64::from(self.point.cluster)
+    }
+}

@@ -1,0 +1,119 @@
+//! The cost model's common ground: how long a launch takes, in cycles of a multiprocessor's clock.
+//!
+//! Each family of kernels says what one of its blocks costs, as a [`BlockCost`]. From there on, all are alike:
+//!
+//! 1. [`DeviceProperties::waves`] deals the blocks out to the multiprocessors, and gives the time of the busiest one.
+//!    This is where a partial last wave, or too few blocks to hide latency, shows.
+//! 2. [`DeviceProperties::launch`] sets that against the time to stream each operand once, as a roofline does, and adds
+//!    the gap between launches.
+//!
+//! The tiled direct convolution ranks its tilings by step 1 alone, since they all stream the same operands.
+//!
+//! Peak rates come from the device's properties, and all the other numbers from its [calibration](super::calibration).
+//! Estimates only rank ways of doing the same work, so they need not be right in their scale.
+
+use super::calibration::{Cycles, Ratio};
+use super::properties::DeviceProperties;
+use warpfold_kernels::element::DType;
+use warpfold_kernels::kernel::EntryPoint;
+
+/// A multiprocessor's four schedulers each issue one warp's instruction in a cycle.
+pub const THREAD_INSTRUCTIONS_PER_CYCLE: f64 = 128.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    pub cycles: Cycles,
+    /// The least that the arithmetic could take on the chosen units. Only `explain` uses this and the next.
+    pub arithmetic: Cycles,
+    /// The least that moving each operand once could take.
+    pub memory: Cycles,
+}
+
+impl Estimate {
+    /// For work that only moves data about, and so has no part in what bounds a call.
+    pub fn overhead(cycles: Cycles) -> Self {
+        Self { cycles, ..Self::default() }
+    }
+}
+
+impl std::ops::AddAssign for Estimate {
+    fn add_assign(&mut self, other: Self) {
+        self.cycles += other.cycles;
+        self.arithmetic += other.arithmetic;
+        self.memory += other.memory;
+    }
+}
+
+/// What one block, or one work tile of a persistent block, costs its multiprocessor.
+#[derive(Clone, Copy, Default)]
+pub struct BlockCost {
+    /// The time for which it occupies the multiprocessor's units. This adds up over the blocks of a wave.
+    pub throughput: Cycles,
+    /// The time that it would take alone, waits included. The blocks of a wave wait at the same time, so this does not
+    /// add up: a wave takes about the longer of this and its blocks' total throughput.
+    pub latency: Cycles,
+    /// The share of the shorter of those two that the longer fails to hide.
+    pub overlap_loss: Ratio,
+    /// Time before the mainloop, which a wave spends once and nothing hides.
+    pub prologue: Cycles,
+    /// Time after the mainloop, which each block spends and nothing hides.
+    pub epilogue: Cycles,
+}
+
+/// The time of two activities that run at once, if the longer hides all but a share, the `loss`, of the shorter.
+pub fn overlapped(one: Cycles, other: Cycles, loss: Ratio) -> Cycles {
+    one.max(other) + loss * one.min(other)
+}
+
+impl DeviceProperties {
+    /// The time of the busiest multiprocessor, if the device's memory keeps up. It runs its share of the `blocks` in
+    /// *waves* of as many as it can hold, and then one partial wave of the rest.
+    pub fn waves(&self, kernel: &EntryPoint, blocks: u64, each: BlockCost) -> Cycles {
+        let wave = |blocks: u64| {
+            let blocks = blocks as f64;
+            let mainloop = overlapped(blocks * each.throughput, each.latency, each.overlap_loss);
+            if blocks > 0.0 { mainloop + blocks * each.epilogue + each.prologue } else { 0.0 }
+        };
+        let share = blocks.div_ceil(self.multiprocessors.into());
+        let resident = u64::from(self.resident_blocks(kernel));
+        (share / resident) as f64 * wave(resident) + wave(share % resident)
+    }
+
+    /// A launch that would take `working` cycles if memory kept up, and whose operands have so many `bytes`.
+    pub fn launch(&self, working: Cycles, bytes: f64) -> Cycles {
+        let constants = self.calibration;
+        constants.launch + overlapped(working, self.streaming(bytes), constants.streaming_overlap_loss)
+    }
+
+    /// A launch that only moves `bytes`, such as a copy, and that works out so many `addresses` one by one.
+    pub fn pass(&self, bytes: f64, addresses: f64) -> Cycles {
+        let working = self.calibration.indexing * addresses / f64::from(self.multiprocessors);
+        self.calibration.l2_latency + self.launch(working, bytes)
+    }
+
+    /// Whether operands of this size stay in L2 throughout a launch.
+    pub fn stays_in_l2(&self, bytes: f64) -> bool {
+        bytes < self.calibration.l2_usable * f64::from(self.l2_bytes)
+    }
+
+    /// The time for the whole device to load or store `bytes` once.
+    pub fn streaming(&self, bytes: f64) -> Cycles {
+        let constants = self.calibration;
+        let rate = if self.stays_in_l2(bytes) { constants.l2_streaming } else { constants.memory_streaming };
+        bytes / self.bytes_per_cycle / rate
+    }
+
+    /// The plain multiply-adds that a multiprocessor can do in a cycle.
+    pub fn fma_rate(&self, dtype: DType) -> f64 {
+        let lanes = if matches!(self.capability, (6, 0) | (7, _) | (8, 0)) { 64.0 } else { 128.0 };
+        match dtype.accumulator() == DType::F64 {
+            true => lanes / f64::from(self.f64_slowdown),
+            false => lanes,
+        }
+    }
+
+    /// How many ordinary instructions take as long as one of those multiply-adds.
+    pub fn instructions_per_fma(&self, dtype: DType) -> f64 {
+        THREAD_INSTRUCTIONS_PER_CYCLE / self.fma_rate(dtype)
+    }
+}

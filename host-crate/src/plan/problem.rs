@@ -1,0 +1,62 @@
+//! Everything that can be planned.
+
+use super::builder::{Plan, Planned};
+use super::slots::Scalar;
+use super::{cast, chains, conv, copy, map, matmul, pool, reduce, solver, window};
+use crate::layout::Tensor;
+
+/// One call, with [virtual addresses](super::slots). It is all that the planner knows of the call, so it is also the
+/// key of the plan cache.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Problem {
+    /// Between tensors of one shape. It casts if their types differ.
+    Copy {
+        from: Tensor,
+        to: Tensor,
+    },
+    Fill {
+        to: Tensor,
+        value: Scalar,
+    },
+    Map(map::Map),
+    Reduce(reduce::Reduction),
+    Im2col(window::Unfolding),
+    Col2im(window::Unfolding),
+    Pool(pool::Pool),
+    Unpool(pool::Unpool),
+    Matmul(matmul::Matmul),
+    Convolution {
+        conv: conv::Convolution,
+        pass: conv::Pass,
+        algorithm: conv::Algorithm,
+    },
+    /// A convolution with any border.
+    Filter(conv::Convolution),
+    Sweep(solver::Sweep),
+    Residual(solver::Residual),
+    Control(solver::Control),
+}
+
+impl Problem {
+    pub fn plan(&self, plan: &mut Plan) -> Planned {
+        match self {
+            Self::Copy { from, to } if from.dtype == to.dtype => copy::copy(plan, from, to),
+            Self::Copy { from, to } => cast::cast(plan, from, to),
+            Self::Fill { to, value } => copy::fill(plan, to, value.element()),
+            Self::Map(map) => map.plan(plan),
+            Self::Reduce(reduction) => reduction.plan(plan),
+            Self::Im2col(unfolding) => unfolding.im2col(plan),
+            Self::Col2im(unfolding) => unfolding.col2im(plan),
+            Self::Pool(pool) => pool.plan(plan),
+            Self::Unpool(unpool) => unpool.plan(plan),
+            Self::Matmul(matmul) => chains::keep_short(plan, |plan| matmul.plan(plan)),
+            Self::Convolution { conv, pass, algorithm } => {
+                chains::keep_short(plan, |plan| pass.plan(plan, conv, *algorithm))
+            }
+            Self::Filter(conv) => chains::keep_short(plan, |plan| conv::filter(plan, conv)),
+            Self::Sweep(sweep) => sweep.plan(plan),
+            Self::Residual(residual) => residual.plan(plan),
+            Self::Control(control) => control.plan(plan),
+        }
+    }
+}

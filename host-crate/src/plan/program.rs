@@ -1,0 +1,75 @@
+//! A finished plan.
+
+use super::model::Estimate;
+use super::slots::Bindings;
+use smallvec::SmallVec;
+use std::mem::MaybeUninit;
+use warpfold_kernels::kernel::{Entry, EntryPoint};
+use warpfold_kernels::late_bound::LateBound;
+
+/// The launches of one operation, with [placeholders](super::slots) in their parameters.
+pub struct Program {
+    pub launches: Vec<Launch>,
+    pub scratch_bytes: usize,
+    /// Of its products and convolutions.
+    pub estimate: Estimate,
+}
+
+/// Part of a parameter struct. A tensor map has the greatest alignment of any field.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct ParamBlock(MaybeUninit<[u8; 64]>);
+
+pub struct Launch {
+    pub point: &'static EntryPoint,
+    pub blocks: u32,
+    /// The entry point's parameter struct, with its type forgotten.
+    params: Box<[ParamBlock]>,
+    /// [`bind`], for that type.
+    bind: unsafe fn(*mut ParamBlock, &Bindings),
+}
+
+/// A launch's parameters, with real addresses and numbers. There is room for every kernel's without an allocation.
+pub struct BoundParams {
+    point: &'static EntryPoint,
+    blocks: SmallVec<[ParamBlock; 24]>,
+}
+
+/// # Safety
+/// `params` points to a `P` that nothing else is using.
+unsafe fn bind<P: LateBound>(params: *mut ParamBlock, bindings: &Bindings) {
+    // SAFETY: as the caller promises.
+    unsafe { &mut *params.cast::<P>() }.for_each_field(&mut |field| bindings.bind(field));
+}
+
+impl Launch {
+    pub fn new<P: Copy + LateBound, T>(entry: &'static Entry<P, T>, blocks: u32, params: P) -> Self {
+        const { assert!(align_of::<P>() <= align_of::<ParamBlock>()) };
+        let len = size_of::<P>().div_ceil(size_of::<ParamBlock>());
+        let mut storage: Box<[_]> = vec![ParamBlock(MaybeUninit::uninit()); len].into();
+        // SAFETY: the storage is large enough, and aligned.
+        unsafe { storage.as_mut_ptr().cast::<P>().write(params) };
+        Self { point: &entry.point, blocks, params: storage, bind: bind::<P> }
+    }
+
+    pub fn bind(&self, bindings: &Bindings) -> BoundParams {
+        let mut blocks = SmallVec::from_slice(&self.params);
+        // SAFETY: `new` chose the function for the type that it stored, and this is a copy of that value.
+        unsafe { (self.bind)(blocks.as_mut_ptr(), bindings) };
+        BoundParams { point: self.point, blocks }
+    }
+}
+
+impl BoundParams {
+    /// The address of the parameter struct.
+    pub fn as_ptr(&self) -> *const u8 {
+        self.blocks.as_ptr().cast()
+    }
+
+    /// The tensor maps that the parameters begin with.
+    #[cfg_attr(not(cuda), expect(dead_code, reason = "the emulator reads them as they are"))]
+    pub fn tensor_maps_mut(&mut self) -> &mut [warpfold_kernels::hw::TensorMap] {
+        // SAFETY: that is what `tensor_maps` says of the entry point's parameters.
+        unsafe { std::slice::from_raw_parts_mut(self.blocks.as_mut_ptr().cast(), self.point.tensor_maps) }
+    }
+}

@@ -1,0 +1,4 @@
+//! Parts that tiled kernels of any family are built from.
+
+pub mod pipeline;
+pub mod walk;
