@@ -42,6 +42,7 @@ mod tests {
     use std::io::{BufRead, BufReader};
     use std::net::TcpListener;
     use std::process::{Command, Stdio};
+    use std::time::Duration;
 
     /// One socket is both the hub and the proxy. Only a client that takes it for a proxy says `CONNECT`.
     #[test]
@@ -62,7 +63,11 @@ mod tests {
         let mut child = child.env("WARPFOLD_TEST_CHILD", "1").spawn().unwrap();
 
         let server = std::thread::spawn(move || {
-            BufReader::new(listener.accept().unwrap().0).fill_buf().unwrap().escape_ascii().to_string()
+            // The first line may arrive in pieces. A client that skips the proxy sends none, and waits for a reply.
+            let (socket, mut line) = (listener.accept().unwrap().0, Vec::new());
+            socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+            BufReader::new(socket).read_until(b'\n', &mut line).unwrap();
+            line.escape_ascii().to_string()
         });
         assert!(child.wait().unwrap().success());
         // Ends the server's wait if the child never came.
