@@ -1,6 +1,7 @@
 //! The types that arrays hold.
 
 use half::{bf16, f16};
+use std::cmp::Ordering;
 use std::fmt::Debug;
 use warpfold_kernels::element::DType;
 
@@ -20,6 +21,77 @@ pub trait Number: Element {}
 
 /// An element of products and convolutions. The half types accumulate in `f32` and round once.
 pub trait Float: Number {}
+
+/// An element that has bits to work on: `i32`, `u8` or `u64`.
+pub trait Integer: Element {}
+
+/// The nearest `T` to a number. With [`to_f64`] and [`compare`], it is all that generic code needs to make constants
+/// and to read results.
+///
+/// ```
+/// use warpfold::{Device, Float, Result, from_f64, half::bf16, to_f64};
+///
+/// fn mean_of_halves<T: Float>(device: &Device) -> Result<f64> {
+///     Ok(to_f64(device.full(4, from_f64::<T>(0.5))?.mean()?))
+/// }
+/// assert_eq!(mean_of_halves::<bf16>(&Device::auto()?)?, 0.5);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+pub fn from_f64<T: Float>(number: f64) -> T {
+    // `half` rounds an `f64` from only its upper bits. Rounded to odd, an `f32` keeps all that can decide a half.
+    let nearest = number as f32;
+    let odd = || match f64::from(nearest).abs().partial_cmp(&number.abs()) {
+        Some(Ordering::Greater) => f32::from_bits((nearest.to_bits() - 1) | 1),
+        Some(Ordering::Less) => f32::from_bits(nearest.to_bits() | 1),
+        Some(Ordering::Equal) | None => nearest,
+    };
+    match T::DTYPE {
+        DType::F64 => same(number),
+        DType::F32 => same(nearest),
+        DType::F16 => same(f16::from_f32(odd())),
+        DType::Bf16 => same(bf16::from_f32(odd())),
+        DType::I32 | DType::U8 | DType::U64 => unreachable!("no integer is a `Float`"),
+    }
+}
+
+/// A value as an `f64`, which is exact.
+pub fn to_f64<T: Float>(value: T) -> f64 {
+    match Exact::of(value) {
+        Exact::Float(number) => number,
+        Exact::Integer(_) => unreachable!("no integer is a `Float`"),
+    }
+}
+
+/// The order of two values, or `None` if either is NaN.
+pub fn compare<T: Element>(left: T, right: T) -> Option<Ordering> {
+    Exact::of(left).partial_cmp(&Exact::of(right))
+}
+
+/// The value of an element of any type.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Exact {
+    Float(f64),
+    Integer(i128),
+}
+
+impl Exact {
+    pub fn of<T: Element>(value: T) -> Self {
+        match T::DTYPE {
+            DType::F32 => Self::Float(same::<T, f32>(value).into()),
+            DType::F64 => Self::Float(same(value)),
+            DType::F16 => Self::Float(same::<T, f16>(value).into()),
+            DType::Bf16 => Self::Float(same::<T, bf16>(value).into()),
+            DType::I32 => Self::Integer(same::<T, i32>(value).into()),
+            DType::U8 => Self::Integer(same::<T, u8>(value).into()),
+            DType::U64 => Self::Integer(same::<T, u64>(value).into()),
+        }
+    }
+}
+
+/// For generic code that has found out which type it has.
+fn same<T: Element, U: Element>(value: T) -> U {
+    *(&value as &dyn std::any::Any).downcast_ref().expect("each `DType` is one type's")
+}
 
 /// An element that a [`Solver`](crate::Solver) takes: `f32` or `f64`.
 #[expect(private_bounds, reason = "sealed")]
@@ -65,9 +137,9 @@ elements! {
     f64: F64, Number, Float;
     f16: F16, Number, Float;
     bf16: Bf16, Number, Float;
-    i32: I32, Number;
-    u8: U8;
-    u64: U64;
+    i32: I32, Number, Integer;
+    u8: U8, Integer;
+    u64: U64, Integer;
 }
 
 impl<T: Float> OutputOf<T> for T {}

@@ -14,13 +14,15 @@
 //!
 //! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`], [`Filter`] and
 //! [`Reduce`] take any view as input, and any mutable view as output. Work is queued in order, and reading a result
-//! waits for it. Arrays have [element-wise](Argument) methods, [`Solver`] solves linear systems, and
-//! [`Device::record`] turns a sequence of calls into a [`Graph`].
+//! waits for it. [`mapv`](DeviceArrayBase::mapv) and [`Zip`] run your own closures, each as one kernel. Arrays also
+//! have [element-wise](Argument) methods, [`Solver`] solves linear systems, and [`Device::record`] turns a sequence of
+//! calls into a [`Graph`].
 
 mod array;
 mod device;
 mod element;
 mod error;
+mod expr;
 mod layout;
 mod ops;
 mod plan;
@@ -30,16 +32,19 @@ pub mod testing;
 
 pub use array::{
     Data, DataMut, DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut, ForeignWork,
+    MultiSlice, Views,
 };
 pub use device::{Architecture, Device, DeviceInfo, DeviceOptions, Graph};
-pub use element::{Element, Float, Number, OutputOf, Real};
+pub use element::{Element, Float, Integer, Number, OutputOf, Real, compare, from_f64, to_f64};
 pub use error::{Error, Memory, Result};
+pub use ops::closure::{Count, Expr, IndexDim, Indices, IntoExpr, Producer, ReadOnly, Zip};
+pub use ops::construct::{concatenate, concatenate_into, stack, stack_into};
 pub use ops::conv::{Algorithm, Conv};
 pub use ops::epilogue::{Activation, Fused, Precision};
 pub use ops::explain::{Bound, Explanation, KernelLaunch};
 pub use ops::filter::{Border, Filter};
 pub use ops::map::Argument;
-pub use ops::matmul::{DotDim, Matmul, ProductDim};
+pub use ops::matmul::{BroadcastDim, DotDim, Matmul, ProductDim};
 pub use ops::reduce::{Reduce, reduction};
 pub use ops::sliding::{Padding, PerAxis};
 pub use ops::window::Window;

@@ -303,6 +303,7 @@ elements! {
     F16, F16, f32: |x| math::f16_to_f32(x.0), F16(math::pack_f16(x, 0.0) as u16);
     Bf16, Bf16, f32: |x| f32::from_bits(u32::from(x.0) << 16), Bf16(math::pack_bf16(x, 0.0) as u16);
     i32, I32, i64: |x| x.into(), x as i32;
+    u64, U64, i64: |x| x as i64, x as u64;
 }
 
 impl Float for f32 {

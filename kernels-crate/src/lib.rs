@@ -8,13 +8,15 @@
 #![no_std]
 #![cfg_attr(target_os = "cuda", feature(register_attr, asm_experimental_arch, asm_const))]
 #![cfg_attr(target_os = "cuda", register_attr(nvvm_internal))]
-// A device build compiles one family's entry points, and so uses only some of the catalogs' imports and macros.
-#![cfg_attr(target_os = "cuda", allow(unused_imports, unused_macros))]
+// A device build compiles one family's entry points, and so uses only some of the catalogs' imports and macros,
+// and perhaps none of the primitives.
+#![cfg_attr(target_os = "cuda", allow(unused_imports, unused_macros, dead_code))]
 
 #[cfg(not(target_os = "cuda"))]
 extern crate std;
 
 pub mod activation;
+pub mod closure;
 pub mod compensated;
 pub mod conv;
 pub mod element;
@@ -34,6 +36,7 @@ pub mod tile;
 pub fn entry_points() -> impl Iterator<Item = &'static kernel::EntryPoint> {
     elementwise::catalog::entry_points()
         .chain(reduce::catalog::entry_points())
+        .chain(closure::catalog::entry_points())
         .chain(gemm::catalog::entry_points())
         .chain(conv::catalog::entry_points())
         .chain(solver::catalog::entry_points())

@@ -49,7 +49,7 @@ fn by_formula(activation: Activation, part: Part, x: f64) -> Truth {
 }
 
 /// The spacing of `T`s at a magnitude.
-fn last_place<T: Scalar>(magnitude: f64) -> f64 {
+pub fn last_place<T: Scalar>(magnitude: f64) -> f64 {
     (f64::from_bits(magnitude.to_bits() & 0x7ff << 52) * (2.0 * T::ROUNDING)).max(T::TINY)
 }
 

@@ -1,6 +1,7 @@
 //! Proves that the tests reach every kernel: runs a checked case for each, and compares the log with the catalog.
 
 use crate::arrays::EVERY_TYPE;
+use crate::closures::folds::{self, Fold};
 use crate::conv::{Layer, Pass};
 use crate::map::check_functions;
 use crate::matmul::Product;
@@ -165,6 +166,9 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
             {
                 Reduction::new(element, &axes, setup).check();
             }
+        }
+        for check in folds::EVERY_TYPE {
+            check(&Fold { shape: vec![2, 20_600], axes: vec![1], at: Default::default(), setup });
         }
     })
 }

@@ -270,3 +270,51 @@ fn foreign_work() -> Result<()> {
     assert_eq!(message, std::fmt::Error.to_string());
     Ok(())
 }
+
+/// With the operators' traits in scope, a method of the same name must still borrow its array.
+#[test]
+fn operators_do_not_move_an_array() -> Result<()> {
+    #[allow(unused_imports, reason = "being in scope is the point")]
+    use std::ops::{Add, Div, Mul, Sub};
+    let x = devices::plain().full(1, 3.0f32)?;
+    let all = x.mul(2.0)?.add(&x.div(3.0)?)?.sub(&x)?;
+    assert_eq!((all.sum()?, x.sum()?), (4.0, 3.0));
+    Ok(())
+}
+
+/// A user's own trait may have any of the names that generic code would want from `Float`.
+#[test]
+fn float_has_no_items_to_collide_with() {
+    trait Mine: Sized {
+        const ONE: Self;
+        fn from_f64(_: f64) -> Self {
+            Self::ONE
+        }
+        fn to_f64(self) -> f64 {
+            1.0
+        }
+        fn partial_cmp(&self, _: &Self) -> bool {
+            true
+        }
+    }
+    impl Mine for f32 {
+        const ONE: Self = 1.0;
+    }
+    fn generic<T: warpfold::Float + Mine>() -> bool {
+        T::from_f64(2.0).to_f64() == 1.0 && T::ONE.partial_cmp(&T::ONE)
+    }
+    assert!(generic::<f32>());
+}
+
+#[test]
+fn types_are_still_inferred() -> Result<()> {
+    let device = devices::plain();
+    let halves = device.full((2, 2), warpfold::half::f16::ONE)?;
+    let mut sums = device.zeros((1, 1))?;
+    Reduce::sum().run_into(&halves, &mut sums)?;
+    let batch = device.full((1, 2, 2), 1.0f32)?;
+    let product = Matmul::new().run(&batch, &device.zeros(vec![1, 2, 2])?.into_dimensionality()?)?;
+    let chosen = device.full(1, 1u8)?.select(1f32, 0f32)?;
+    assert_eq!((sums.sum()?.to_f32(), product.sum()?, chosen.sum()?), (4.0, 0.0, 1.0));
+    Ok(())
+}

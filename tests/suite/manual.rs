@@ -5,11 +5,12 @@ use ndarray::{Array2, Axis, IntoDimension};
 use warpfold::half::bf16;
 use warpfold::{
     Activation, Border, Conv, DeviceArray, Filter, Matmul, Method, Precision, Reduce, Result, Solution,
-    Solver, Window,
+    Solver, Window, Zip,
 };
 use warpfold_tests::devices;
 
-const PAGES: [&str; 3] = [
+const PAGES: [&str; 4] = [
+    include_str!("../../docs/closures.md"),
     include_str!("../../docs/operations.md"),
     include_str!("../../docs/convolution.md"),
     include_str!("../../docs/programs.md"),
@@ -40,16 +41,19 @@ fn every_block_of_the_pages_is_in_this_file() {
 #[rustfmt::skip]
 fn products() -> Result<()> {
     let (a, b, bias, skip) = (ones((2, 4)), ones((4, 3)), ones(3), ones((2, 3)));
+    let batch = ones((5, 2, 4));
     let (a_bf16, b_bf16, mut c_f32) = (a.cast::<bf16>()?, b.cast::<bf16>()?, ones((2, 3)));
 
     let mut c = a.dot(&b)?;                       // 1-D and 2-D operands, as in ndarray
     let same = Matmul::new().run(&a, &b)?;        // or equal ranks, whose leading axes are a batch and broadcast
     Matmul::new().alpha(0.5).beta(1.0).precision(Precision::Ieee).run_into(&a, &b, &mut c)?;
     let y = Matmul::new().activation(Activation::Relu).bias(&bias).residual(&skip).run(&a, &b)?;
+    let rows = Matmul::new().run_broadcast(&batch, &b)?;   // any ranks, by NumPy's rule
     Matmul::new().run_into(&a_bf16, &b_bf16, &mut c_f32)?;
     println!("{}", Matmul::new().explain(&a, &b)?);   // kernels, grids, occupancy, scratch and bound
 
     assert_eq!([same.mean()?, c.mean()?, y.mean()?, c_f32.mean()?], [4.0, 6.0, 6.0, 4.0]);
+    assert_eq!((rows.dim(), rows.mean()?), ((5, 2, 3), 4.0));
     Ok(())
 }
 
@@ -59,6 +63,7 @@ fn element_wise_functions() -> Result<()> {
     let (mut x, bias, gradient, dy, rate) = (ones((2, 4)), ones(4), ones((2, 4)), ones((2, 4)), 0.25);
 
     let mut y = x.add(&bias)?.mul(0.5)?;          // an array, broadcast by NumPy's rule, or a number
+    let difference = (&x - &bias)?;               // operators take references, and give a Result
     x.sub_into(&bias, &mut y)?;
     y.exp_inplace()?;
     y.div_assign(2.0)?;
@@ -67,6 +72,7 @@ fn element_wise_functions() -> Result<()> {
     let dx = x.activation_grad(Activation::Relu, &dy)?;
 
     assert_eq!([y.mean()?, x.mean()?, clipped.mean()?, dx.mean()?], [0.5, 0.75, 0.75, 1.0]);
+    assert_eq!(difference.norm_l2()?, 0.0);
     Ok(())
 }
 
@@ -112,12 +118,14 @@ fn pooling() -> Result<()> {
     let peaks = window.max_pool(&x)?;
     let dx_of_peaks = window.max_pool_grad(&x, &dy)?;
     let means = window.count_padding(false).mean_pool(&x)?;   // by default the zeros count, as in PyTorch
+    let rounded_up = window.ceil_mode(true).max_pool(&x)?;    // keeps a last window that overhangs, as in PyTorch
     let dx_of_means = window.mean_pool_grad(&dy, x.raw_dim())?;
     let columns = window.im2col(&x)?;                         // [N, C * R * S, P * Q], as PyTorch's unfold
     let folded = window.col2im(&columns, x.raw_dim())?;       // its adjoint
 
     assert_eq!([peaks.min()?, dx_of_peaks.sum()?, means.min()?, dx_of_means.sum()?], [1.0, 72.0, 1.0, 50.0]);
     assert_eq!((columns.dim(), folded.max()?), ((1, 18, 4), 4.0));
+    assert!(rounded_up.len() >= means.len() && rounded_up.min()? == 1.0);
     Ok(())
 }
 
@@ -157,5 +165,37 @@ fn solver() -> Result<()> {
 
     assert!(fit == warpfold::Fit::Exact && iterations > 0 && residual <= 1e-6 && (x.sum()? - 0.5).abs() < 1e-6);
     assert!((rough.x.sum()? - 0.5).abs() < 1e-3);
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn closures() -> Result<()> {
+    let (mut x, mut a, b, row) = (ones(2).mul(-1.0)?, ones((2, 2)), ones((2, 2)), ones(2));
+    let (mut w, mut m, g, rate) = (ones(2), ones(2).mul(10.0)?, ones(2), 0.5);
+
+    let y = x.mapv(|v| (v * v + 1.0).sqrt().sin())?;
+    x.mapv_inplace(|v| v.greater(0.0).select(v, 0.01 * v))?;
+    let z = Zip::from(&a).and(&b).map_collect(|&a, &b| a.hypot(b))?;
+    Zip::from(&mut w).and(&mut m).and(&g).for_each(|w, m, &g| { *m = 0.9 * *m + g; *w -= rate * *m; })?;
+    Zip::indexed(&mut a).for_each(|(i, j), a| *a = (i + j).cast::<f32>())?;
+    let distances = Zip::from(&a).and_broadcast(&row).map_reduce(Reduce::sum().axes(&[1]), |&a, &b| (a - b).powi(2))?;
+
+    assert!((y.mean()? - 2f32.sqrt().sin()).abs() < 1e-6 && (z.mean()? - 2f32.sqrt()).abs() < 1e-6);
+    assert_eq!([x.mean()?, w.mean()?, distances.sum()?], [-0.01, -4.0, 2.0]);
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_number_that_varies_between_replays() -> Result<()> {
+    let (device, mut w, g) = (devices::plain(), ones(2), ones(2));
+
+    let mut rate = device.full((), 0.1f32)?;
+    let (graph, ()) = device.record(|| Zip::from(&mut w).and(&g).and_broadcast(&rate).for_each(|w, &g, &rate| *w -= rate * g))?;
+    rate.fill(0.01)?;
+    graph.replay()?;
+
+    assert_eq!(w.mean()?, 0.99);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `build-ptx`: compiles the kernel families, and updates or checks `host-crate/ptx`.
 
 use crate::compiler::Compiler;
-use crate::{module, root};
+use crate::{module, primitives, root};
 use anyhow::{Result, ensure};
 use miniz_oxide::deflate::compress_to_vec;
 use regex_lite::Regex;
@@ -75,9 +75,23 @@ fn build(names: &[&str]) -> Result<Files> {
     let mut faults = Vec::new();
     for Family { name, architecture } in &families {
         println!("{name} (sm_{architecture})");
-        for (kernel, ptx) in module::split(&compiler.compile(name, architecture, &work)?)? {
+        let compiled = compiler.compile(name, architecture, &work)?;
+        if name == primitives::NAME {
+            let path = work.join(format!("{name}.ptx"));
+            // They need only assemble, since libdevice's slow paths have local arrays. `PackPair` needs sm_80.
+            let declared = primitives::with_placeholders_declared(&compiled)?;
+            fs::write(&path, declared.replace(&format!(".target sm_{architecture}"), ".target sm_80"))?;
+            compiler.report(&path, "80")?;
+            files.insert(name.clone(), primitives::cut(&compiled)?);
+            continue;
+        }
+        for (kernel, ptx) in module::split(&compiled)? {
             let path = work.join(format!("{kernel}.ptx"));
-            fs::write(&path, &ptx)?;
+            let is_skeleton = ptx.contains("%give");
+            fs::write(
+                &path,
+                if is_skeleton { primitives::with_placeholders_declared(&ptx)? } else { ptx.clone() },
+            )?;
             match compiler.assemble(&path, architecture) {
                 Ok(registers) => {
                     println!("  {kernel:<32} {registers:>3} registers {:>4} kB", ptx.len() / 1000)

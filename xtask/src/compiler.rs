@@ -39,16 +39,26 @@ impl Compiler {
         Ok(fs::read_to_string(module)?)
     }
 
-    /// Assembles one kernel, and returns its register count. Local memory is an error.
-    pub fn assemble(&self, file: &Path, architecture: &str) -> Result<u32> {
+    /// Assembles a file, and returns what `ptxas` says of it.
+    pub fn report(&self, file: &Path, architecture: &str) -> Result<String> {
         let output = Command::new(self.folder.join("cuda/bin/ptxas"))
             .args(["-v", "-o", "/dev/null", &format!("-arch=sm_{architecture}")])
             .arg(file)
             .output()
             .context("cannot start ptxas")?;
         let report = String::from_utf8_lossy(&output.stderr);
-        let clean = output.status.success()
-            && report.contains(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads")
+        ensure!(
+            output.status.success(),
+            "{} does not assemble for sm_{architecture}:\n{report}",
+            file.display()
+        );
+        Ok(report.into_owned())
+    }
+
+    /// Assembles one kernel, and returns its register count. Local memory is an error.
+    pub fn assemble(&self, file: &Path, architecture: &str) -> Result<u32> {
+        let report = self.report(file, architecture)?;
+        let clean = report.contains(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads")
             // ptxas says this, and carries on, when it has to serialise `wgmma` or drop `setmaxnreg`.
             && !report.contains("Potential Performance Loss");
         ensure!(clean, "{} does not assemble cleanly for sm_{architecture}:\n{report}", file.display());

@@ -6,6 +6,7 @@ mod bundle;
 mod compiler;
 mod figures;
 mod module;
+mod primitives;
 mod stranger;
 
 use anyhow::{Context, Result, bail, ensure};

@@ -40,12 +40,15 @@ fn assert_layers(root: &str, layers: &[&str]) {
 
 #[test]
 fn the_host_crate() {
-    assert_layers("host-crate/src", &["layout", "plan", "device", "array", "ops", "solver"]);
+    assert_layers("host-crate/src", &["layout", "expr", "plan", "device", "array", "ops", "solver"]);
 }
 
 #[test]
 fn the_kernels() {
-    assert_layers("kernels-crate/src", &["hw", "tile", "elementwise", "reduce", "gemm", "conv", "solver"]);
+    assert_layers(
+        "kernels-crate/src",
+        &["hw", "tile", "elementwise", "reduce", "closure", "gemm", "conv", "solver"],
+    );
 }
 
 /// These folders' `mod.rs` files declare their modules in the order of the imports.

@@ -5,6 +5,7 @@
 //! and one such as `bf16:8,64,30,96,3,1,1:NHWC` adds a convolution.
 
 mod accuracy;
+mod closures;
 mod convolution;
 mod fit;
 mod host;
@@ -130,7 +131,9 @@ fn main() -> Result<()> {
         return fit::fit(&Sweep::load(path)?, listed.chain(custom));
     }
     let mut rows: Vec<Row> = workloads::all().into_iter().map(Row::from).collect();
-    rows.extend(product::ladder().into_iter().chain(memory::rows()).chain(resnet::rows()));
+    rows.extend(
+        product::ladder().into_iter().chain(memory::rows()).chain(closures::rows()).chain(resnet::rows()),
+    );
     rows.retain(|row| options.wants(&format!("{} {}", row.group, row.name)));
     rows.extend(custom.map(|workload| Row::from(Listed { group: "custom", workload })));
     if options.list {

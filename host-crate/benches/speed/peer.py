@@ -60,6 +60,52 @@ def add(size):
     return lambda: torch.add(a, b, out=out)
 
 
+def lying(mode, shape, lie):
+    if lie == "Row":
+        return normal(mode, 1, shape[1])
+    if lie == "Column":
+        return normal(mode, shape[0], 1)
+    if lie == "Padded":
+        return normal(mode, shape[0], shape[1] + 2)[:, :-2]
+    if lie == "Offset":
+        return normal(mode, shape[0] + 1)[1:]
+    if lie == "Transposed":
+        return normal(mode, shape[1], shape[0]).t()
+    if lie == "ChannelsLast":
+        return normal(mode, *shape).contiguous(memory_format=torch.channels_last)
+    return normal(mode, *shape)
+
+
+def mapping(work, mode, result, shape, lies):
+    inputs = [lying(mode, shape, lie) for lie in lies]
+    a, b, out = inputs[0], inputs[-1], normal(result, *shape)
+
+    def polynomial():
+        value = a
+        for _ in range(4):
+            value = (value * a + b) * b + a
+        return value
+
+    return {"Polynomial": polynomial, "Gelu": lambda: torch.nn.functional.gelu(a),
+            "Exp": lambda: torch.exp(a, out=out), "Cast": lambda: out.copy_(a)}[work]
+
+
+def distances(side, axes):
+    a, b = normal("f32", side, side), normal("f32", side, side)
+    return lambda: (a - b).square().sum(axes)
+
+
+def heat(side):
+    grid, following = normal("f32", side, side), normal("f32", side, side)
+
+    def step():
+        here = grid[1:-1, 1:-1]
+        around = grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]
+        following[1:-1, 1:-1] = here + 0.2 * (around - 4.0 * here)
+
+    return step
+
+
 def resnet(mode, batch, channels_last, images_start):
     """Batch norm is folded, and the weights are the benchmark's own."""
     normal(mode, 1)

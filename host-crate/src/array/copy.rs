@@ -6,10 +6,11 @@ use crate::element::as_bytes;
 use crate::error::Call;
 use crate::plan::Problem;
 use crate::{Device, Element, Result};
-use ndarray::{Dimension, IntoDimension};
+use ndarray::{Array, Dimension, Shape, ShapeBuilder};
 
 impl Device {
-    /// A row-major array of zeros. [`fill`](DeviceArrayBase::fill) writes to an existing array.
+    /// An array of zeros. It is row-major, unless the shape is made by `ndarray`'s `.f()`.
+    /// [`fill`](DeviceArrayBase::fill) writes to an existing array.
     ///
     /// ```
     /// # use warpfold::{Device, ndarray::array};
@@ -19,11 +20,11 @@ impl Device {
     ///
     /// # Errors
     /// If the shape is too large, or memory runs out.
-    pub fn zeros<T: Element, E: IntoDimension>(&self, shape: E) -> Result<DeviceArray<T, E::Dim>> {
-        self.filled("zeros", shape.into_dimension().slice(), T::default())
+    pub fn zeros<T: Element, E: ShapeBuilder>(&self, shape: E) -> Result<DeviceArray<T, E::Dim>> {
+        self.filled("zeros", shape.into_shape_with_order(), T::default())
     }
 
-    /// A row-major array of one value.
+    /// As [`zeros`](Self::zeros), with any value.
     ///
     /// ```
     /// # use warpfold::{Device, ndarray::array};
@@ -33,17 +34,24 @@ impl Device {
     ///
     /// # Errors
     /// As for [`zeros`](Self::zeros).
-    pub fn full<T: Element, E: IntoDimension>(&self, shape: E, value: T) -> Result<DeviceArray<T, E::Dim>> {
-        self.filled("full", shape.into_dimension().slice(), value)
+    pub fn full<T: Element, E: ShapeBuilder>(&self, shape: E, value: T) -> Result<DeviceArray<T, E::Dim>> {
+        self.filled("full", shape.into_shape_with_order(), value)
     }
 
     fn filled<T: Element, D: Dimension>(
         &self,
         name: &'static str,
-        shape: &[usize],
+        shape: Shape<D>,
         value: T,
     ) -> Result<DeviceArray<T, D>> {
-        let mut array = DeviceArray::unwritten_rows(self, Call { name, shapes: &[shape] }, shape)?;
+        let lengths = shape.raw_dim().clone();
+        let call = Call { name, shapes: &[lengths.slice()] };
+        call.check_size(lengths.slice(), size_of::<T>())?;
+        // A `Shape` shows its order only by an array's strides. This one's elements take no memory.
+        let mut array = match Array::<(), D>::uninit(shape).is_standard_layout() {
+            true => DeviceArray::unwritten_rows(self, call, lengths.slice())?,
+            false => DeviceArray::unwritten(self, call, lengths.slice(), 0..lengths.ndim())?,
+        };
         array.fill(value)?;
         Ok(array)
     }
@@ -66,6 +74,25 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
     /// If memory runs out.
     pub fn to_owned(&self) -> Result<DeviceArray<T, D>> {
         self.converted("to_owned")
+    }
+
+    /// Zeros with this array's shape and device, and with its axes in the same order in memory.
+    ///
+    /// ```
+    /// # use warpfold::Device;
+    /// let a = Device::auto()?.full((2, 3), 1.0f32)?;
+    /// assert_eq!(a.t().zeros_like()?.strides(), [1, 3]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn zeros_like(&self) -> Result<DeviceArray<T, D>> {
+        let call = Call { name: "zeros_like", shapes: &[self.shape()] };
+        let mut zeros =
+            DeviceArray::unwritten(self.device(), call, self.shape(), self.tensor.memory_order())?;
+        zeros.fill(T::default())?;
+        Ok(zeros)
     }
 
     /// A contiguous copy in another element type, converted as Rust's `as` does: to the nearest float, or

@@ -3,6 +3,7 @@
 mod copy;
 mod data;
 mod foreign;
+mod parts;
 mod sharing;
 mod transfer;
 mod views;
@@ -10,6 +11,7 @@ mod views;
 pub(crate) use copy::{copy, fill};
 pub use data::{Data, DataMut};
 pub use foreign::ForeignWork;
+pub use parts::{MultiSlice, Views};
 
 use crate::device::Operand;
 use crate::error::Call;
@@ -59,7 +61,7 @@ pub type DeviceArray<T, D> = DeviceArrayBase<Owned, T, D>;
 /// a.view_mut().broadcast((3, 2)).unwrap().fill(1.0).unwrap();
 /// ```
 pub type DeviceView<'a, T, D> = DeviceArrayBase<Borrowed<'a>, T, D>;
-/// A view that operations can write to. It borrows the whole array, so an output never overlaps an input:
+/// A view that operations can write to. No other view has its elements, so an output never overlaps an input:
 ///
 /// ```compile_fail,E0502
 /// let mut a = warpfold::Device::cpu().zeros::<f32, _>((2, 2)).unwrap();
@@ -170,6 +172,17 @@ fn dimension<D: Dimension>(lengths: &[usize]) -> D {
     let mut dimension = D::zeros(lengths.len());
     dimension.slice_mut().copy_from_slice(lengths);
     dimension
+}
+
+/// Waits for the elements, and shows them as `ndarray` does. If they cannot be read, it shows the error in angle
+/// brackets.
+impl<S: Data, T: Element + fmt::Display, D: Dimension> fmt::Display for DeviceArrayBase<S, T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.to_host() {
+            Ok(elements) => elements.fmt(f),
+            Err(error) => write!(f, "<{error}>"),
+        }
+    }
 }
 
 /// Shows the layout only: reading the elements would wait for the device.

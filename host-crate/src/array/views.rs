@@ -12,11 +12,11 @@ use ndarray::{Axis, Dimension, IntoDimension, IxDyn, RemoveAxis, Slice, SliceArg
 use std::borrow::Cow;
 
 impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
-    fn lend(&self) -> DeviceArrayBase<S::View<'_>, T, D> {
+    pub(super) fn lend(&self) -> DeviceArrayBase<S::View<'_>, T, D> {
         DeviceArrayBase::from_parts(self.data.lend(), self.tensor.clone())
     }
 
-    fn retyped<E: Dimension>(self) -> DeviceArrayBase<S, T, E> {
+    pub(super) fn retyped<E: Dimension>(self) -> DeviceArrayBase<S, T, E> {
         DeviceArrayBase::from_parts(self.data, self.tensor)
     }
 

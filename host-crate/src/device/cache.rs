@@ -5,10 +5,9 @@ use crate::plan::{Preference, Problem, Program};
 use lru::LruCache;
 use std::sync::Arc;
 
-/// The programs that were used longest ago make way at this many, or at this many launches in all. A launch takes about
-/// a kilobyte.
+/// The programs that were used longest ago make way at this many, or at this [weight](Program::weight) in all.
 const MOST_PROGRAMS: usize = 4096;
-const MOST_LAUNCHES: usize = 1 << 16;
+const MOST_WEIGHT: usize = 1 << 16;
 
 /// All that a program depends on, besides the device.
 #[derive(PartialEq, Eq, Hash)]
@@ -29,7 +28,7 @@ pub struct CacheCounts {
 
 pub struct PlanCache {
     programs: LruCache<Key, Arc<Program>>,
-    launches: usize,
+    weight: usize,
     pub counts: CacheCounts,
     /// For the plans from now on. Only tests and the benchmark change it.
     pub preference: Preference,
@@ -38,7 +37,7 @@ pub struct PlanCache {
 impl Default for PlanCache {
     fn default() -> Self {
         let (counts, preference) = Default::default();
-        Self { programs: LruCache::unbounded(), launches: 0, counts, preference }
+        Self { programs: LruCache::unbounded(), weight: 0, counts, preference }
     }
 }
 
@@ -52,20 +51,20 @@ impl PlanCache {
 
     /// The newest program stays, however long it is.
     pub fn insert(&mut self, key: Key, program: Arc<Program>) {
-        self.launches += program.launches.len();
+        self.weight += program.weight();
         // Two threads can meet a new problem at once.
         if let Some(twin) = self.programs.put(key, program) {
-            self.launches -= twin.launches.len();
+            self.weight -= twin.weight();
         }
         while self.programs.len() > 1
-            && (self.programs.len() > MOST_PROGRAMS || self.launches > MOST_LAUNCHES)
+            && (self.programs.len() > MOST_PROGRAMS || self.weight > MOST_WEIGHT)
             && let Some((_, oldest)) = self.programs.pop_lru()
         {
-            self.launches -= oldest.launches.len();
+            self.weight -= oldest.weight();
         }
     }
 
     pub fn clear(&mut self) {
-        (self.programs, self.launches) = (LruCache::unbounded(), 0);
+        (self.programs, self.weight) = (LruCache::unbounded(), 0);
     }
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use warpfold_emulator::fork::{Guard, Lock};
 use warpfold_emulator::{Cause, Fault, Launch, Order, Scratch, Workers};
+use warpfold_kernels::closure::interpreter::Interpreter;
 
 pub struct Cpu {
     name: String,
@@ -55,7 +56,13 @@ impl Cpu {
         // Only tests reverse the threads. For a user, a load whose value is never used is no reason to fail.
         let scratch = (self.order == Order::Reverse).then(|| Scratch::new(work.regions[SCRATCH]));
         for (launch, emulated) in work.program.launches.iter().zip(self.launches(work)) {
-            let params = launch.bind(&work.bindings);
+            let (mut params, numbers) = (launch.bind(&work.bindings), &work.bindings.scalars[..]);
+            let interpreter =
+                launch.filling.as_ref().map(|filling| Interpreter { body: &filling.body, numbers });
+            if let Some(interpreter) = &interpreter {
+                // SAFETY: only a skeleton has a filling, and the launch ends within this iteration.
+                unsafe { params.interpret_with(interpreter) };
+            }
             // SAFETY: the parameters have the entry point's type, and the emulator checks every access.
             let thread = || unsafe { (launch.point.emulate)(params.as_ptr()) };
             workers.run(&Launch { scratch: scratch.as_ref(), ..emulated }, &thread).map_err(error_for)?;

@@ -65,6 +65,12 @@ impl<'a> Submission<'a> {
         self.add_scalar(u64::from_le_bytes(std::array::from_fn(|i| bytes[i % bytes.len()])))
     }
 
+    /// The bits of a closure's numbers, which must come before any other.
+    pub fn closure_numbers(&mut self, numbers: &[u64]) {
+        assert!(self.scalars.is_empty());
+        self.scalars.extend_from_slice(numbers);
+    }
+
     fn add_scalar(&mut self, bits: u64) -> Scalar {
         self.scalars.push(bits);
         Scalar(self.scalars.len() as u32 - 1)

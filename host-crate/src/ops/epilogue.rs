@@ -105,8 +105,26 @@ macro_rules! epilogue_options {
 }
 pub(super) use epilogue_options;
 
+/// Gives [`Fused`] the setters of its operation: these, and those of `epilogue_options`.
+macro_rules! fused_options {
+    ($operation:ident $(, $name:ident: $ty:ty)*) => {
+        fused_options!(@all $operation $(, $name: $ty)*,
+            alpha: f64, beta: f64, activation: $crate::Activation, precision: $crate::Precision);
+    };
+    (@all $operation:ident $(, $name:ident: $ty:ty)*) => {
+        impl<U: Float> Fused<'_, $operation, U> {$(
+            #[doc = concat!("As [`", stringify!($operation), "::", stringify!($name), "`].")]
+            pub fn $name(mut self, $name: $ty) -> Self {
+                self.operation = self.operation.$name($name);
+                self
+            }
+        )*}
+    };
+}
+pub(super) use fused_options;
+
 /// A [`Matmul`](crate::Matmul) or a [`Conv`](crate::Conv) with a borrowed bias or residual, of element type `U`.
-/// The operation's other options are set before these.
+/// It has all the operation's setters, so they work in any order.
 ///
 /// ```
 /// # use warpfold::{Device, Matmul, ndarray::array};

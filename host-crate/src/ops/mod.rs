@@ -1,5 +1,7 @@
 //! The public operations. Each validates its arguments, and then states its problem to the device.
 
+pub mod closure;
+pub mod construct;
 pub mod conv;
 pub mod epilogue;
 pub mod explain;

@@ -22,6 +22,21 @@ impl Window {
         Self { counts_padding, ..self }
     }
 
+    /// Whether the result's lengths are rounded up, as in PyTorch. A last window may then reach past the padding, so
+    /// long as it starts before the input ends. A mean never counts what lies beyond the padding. The default is
+    /// `false`.
+    ///
+    /// ```
+    /// # use warpfold::{Device, Window, ndarray::array};
+    /// let x = Device::auto()?.upload(&array![[[1.0f32, 3.0, 8.0]]])?;
+    /// assert_eq!(Window::new(2).stride(2).ceil_mode(true).mean_pool(&x)?.to_host()?, array![[[2.0, 8.0]]]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    pub fn ceil_mode(mut self, ceil_mode: bool) -> Self {
+        self.sliding.ceil_mode = ceil_mode;
+        self
+    }
+
     /// The largest pixel of each window, or NaN if it has one. Padding takes no part. The result is
     /// `[N, C, out_pixels..]`, and channels-last if `x` is.
     ///
@@ -179,8 +194,9 @@ impl Window {
         call.check_output(&out.tensor.shape, &shape)?;
         let mut submission = Submission::new(&out.storage.device, call);
         let (input, pooled) = (as_one_group(&submission.reads(x)), as_one_group(&submission.writes(out)));
+        let last_taps = self.sliding.last_taps(call, &x.tensor.shape, self.size)?;
         // SAFETY: views of the submission's tensors, whose shapes `fit_pool` has matched with the geometry.
-        unsafe { submission.run(Problem::Pool(Pool { pooling, geometry, input, pooled })) }
+        unsafe { submission.run(Problem::Pool(Pool { pooling, geometry, last_taps, input, pooled })) }
     }
 
     /// Only the gradient of a maximum has an `x`.
@@ -225,8 +241,11 @@ impl Window {
         let mut submission = Submission::new(&dx.storage.device, call);
         let input = x.map(|x| as_one_group(&submission.reads(x)));
         let (slopes, gradient) = (as_one_group(&submission.reads(dy)), as_one_group(&submission.writes(dx)));
+        let last_taps = self.sliding.last_taps(call, shape, self.size)?;
         // SAFETY: views of the submission's tensors, whose shapes `fit_gradient` has matched with the geometry.
-        unsafe { submission.run(Problem::Unpool(Unpool { pooling, geometry, input, slopes, gradient })) }
+        unsafe {
+            submission.run(Problem::Unpool(Unpool { pooling, geometry, last_taps, input, slopes, gradient }))
+        }
     }
 }
 

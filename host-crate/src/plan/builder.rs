@@ -4,7 +4,9 @@ use super::model::Estimate;
 use super::program::{Launch, Program};
 use super::properties::DeviceProperties;
 use super::slots::{SCRATCH, virtual_address};
+use crate::expr::Filling;
 use crate::layout::{Tensor, checked_size};
+use std::sync::Arc;
 use warpfold_kernels::element::DType;
 use warpfold_kernels::kernel::Entry;
 use warpfold_kernels::late_bound::LateBound;
@@ -101,6 +103,19 @@ impl Plan {
         let blocks = grid(blocks)?;
         self.check_launches(1)?;
         self.launches.push(Launch::new(entry, blocks, params));
+        Ok(())
+    }
+
+    /// Launches a skeleton, with this in its slot.
+    pub fn launch_filled<P: Copy + LateBound, T>(
+        &mut self,
+        skeleton: &'static Entry<P, T>,
+        blocks: u64,
+        params: P,
+        filling: Arc<Filling>,
+    ) -> Planned {
+        self.launch(skeleton, blocks, params)?;
+        self.launches.last_mut().expect("it was just added").filling = Some(filling);
         Ok(())
     }
 

@@ -55,12 +55,7 @@ pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
             return transpose(plan, addresses, bytes, walked, read);
         }
         let unit = widen(&mut walked, addresses, bytes);
-        let params = CopyParams {
-            from: addresses[FROM],
-            to: addresses[TO],
-            to_dtype: to.dtype,
-            layout: axes::layout(&walked),
-        };
+        let params = CopyParams { from: addresses[FROM], to: addresses[TO], layout: axes::layout(&walked) };
         plan.launch(entry(COPY, unit), blocks(&walked), params)
     })
 }
@@ -104,7 +99,7 @@ fn scatter(plan: &mut Plan, [from, to]: [u64; 2], bytes: usize, mut spread: Axes
     plan.launch(entry(SCATTER, ()), threads.len.div_ceil(SCATTER_THREADS.into()), params)
 }
 
-pub fn blocks<const N: usize>(axes: &[Axis<N>]) -> u64 {
+fn blocks<const N: usize>(axes: &[Axis<N>]) -> u64 {
     axes::size(axes).div_ceil(BLOCK_ELEMENTS)
 }
 
@@ -124,12 +119,23 @@ fn widen<const N: usize>(axes: &mut [Axis<N>], addresses: [u64; N], mut bytes: u
     bytes
 }
 
-/// The source's fastest axis, if it is not the target's and the two span enough of a tile to repay one.
-fn transposed_axis(axes: &[Axis<2>]) -> Option<usize> {
+/// The source's fastest axis, if it is not the target's.
+fn other_fastest_axis(axes: &[Axis<2>]) -> Option<usize> {
     let read = (0..axes.len()).min_by_key(|&i| axes[i].strides[FROM].unsigned_abs().wrapping_sub(1))?;
+    (read != 0 && axes[0].strides[FROM] != 0).then_some(read)
+}
+
+/// That axis, if it and the target's span enough of a tile to repay one.
+fn transposed_axis(axes: &[Axis<2>]) -> Option<usize> {
     let side = |i: usize| axes[i].len.min(TRANSPOSE_TILE.into());
-    let repays = 4 * side(0) * side(read) >= u64::from(TRANSPOSE_TILE).pow(2);
-    (read != 0 && axes[0].strides[FROM] != 0 && repays).then_some(read)
+    other_fastest_axis(axes).filter(|&read| 4 * side(0) * side(read) >= u64::from(TRANSPOSE_TILE).pow(2))
+}
+
+/// Whether a copy changes the memory order along an axis too short for a tile, such as an image's three channels. A
+/// closure's kernel does that faster, since it transposes in registers.
+pub fn is_thin_transpose(from: &Tensor, to: &Tensor) -> bool {
+    let Paired { axes, .. } = Paired::new(from, to);
+    axes.len() <= MAX_AXES && other_fastest_axis(&axes).is_some() && transposed_axis(&axes).is_none()
 }
 
 fn transpose(

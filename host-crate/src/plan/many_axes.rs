@@ -39,11 +39,6 @@ impl Participant {
 /// The operands' items at the first position of a part of the work. A staged one has other strides than it had.
 pub type Items<const N: usize> = [Option<Tensor>; N];
 
-/// Of each item, or 0 for an operand that is absent.
-pub fn addresses<const N: usize>(items: &Items<N>) -> [u64; N] {
-    items.each_ref().map(|item| item.as_ref().map_or(0, |item| item.address))
-}
-
 /// Has `work` do all the positions along some simplified `axes`, in parts that have at `most` so many axes.
 pub fn walk<const N: usize>(
     plan: &mut Plan,

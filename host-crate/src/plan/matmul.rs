@@ -17,22 +17,53 @@ pub struct Matmul {
     pub precision: Precision,
 }
 
+/// The parts that an operand's axes play, as in NumPy.
+#[derive(Clone, Copy)]
+pub struct Axes {
+    /// How many lead the others.
+    pub batch: usize,
+    pub k: usize,
+    /// m or n. A vector has neither.
+    pub outer: Option<usize>,
+}
+
+impl Axes {
+    /// `None` with no axes.
+    pub fn of_left(shape: &[usize]) -> Option<Self> {
+        let k = shape.len().checked_sub(1)?;
+        Some(Self { batch: k.saturating_sub(1), k, outer: k.checked_sub(1) })
+    }
+
+    pub fn of_right(shape: &[usize]) -> Option<Self> {
+        let Self { batch, k: last, outer } = Self::of_left(shape)?;
+        Some(Self { batch, k: batch, outer: outer.and(Some(last)) })
+    }
+
+    /// The operand's own axis for one of the result's `all` batch axes. They are matched from the last.
+    pub fn batch_axis(&self, axis: usize, all: usize) -> Option<usize> {
+        (axis + self.batch).checked_sub(all)
+    }
+}
+
 impl Matmul {
     pub fn plan(&self, plan: &mut Plan) -> Planned {
         let Self { a, b, outputs, precision } = self;
-        let batch_axes = a.shape.len().saturating_sub(2);
-        let (k_in_a, k_in_b) = (a.shape.len() - 1, b.shape.len().saturating_sub(2));
+        let (left, right) = Axes::of_left(&a.shape).zip(Axes::of_right(&b.shape)).expect("each has an axis");
+        let (batch_axes, k_in_a, k_in_b) = (left.batch.max(right.batch), left.k, right.k);
         let mut product = Product { dtype: a.dtype, precision: *precision, ..outputs.product() };
         (product.addresses[A], product.addresses[B]) = (a.address, b.address);
         product.k = Axis { len: a.shape[k_in_a] as u64, ..Axis::UNIT };
         (product.k.strides[A], product.k.strides[B]) = (a.strides[k_in_a] as i64, b.strides[k_in_b] as i64);
-        if a.shape.len() > 1 {
-            product.m = self.output_axis(batch_axes, Some(batch_axes), None);
+        if left.outer.is_some() {
+            product.m = self.output_axis(batch_axes, left.outer, None);
         }
-        if b.shape.len() > 1 {
-            product.n = self.output_axis(outputs.array.shape.len() - 1, None, Some(k_in_b + 1));
+        if right.outer.is_some() {
+            product.n = self.output_axis(outputs.array.shape.len() - 1, None, right.outer);
         }
-        product.batch = (0..batch_axes).map(|axis| self.output_axis(axis, Some(axis), Some(axis))).collect();
+        let batch_axis = |axis| {
+            self.output_axis(axis, left.batch_axis(axis, batch_axes), right.batch_axis(axis, batch_axes))
+        };
+        product.batch = (0..batch_axes).map(batch_axis).collect();
         gemm::product(plan, product)
     }
 

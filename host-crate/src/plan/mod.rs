@@ -27,11 +27,9 @@ pub mod copy;
 
 mod many_axes;
 
-mod cast;
-
-pub mod map;
-
 pub mod reduce;
+
+pub mod closure;
 
 pub mod geometry;
 

@@ -19,13 +19,15 @@ const VECTOR: usize = 4;
 pub struct Pool {
     pub pooling: Pooling,
     pub geometry: Geometry,
+    /// As [`PoolParams::last_taps`].
+    pub last_taps: [usize; 3],
     pub input: Tensor,
     pub pooled: Tensor,
 }
 
 impl Pool {
     pub fn plan(&self, plan: &mut Plan) -> Planned {
-        let Self { pooling, geometry, ref input, ref pooled } = *self;
+        let Self { pooling, geometry, last_taps, ref input, ref pooled } = *self;
         let is_global = geometry.iter().zip(&input.shape[Z..]).all(|(along, &pixels)| {
             along.out_pixels == 1
                 && along.padding == 0
@@ -34,7 +36,7 @@ impl Pool {
         });
         if !is_global {
             let arrays = Arrays { input: Some(input), pooled: Some(pooled), ..Arrays::default() };
-            return arrays.launch(plan, pooling, &geometry, &input.shape);
+            return arrays.launch(plan, pooling, &geometry, last_taps, &input.shape);
         }
         // A reduction shares each output among many threads.
         let (operation, count) = match pooling {
@@ -51,6 +53,8 @@ impl Pool {
 pub struct Unpool {
     pub pooling: Pooling,
     pub geometry: Geometry,
+    /// As [`PoolParams::last_taps`].
+    pub last_taps: [usize; 3],
     /// Only the gradient of a maximum needs it.
     pub input: Option<Tensor>,
     /// The gradient of the pooled array.
@@ -60,7 +64,7 @@ pub struct Unpool {
 
 impl Unpool {
     pub fn plan(&self, plan: &mut Plan) -> Planned {
-        let Self { pooling, geometry, input, slopes, gradient } = self;
+        let Self { pooling, geometry, last_taps, input, slopes, gradient } = self;
         let Some((input, chunking)) = input.as_ref().zip(self.planes_at_once(plan)) else {
             let arrays = Arrays {
                 input: input.as_ref(),
@@ -68,7 +72,7 @@ impl Unpool {
                 winners: None,
                 gradient: Some(gradient),
             };
-            return arrays.launch(plan, *pooling, geometry, &gradient.shape);
+            return arrays.launch(plan, *pooling, geometry, *last_taps, &gradient.shape);
         };
         // Finding each window's maximum once saves searching it again for every pixel.
         chunking.plan_each(plan, [0; PLANE_AXES], &[CHANNEL, IMAGE], |plan, corner| {
@@ -81,10 +85,10 @@ impl Unpool {
             });
             let winners = plan.temporary(DType::U64, &slopes.shape, input.memory_order())?;
             let finding = Arrays { input: Some(&input), winners: Some(&winners), ..Arrays::default() };
-            finding.launch(plan, *pooling, geometry, &input.shape)?;
+            finding.launch(plan, *pooling, geometry, *last_taps, &input.shape)?;
             let spreading =
                 Arrays { input: None, pooled: Some(&slopes), gradient: Some(&gradient), ..finding };
-            spreading.launch(plan, *pooling, geometry, &input.shape)
+            spreading.launch(plan, *pooling, geometry, *last_taps, &input.shape)
         })
     }
 
@@ -118,7 +122,14 @@ struct Arrays<'a> {
 
 impl Arrays<'_> {
     /// `shape` is the input's.
-    fn launch(self, plan: &mut Plan, pooling: Pooling, geometry: &Geometry, shape: &[usize]) -> Planned {
+    fn launch(
+        self,
+        plan: &mut Plan,
+        pooling: Pooling,
+        geometry: &Geometry,
+        last_taps: [usize; 3],
+        shape: &[usize],
+    ) -> Planned {
         let arrays = [self.input, self.pooled, self.winners, self.gradient];
         let present = || arrays.iter().flatten();
         let (first, output) =
@@ -144,7 +155,8 @@ impl Arrays<'_> {
         let (geometry, outputs) = (geometry::for_kernel(geometry, shape), axes::layout(&walked));
         let kernel =
             entry(POOL, PoolTraits { dtype: first.dtype, is_gradient: self.gradient.is_some(), vector });
-        let params = PoolParams { pooling, geometry, input, pooled, winners, gradient, outputs };
+        let last_taps = last_taps.map(|taps| taps as u64);
+        let params = PoolParams { pooling, geometry, last_taps, input, pooled, winners, gradient, outputs };
         plan.launch(kernel, outputs.len.div_ceil(THREADS.into()), params)
     }
 }

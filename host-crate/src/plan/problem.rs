@@ -2,7 +2,7 @@
 
 use super::builder::{Plan, Planned};
 use super::slots::Scalar;
-use super::{cast, chains, conv, copy, map, matmul, pool, reduce, solver, window};
+use super::{chains, closure, conv, copy, matmul, pool, reduce, solver, window};
 use crate::layout::Tensor;
 
 /// One call, with [virtual addresses](super::slots). It is all that the planner knows of the call, so it is also the
@@ -18,7 +18,8 @@ pub enum Problem {
         to: Tensor,
         value: Scalar,
     },
-    Map(map::Map),
+    Map(closure::Map),
+    Fold(closure::Fold),
     Reduce(reduce::Reduction),
     Im2col(window::Unfolding),
     Col2im(window::Unfolding),
@@ -40,10 +41,13 @@ pub enum Problem {
 impl Problem {
     pub fn plan(&self, plan: &mut Plan) -> Planned {
         match self {
-            Self::Copy { from, to } if from.dtype == to.dtype => copy::copy(plan, from, to),
-            Self::Copy { from, to } => cast::cast(plan, from, to),
+            Self::Copy { from, to } if from.dtype == to.dtype && !copy::is_thin_transpose(from, to) => {
+                copy::copy(plan, from, to)
+            }
+            Self::Copy { from, to } => closure::Map::cast(from, to).plan(plan),
             Self::Fill { to, value } => copy::fill(plan, to, value.element()),
             Self::Map(map) => map.plan(plan),
+            Self::Fold(fold) => fold.plan(plan),
             Self::Reduce(reduction) => reduction.plan(plan),
             Self::Im2col(unfolding) => unfolding.im2col(plan),
             Self::Col2im(unfolding) => unfolding.col2im(plan),

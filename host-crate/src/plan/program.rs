@@ -2,8 +2,12 @@
 
 use super::model::Estimate;
 use super::slots::Bindings;
+use crate::expr::Filling;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
+use warpfold_kernels::closure::interpreter::Interpreter;
+use warpfold_kernels::closure::slot::Slot;
 use warpfold_kernels::kernel::{Entry, EntryPoint};
 use warpfold_kernels::late_bound::LateBound;
 
@@ -15,6 +19,14 @@ pub struct Program {
     pub estimate: Estimate,
 }
 
+impl Program {
+    /// About how many kilobytes it holds.
+    pub fn weight(&self) -> usize {
+        let steps = |launch: &Launch| launch.filling.as_ref().map_or(0, |filling| filling.body.steps.len());
+        self.launches.iter().map(|launch| 1 + steps(launch) / 8).sum()
+    }
+}
+
 /// Part of a parameter struct. A tensor map has the greatest alignment of any field.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -23,6 +35,8 @@ struct ParamBlock(MaybeUninit<[u8; 64]>);
 pub struct Launch {
     pub point: &'static EntryPoint,
     pub blocks: u32,
+    /// If the entry point is a skeleton. Its numbers are the first of the call's.
+    pub filling: Option<Arc<Filling>>,
     /// The entry point's parameter struct, with its type forgotten.
     params: Box<[ParamBlock]>,
     /// [`bind`], for that type.
@@ -32,7 +46,7 @@ pub struct Launch {
 /// A launch's parameters, with real addresses and numbers. There is room for every kernel's without an allocation.
 pub struct BoundParams {
     point: &'static EntryPoint,
-    blocks: SmallVec<[ParamBlock; 24]>,
+    blocks: SmallVec<[ParamBlock; 32]>,
 }
 
 /// # Safety
@@ -49,7 +63,7 @@ impl Launch {
         let mut storage: Box<[_]> = vec![ParamBlock(MaybeUninit::uninit()); len].into();
         // SAFETY: the storage is large enough, and aligned.
         unsafe { storage.as_mut_ptr().cast::<P>().write(params) };
-        Self { point: &entry.point, blocks, params: storage, bind: bind::<P> }
+        Self { point: &entry.point, blocks, filling: None, params: storage, bind: bind::<P> }
     }
 
     pub fn bind(&self, bindings: &Bindings) -> BoundParams {
@@ -64,6 +78,16 @@ impl BoundParams {
     /// The address of the parameter struct.
     pub fn as_ptr(&self) -> *const u8 {
         self.blocks.as_ptr().cast()
+    }
+
+    /// Has a skeleton's slot run this, on the CPU device.
+    ///
+    /// # Safety
+    /// The entry point is a skeleton, and the interpreter outlives the launch.
+    pub unsafe fn interpret_with(&mut self, interpreter: &Interpreter<'_>) {
+        // SAFETY: a skeleton's parameters begin with its slot.
+        let slot = unsafe { &mut *self.blocks.as_mut_ptr().cast::<Slot>() };
+        slot.interpreter = std::ptr::from_ref(interpreter).expose_provenance() as u64;
     }
 
     /// The tensor maps that the parameters begin with.

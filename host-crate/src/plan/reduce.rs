@@ -41,13 +41,23 @@ pub enum Divisor {
     Given(Scalar),
 }
 
+impl Divisor {
+    pub(super) fn finalize(self, negate: bool) -> Finalize {
+        let divisor = match self {
+            Self::Count(count) => count as f64,
+            Self::Given(scalar) => scalar.number(),
+        };
+        Finalize { divisor, negate }
+    }
+}
+
 /// The reduced axes of an input.
-struct Reduced {
+pub(super) struct Reduced {
     /// Of the element that the first output starts at.
-    address: u64,
-    dtype: DType,
-    line: Axis<2>,
-    lines: Axes<2>,
+    pub address: u64,
+    pub dtype: DType,
+    pub line: Axis<2>,
+    pub lines: Axes<2>,
 }
 
 /// What the first output is made from: the input along the axes that have length 1 in `output_shape`.
@@ -71,6 +81,31 @@ impl Reduced {
         let line = if lines.is_empty() { Axis::UNIT } else { lines.remove(0) };
         Self { address: terms.address_at(origin), dtype: terms.dtype, line, lines }
     }
+
+    /// Shares the terms out among threads and blocks. They load `vectors` along the line, or single elements.
+    pub fn share_out(
+        &self,
+        plan: &Plan,
+        operation: Operation,
+        finalize: Finalize,
+        kept: &[Axis<2>],
+        output: u64,
+        vectors: bool,
+    ) -> Planned<ReduceParams> {
+        let (groups, Axis { len, strides }) = (choose_groups(plan, kept, self, vectors), self.line);
+        let state_bytes = kernel(operation, self.dtype, Pass::Combine).traits.state_bytes;
+        Ok(ReduceParams {
+            input: self.address,
+            output,
+            partials: 0,
+            kept: axes::layout(kept),
+            lines: axes::layout(&self.lines),
+            line: Line { len, stride: strides[INPUT], index_step: strides[INDEX] as u64, vectors },
+            splits: choose_splits(plan, axes::size(kept), self, &groups, state_bytes)?,
+            groups,
+            finalize,
+        })
+    }
 }
 
 /// Whether the kernels can walk the reduced axes as they lie. They can unless over seven are left after merging.
@@ -81,10 +116,6 @@ pub fn can_walk(operation: Operation, input: &Tensor, output_shape: &[usize]) ->
 impl Reduction {
     pub fn plan(&self, plan: &mut Plan) -> Planned {
         let Self { operation, divisor, negate, ref input, ref output } = *self;
-        let divisor = match divisor {
-            Divisor::Count(count) => count as f64,
-            Divisor::Given(scalar) => scalar.number(),
-        };
         let kept =
             input.strides.iter().zip(output.axes()).map(|(&from, (len, to))| Axis::new(len, [from, to]));
         let participants = [
@@ -99,7 +130,7 @@ impl Reduction {
             |plan, kept, items| {
                 let [terms, output] = items.map(|item| item.expect("both operands are there"));
                 let reduced = Reduced::new(operation, &terms);
-                launch(plan, operation, Finalize { divisor, negate }, &reduced, &kept, output.address)
+                launch(plan, operation, divisor.finalize(negate), &reduced, &kept, output.address)
             },
         )
     }
@@ -121,39 +152,35 @@ fn launch(
     let pass = |pass| kernel(operation, reduced.dtype, pass);
 
     let vectors = line.strides[INPUT] == 1 && lines_stay_aligned && reduced.address.is_multiple_of(16);
-    let groups = choose_groups(plan, kept, reduced, vectors);
-    let splits = choose_splits(plan, outputs, reduced, &groups, pass(Pass::Long).traits.state_bytes)?;
-    let mut params = ReduceParams {
-        input: reduced.address,
-        output,
-        partials: 0,
-        kept: axes::layout(kept),
-        lines: axes::layout(&reduced.lines),
-        line: Line {
-            len: line.len,
-            stride: line.strides[INPUT],
-            index_step: line.strides[INDEX] as u64,
-            vectors,
-        },
-        groups,
-        splits,
-        finalize,
-    };
+    let params = reduced.share_out(plan, operation, finalize, kept, output, vectors)?;
     if reduced.lines.is_empty() && line.len <= SHORT_LINE {
         let blocks = outputs.div_ceil(u64::from(THREADS) * SHORT_OUTPUTS as u64);
         return plan.launch(pass(Pass::Short), blocks, params);
     }
-    let blocks = u64::from(splits.output_blocks.get()) * u64::from(splits.count);
-    if splits.count == 1 {
-        return plan.launch(pass(Pass::Long), blocks, params);
+    launch_passes(plan, operation, reduced.dtype, params, |plan, blocks, params| {
+        plan.launch(pass(Pass::Long), blocks, params)
+    })
+}
+
+/// Has `long_pass` launch so many blocks. If several share each output, it then merges their partial results.
+pub(super) fn launch_passes(
+    plan: &mut Plan,
+    operation: Operation,
+    dtype: DType,
+    mut params: ReduceParams,
+    long_pass: impl FnOnce(&mut Plan, u64, ReduceParams) -> Planned,
+) -> Planned {
+    let (outputs, splits) = (params.kept.len, u64::from(params.splits.count));
+    let blocks = u64::from(params.splits.output_blocks.get()) * splits;
+    if splits == 1 {
+        return long_pass(plan, blocks, params);
     }
     plan.scope(|plan| {
-        let state_bytes = pass(Pass::Long).traits.state_bytes as u64;
-        params.partials = plan.reserve(outputs * u64::from(splits.count) * state_bytes);
-        plan.launch(pass(Pass::Long), blocks, params)?;
-        let size = u64::from(splits.count).div_ceil(4).next_power_of_two().min(THREADS.into());
-        params.groups = new_groups(size, 1, true);
-        plan.launch(pass(Pass::Combine), outputs.div_ceil(params.groups.count.get().into()), params)
+        let combine = kernel(operation, dtype, Pass::Combine);
+        params.partials = plan.reserve(outputs * splits * combine.traits.state_bytes as u64);
+        long_pass(plan, blocks, params)?;
+        params.groups = new_groups(splits.div_ceil(4).next_power_of_two().min(THREADS.into()), 1, true);
+        plan.launch(combine, outputs.div_ceil(params.groups.count.get().into()), params)
     })
 }
 

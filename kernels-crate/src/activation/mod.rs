@@ -8,6 +8,7 @@ mod scaled;
 
 use crate::element::Real;
 use crate::hw;
+pub use normal::half_gelu;
 use normal::NormalTail;
 use scaled::Scaled;
 

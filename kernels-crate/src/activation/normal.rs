@@ -6,6 +6,7 @@
 use super::scaled::Scaled;
 use super::{at_most, polynomial};
 use crate::element::Real;
+use crate::hw::math;
 
 const PIVOT: f64 = 4.0;
 /// `1 / sqrt(2 pi)`.
@@ -91,4 +92,17 @@ impl<A: Real> NormalTail<A> {
         let quotient = self.ratio.fma(-self.polynomial, self.polynomial) * A::from_f64(1.0 / PIVOT);
         self.bell.times(self.a.fma(-density, quotient))
     }
+}
+
+/// GELU to about 19 bits, which is plenty for a result that is rounded to a half type. It takes under half the
+/// instructions, so that a kernel which moves only four bytes for each element is still bound by memory.
+#[inline(always)]
+pub fn half_gelu(x: f32) -> f32 {
+    // The bell is scaled up by 2 to this power, so that it is still normal where the result is subnormal.
+    const HEADROOM: i32 = 16;
+    let a = math::fminf(Real::abs(x), 20.0);
+    let ratio = a * math::rough_reciprocal(a + PIVOT as f32);
+    let bell = math::rough_exp2((a * a).fma(-0.5 * core::f32::consts::LOG2_E, HEADROOM as f32));
+    let tail = ratio * polynomial(&SINGLE, ratio - 0.5) * bell;
+    tail.fma(-f32::power_of_two(-HEADROOM), if x < 0.0 { -0.0 } else { x })
 }

@@ -52,6 +52,8 @@ impl ImageArray {
 pub struct PoolParams {
     pub pooling: Pooling,
     pub geometry: [AxisGeometry; 3],
+    /// On each axis, the taps that a padded mean counts in the last window, which may reach past the padding.
+    pub last_taps: [u64; 3],
     pub input: ImageArray,
     /// The result of pooling, or its gradient.
     pub pooled: ImageArray,
@@ -109,7 +111,12 @@ impl PoolParams {
         for axis in 0..3 {
             let along = &self.geometry[axis];
             let inside = || along.pixels_under(out_pixel[axis] as u64).count;
-            let count = if self.pooling == Pooling::Mean { inside() } else { along.taps };
+            let padded = if out_pixel[axis] as u64 + 1 == along.out_pixels {
+                self.last_taps[axis]
+            } else {
+                along.taps
+            };
+            let count = if self.pooling == Pooling::Mean { inside() } else { padded };
             divisor = divisor * A::from_count(count);
         }
         divisor

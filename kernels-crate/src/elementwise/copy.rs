@@ -1,6 +1,6 @@
-//! Copy, transpose, cast and fill, on any strides.
+//! Copy, transpose and fill, on any strides.
 
-use crate::element::{Bf16, Bits, DType, Element, F16};
+use crate::element::Bits;
 use crate::hw::{self, Words};
 use crate::index::{remaining, span, FastDivmod32, Layout};
 use crate::kernel::Kernel;
@@ -11,7 +11,7 @@ use core::marker::PhantomData;
 const THREADS: u32 = 256;
 /// Loads that a thread has in flight before its first store.
 const PER_THREAD: usize = 4;
-/// The elements that one block of [`Duplicate`], [`Cast`] or [`Fill`] moves.
+/// The elements that one block of [`Duplicate`] or [`Fill`] moves.
 pub const BLOCK_ELEMENTS: u64 = THREADS as u64 * PER_THREAD as u64;
 
 #[derive(Clone, Copy)]
@@ -19,8 +19,6 @@ pub const BLOCK_ELEMENTS: u64 = THREADS as u64 * PER_THREAD as u64;
 pub struct CopyParams {
     pub from: u64,
     pub to: u64,
-    /// What a [`Cast`] converts to.
-    pub to_dtype: DType,
     /// Offsets in `from` and in `to`.
     pub layout: Layout<2>,
 }
@@ -30,35 +28,6 @@ late_bound!(CopyParams: from, to);
 #[inline(always)]
 fn element_index(step: usize) -> u64 {
     hw::block_index() as u64 * BLOCK_ELEMENTS + (step as u32 * THREADS + hw::thread_index()) as u64
-}
-
-/// A thread's elements, and where they go.
-struct Cargo<T> {
-    values: [T; PER_THREAD],
-    targets: [i64; PER_THREAD],
-}
-
-impl<T: Bits> Cargo<T> {
-    #[inline(always)]
-    unsafe fn load(p: &CopyParams) -> Self {
-        let mut cargo = Self { values: [T::zeroed(); PER_THREAD], targets: [0; PER_THREAD] };
-        for step in 0..PER_THREAD {
-            let [source, target] = p.layout.offsets(element_index(step));
-            cargo.values[step] =
-                Global::new(p.from).offset(source).load_if(element_index(step) < p.layout.len);
-            cargo.targets[step] = target;
-        }
-        cargo
-    }
-
-    #[inline(always)]
-    unsafe fn store<U: Bits>(&self, p: &CopyParams, convert: impl Fn(T) -> U) {
-        for step in 0..PER_THREAD {
-            if element_index(step) < p.layout.len {
-                Global::new(p.to).offset(self.targets[step]).store(convert(self.values[step]));
-            }
-        }
-    }
 }
 
 /// Copies units of `T::BYTES`. The planner uses the widest unit that strides and alignment allow.
@@ -72,7 +41,17 @@ impl<T: Bits> Kernel for Duplicate<T> {
 
     #[inline(always)]
     unsafe fn run(p: &CopyParams) {
-        Cargo::<T>::load(p).store(p, |value| value);
+        let (mut values, mut targets) = ([T::zeroed(); PER_THREAD], [0; PER_THREAD]);
+        for step in 0..PER_THREAD {
+            let [source, target] = p.layout.offsets(element_index(step));
+            values[step] = Global::new(p.from).offset(source).load_if(element_index(step) < p.layout.len);
+            targets[step] = target;
+        }
+        for step in 0..PER_THREAD {
+            if element_index(step) < p.layout.len {
+                Global::new(p.to).offset(targets[step]).store(values[step]);
+            }
+        }
     }
 }
 
@@ -124,93 +103,6 @@ impl Kernel for Scatter {
             step = hw::opaque(step + 1);
         }
     }
-}
-
-/// Converts from `T` to any type, as Rust's `as` does.
-pub struct Cast<T>(PhantomData<T>);
-
-impl<T: Castable> Kernel for Cast<T> {
-    type Params = CopyParams;
-    type Traits = DType;
-    const TRAITS: DType = T::DTYPE;
-    const THREADS: u32 = THREADS;
-
-    #[inline(always)]
-    unsafe fn run(p: &CopyParams) {
-        let cargo = Cargo::<T>::load(p);
-        match p.to_dtype {
-            DType::F32 => cargo.store(p, T::to_f32),
-            DType::F64 => cargo.store(p, T::to_f64),
-            DType::F16 => cargo.store(
-                p,
-                #[inline(always)]
-                |value| F16::narrow(value.to_odd_f32()),
-            ),
-            DType::Bf16 => cargo.store(
-                p,
-                #[inline(always)]
-                |value| Bf16::narrow(value.to_odd_f32()),
-            ),
-            DType::I32 => cargo.store(p, T::to_i32),
-            DType::U8 => cargo.store(p, T::to_u8),
-            DType::U64 => cargo.store(p, T::to_u64),
-        }
-    }
-}
-
-pub trait Castable: Bits {
-    const DTYPE: DType;
-    fn to_f32(self) -> f32;
-    fn to_f64(self) -> f64;
-    fn to_i32(self) -> i32;
-    fn to_u8(self) -> u8;
-    fn to_u64(self) -> u64;
-    /// Rounded to odd, so that rounding on to a half type gives what rounding once would.
-    fn to_odd_f32(self) -> f32;
-}
-
-macro_rules! castable {
-    ($($ty:ty, $dtype:ident: |$x:ident| $primitive:expr, $odd:expr;)*) => {$(
-        impl Castable for $ty {
-            const DTYPE: DType = DType::$dtype;
-            castable!(@as $x, $primitive, to_f32 f32, to_f64 f64, to_i32 i32, to_u8 u8, to_u64 u64);
-
-            #[inline(always)]
-            fn to_odd_f32(self) -> f32 {
-                let $x = self;
-                $odd
-            }
-        }
-    )*};
-    (@as $x:ident, $primitive:expr, $($name:ident $to:ty),*) => {$(
-        #[inline(always)]
-        fn $name(self) -> $to {
-            let $x = self;
-            $primitive as $to
-        }
-    )*};
-}
-
-castable! {
-    f32, F32: |x| x, x;
-    f64, F64: |x| x, round_to_odd(x);
-    F16, F16: |x| x.widen(), x.widen();
-    Bf16, Bf16: |x| x.widen(), x.widen();
-    i32, I32: |x| x, round_to_odd(x.into());
-    u8, U8: |x| x, x.into();
-    // Bits that an f64 cannot hold are folded into the lowest one that it can.
-    u64, U64: |x| x, round_to_odd((if x >> 53 == 0 { x } else { (x | ((x & 0x7ff) + 0x7ff)) & !0x7ff }) as f64);
-}
-
-#[inline(always)]
-fn round_to_odd(value: f64) -> f32 {
-    let nearest = value as f32;
-    let (back, bits) = (nearest as f64, nearest.to_bits());
-    if back == value || value.is_nan() {
-        return nearest;
-    }
-    let rounded_away = (back > value) == (value > 0.0);
-    f32::from_bits((bits - rounded_away as u32) | 1)
 }
 
 #[derive(Clone, Copy)]

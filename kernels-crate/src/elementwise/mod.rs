@@ -1,5 +1,4 @@
-//! Kernels in which each output element depends on one element of each input.
+//! Kernels that move elements without looking at them. Element-wise arithmetic is in [`closure`](crate::closure).
 
 pub mod catalog;
 pub mod copy;
-pub mod map;

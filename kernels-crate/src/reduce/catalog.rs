@@ -23,6 +23,7 @@ catalog! {
         sum_i32_long { threads: 256, resident_blocks: 2 } = Long<Sum<i32>>;
         sum_i32_short { threads: 256, resident_blocks: 2 } = Short<Sum<i32>>;
         sum_i32_combine { threads: 256, resident_blocks: 2 } = Combine<Sum<i32>>;
+        sum_u64_combine { threads: 256, resident_blocks: 2 } = Combine<Sum<u64>>;
 
         product_f32_long { threads: 256, resident_blocks: 4 } = Long<Product<f32>>;
         product_f32_short { threads: 256, resident_blocks: 4 } = Short<Product<f32>>;

@@ -14,9 +14,8 @@ use crate::kernel::Kernel;
 use crate::pointer::Global;
 use core::marker::PhantomData;
 use core::mem::size_of;
-use core::ops::Range;
 
-const fn traits<O: Operator>(pass: Pass) -> ReduceTraits {
+pub const fn traits<O: Operator>(pass: Pass) -> ReduceTraits {
     ReduceTraits { operation: O::OPERATION, dtype: O::Input::DTYPE, pass, state_bytes: size_of::<O::State>() }
 }
 
@@ -67,21 +66,29 @@ unsafe fn strided_batch<T: Element, const N: usize>(
     batch
 }
 
+/// A thread's share of one line of an output's terms.
+pub struct Share {
+    pub output: u64,
+    pub line: u64,
+    /// The line's offset in the input, and the `argmax` index of its first term.
+    pub offset: i64,
+    pub first_index: u64,
+    /// The positions that the thread group has.
+    pub start: u64,
+    pub end: u64,
+    /// The thread's place among those on the line.
+    pub lane: u32,
+}
+
 /// A thread group of threads for each output, or for each of several partial results of it.
 pub struct Long<O>(PhantomData<O>);
 
 impl<O: Operator> Long<O> {
-    /// One thread's share of positions `start..end` of a line. `lane` is its place among those on the line.
+    /// Extends a `state` by a share of the input.
     #[inline(always)]
-    unsafe fn walk(
-        p: &ReduceParams,
-        mut state: O::State,
-        lost: &mut O::State,
-        line: Global<O::Input>,
-        first_index: u64,
-        Range { mut start, end }: Range<u64>,
-        lane: u32,
-    ) -> O::State {
+    unsafe fn walk(p: &ReduceParams, mut state: O::State, lost: &mut O::State, share: Share) -> O::State {
+        let Share { offset, first_index, mut start, end, lane, .. } = share;
+        let line = Global::<O::Input>::new(p.input).offset(offset);
         let along = p.groups.along.get();
         let stretch = along * BATCH as u32;
         let width = O::Input::PER_VECTOR;
@@ -112,17 +119,10 @@ impl<O: Operator> Long<O> {
         }
         state
     }
-}
 
-impl<O: Operator> Kernel for Long<O> {
-    type Params = ReduceParams;
-    type Traits = ReduceTraits;
-    const TRAITS: ReduceTraits = traits::<O>(Pass::Long);
-    const THREADS: u32 = THREADS;
-    const SHARED_BYTES: u32 = THREADS * size_of::<O::State>() as u32;
-
+    /// The whole pass, in which `walk` extends a thread's state, and what that has lost, by each of its shares.
     #[inline(always)]
-    unsafe fn run(p: &ReduceParams) {
+    pub unsafe fn reduce(p: &ReduceParams, walk: impl Fn(O::State, &mut O::State, Share) -> O::State) {
         let (split, output_block) = p.splits.output_blocks.divmod(hw::block_index());
         let (group, member) = join(&p.groups);
         let output = output_block as u64 * p.groups.count.get() as u64 + group as u64;
@@ -140,8 +140,8 @@ impl<O: Operator> Kernel for Long<O> {
             let mut line = first_line + line_rank as u64;
             while line < end_line {
                 let [offset, index] = p.lines.offsets(line);
-                let from = Global::new(p.input).offset(source + offset);
-                state = Self::walk(p, state, &mut lost, from, index as u64, start..end, lane);
+                let (offset, first_index) = (source + offset, index as u64);
+                state = walk(state, &mut lost, Share { output, line, offset, first_index, start, end, lane });
                 line += p.groups.lines as u64;
             }
         }
@@ -159,6 +159,23 @@ impl<O: Operator> Kernel for Long<O> {
                 );
             }
         }
+    }
+}
+
+impl<O: Operator> Kernel for Long<O> {
+    type Params = ReduceParams;
+    type Traits = ReduceTraits;
+    const TRAITS: ReduceTraits = traits::<O>(Pass::Long);
+    const THREADS: u32 = THREADS;
+    const SHARED_BYTES: u32 = THREADS * size_of::<O::State>() as u32;
+
+    #[inline(always)]
+    unsafe fn run(p: &ReduceParams) {
+        Self::reduce(
+            p,
+            #[inline(always)]
+            |state, lost, share| Self::walk(p, state, lost, share),
+        );
     }
 }
 

@@ -90,5 +90,6 @@ families!(
     argmax,
     variance,
     norm,
+    fold,
     others
 );

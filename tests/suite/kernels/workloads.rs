@@ -7,7 +7,7 @@ use crate::conv::Layer;
 use ndarray::{ArrayD, Axis, Ix3, IxDyn, Slice};
 use warpfold::half::{bf16, f16};
 use warpfold::testing::{self, Preference};
-use warpfold::{Device, DeviceArray, Error, Float, Matmul, Number, Real, Reduce, Solver, reduction};
+use warpfold::{Device, DeviceArray, Error, Float, Matmul, Number, Real, Reduce, Solver, Zip, reduction};
 use warpfold_tests::devices::Setup;
 use warpfold_tests::geometry::Geometry;
 use warpfold_tests::reference::{Slide, shape};
@@ -96,8 +96,12 @@ impl Builder {
             "copy" | "fill" => self.move_units(element.parse().unwrap()),
             "scatter" => self.scatter(),
             "transpose" => with_type!(element, self.transpose(), "1" => u8),
-            "cast" => with_type!(element, self.cast(), "i32" => i32, "u8" => u8, "u64" => u64),
-            "map" => with_type!(element, self.map(variant == "1")),
+            "map" => self.map(),
+            "fold" | "sum" if words.contains(&"u64") => self.count(),
+            "fold" if matches!(element, "variance" | "norm") => {
+                with_type!(variant, self.statistic(element, "fold"))
+            }
+            "fold" => with_type!(variant, self.reduction(element, "fold"), "i32" => i32),
             "im2col" | "col2im" | "pool" | "unpool" => {
                 with_type!(element, self.window(words[0], variant != "1"))
             }
@@ -189,20 +193,16 @@ impl Builder {
         self.writing(&shape, move |out| out.assign(&x.t()))
     }
 
-    fn cast<T: Scalar>(&self) -> Run {
-        let x = self.random::<T>(&[self.len()], 1);
-        if self.kernel.ends_with("f32") {
-            self.writing::<f16>(&[x.len()], move |out| x.cast_into(out))
-        } else {
-            self.writing::<f32>(&[x.len()], move |out| x.cast_into(out))
-        }
+    /// A reversed operand goes element by element, beside the others' vectors.
+    fn map(&self) -> Run {
+        let [x, y] = [1, 2].map(|seed| self.random::<f32>(&[4 * self.len()], seed));
+        let reversed = Slice::new(0, None, -1);
+        self.writing::<f32>(&[x.len()], move |out| x.mul_add_into(&y.slice_axis(Axis(0), reversed), &x, out))
     }
 
-    /// A reversed operand goes element by element.
-    fn map<T: Scalar + Float>(&self, reverses: bool) -> Run {
-        let [x, y] = [1, 2].map(|seed| self.random::<T>(&[self.len()], seed));
-        let order = Slice::new(0, None, if reverses { -1 } else { 1 });
-        self.writing::<T>(&[x.len()], move |out| x.mul_add_into(&y.slice_axis(Axis(0), order), &x, out))
+    fn count(&self) -> Run {
+        let mask = self.random::<u8>(&[self.sized(41_200, 2_000_000)], 1);
+        self.writing::<u64>(&[1], move |out| out.fill(mask.count_nonzero()?))
     }
 
     /// Channels-last, with channels that come in runs or do not.
@@ -247,7 +247,7 @@ impl Builder {
     }
 
     /// The values are near 1, so that their product stays in range.
-    fn reduce<T: Scalar, F: reduction::Of<T, Output: Scalar> + 'static>(
+    fn reduce<T: Scalar, F: reduction::Of<T, Output: Scalar> + Clone + 'static>(
         &self,
         reduce: Reduce<F>,
         stage: &str,
@@ -260,6 +260,11 @@ impl Builder {
         let spread = if T::ROUNDING == 0.0 { 100.0 } else { (len as f64).sqrt().recip() };
         let values = normal(&[outputs, len], 1).mapv(|value| T::from_f64(1.0 + spread * value));
         let (x, reduce) = (self.device.upload(&values).unwrap(), reduce.axes(&[1]));
+        if stage == "fold" {
+            return self.writing(&[outputs, 1], move |out| {
+                Zip::from(&x).map_reduce_into(reduce.clone(), out, |x| *x)
+            });
+        }
         self.writing(&[outputs, 1], move |out| reduce.run_into(&x, out))
     }
 

@@ -40,7 +40,7 @@ const fn family(label: &'static str, groups: &'static [&'static str], prefix: &'
     Family { label, groups, prefix }
 }
 
-const FAMILIES: [Family; 16] = [
+const FAMILIES: [Family; 17] = [
     family("f32 products", &["product"], "f32"),
     family("f32 products, FMA only", &["product"], "Ieee"),
     family("TF32 products", &["product"], "tf32"),
@@ -53,6 +53,7 @@ const FAMILIES: [Family; 16] = [
     family("Depthwise and large filters", &["depthwise", "image", "giant"], ""),
     family("Gradients", &["gradient"], ""),
     family("Memory-bound operations", &["memory"], ""),
+    family("Closures", &["closure"], ""),
     family("Assorted shapes", &["assorted"], ""),
     family("Random shapes", &["random"], ""),
     family("ResNet-18", &["ResNet-18"], ""),

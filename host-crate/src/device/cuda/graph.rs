@@ -3,6 +3,7 @@
 use super::Gpu;
 use super::context::Handle;
 use super::failure::Checked;
+use super::modules::{Kernels, Modules};
 use super::own_calls::OwnCalls;
 use super::stream::Stream;
 use crate::Result;
@@ -15,26 +16,30 @@ pub struct Executable {
     graph: Handle<sys::CUgraphExec_st>,
     /// Foreign work may own what its part of the graph uses, such as a module.
     _foreign: Vec<Step>,
+    _kernels: Vec<Kernels>,
     gpu: Arc<Gpu>,
 }
 
 impl Executable {
     /// The context must be current.
     pub fn new(gpu: Arc<Gpu>, mut steps: Vec<Step>) -> Result<Self> {
-        let graph = gpu.with_room(|| instantiate(&gpu, &steps))?;
+        let load = |step: &Step| {
+            step.own().map_or(Ok(Kernels::new()), |work| gpu.modules.load(&work.program, &gpu.stream))
+        };
+        let kernels: Vec<Kernels> = gpu.with_room(|| steps.iter().map(load).collect())?;
+        let graph = gpu.with_room(|| instantiate(&gpu, &steps, &kernels))?;
         steps.retain(|step| matches!(step, Step::Foreign(_)));
         steps.shrink_to_fit();
-        Ok(Self { graph, _foreign: steps, gpu })
+        Ok(Self { graph, _foreign: steps, _kernels: kernels, gpu })
     }
 }
 
-fn instantiate(gpu: &Gpu, steps: &[Step]) -> Result<Handle<sys::CUgraphExec_st>> {
-    steps.iter().filter_map(Step::own).try_for_each(|work| gpu.modules.load(&work.program))?;
+fn instantiate(gpu: &Gpu, steps: &[Step], kernels: &[Kernels]) -> Result<Handle<sys::CUgraphExec_st>> {
     let mut capture = Capture::begin(Stream::new(&gpu.context)?)?;
-    for step in steps {
+    for (step, kernels) in steps.iter().zip(kernels) {
         match step {
-            // SAFETY: the kernels are loaded, and captured launches touch no memory.
-            Step::Own(work) => unsafe { gpu.modules.launch(work, &capture.stream) }?,
+            // SAFETY: these are the work's kernels, and captured launches touch no memory.
+            Step::Own(work) => unsafe { Modules::launch(work, kernels, &capture.stream) }?,
             Step::Foreign(foreign) => OwnCalls::except(|| foreign(Some(capture.stream.raw().cast())))?,
         }
     }
@@ -81,7 +86,7 @@ impl Drop for Capture {
 impl Replay for Executable {
     unsafe fn replay(&self) -> Result<()> {
         let _current = self.gpu.context.enter()?;
-        // SAFETY: a live graph, whose kernels `gpu` keeps loaded. The caller vouches for its memory, and is alone here.
+        // SAFETY: a live graph, whose kernels we keep loaded. The caller vouches for its memory, and is alone here.
         unsafe { sys::cuGraphLaunch(self.graph.0, self.gpu.stream.raw()) }.to("launch a graph")
     }
 }

@@ -157,9 +157,9 @@ impl Backend for Gpu {
     unsafe fn run(&self, work: &Work) -> Result<()> {
         let _current = self.context.enter()?;
         // Load every kernel first, so that a failure leaves the output untouched.
-        self.with_room(|| self.modules.load(&work.program))?;
-        // SAFETY: the caller vouches for the work, and its kernels are now loaded.
-        unsafe { self.modules.launch(work, &self.stream) }
+        let kernels = self.with_room(|| self.modules.load(&work.program, &self.stream))?;
+        // SAFETY: the caller vouches for the work, and these are its kernels.
+        unsafe { Modules::launch(work, &kernels, &self.stream) }
     }
 
     fn run_foreign(&self, foreign: &Foreign) -> Result<()> {

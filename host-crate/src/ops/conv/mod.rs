@@ -4,7 +4,7 @@ mod gradients;
 mod request;
 
 use super::epilogue::Scaling;
-use super::epilogue::{Fused, Precision, epilogue_options};
+use super::epilogue::{Fused, Precision, epilogue_options, fused_options};
 use super::sliding::{PerAxis, Sliding, sliding_options};
 use crate::device::Operand;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Explanation, Float, OutputOf, Result};
@@ -167,6 +167,16 @@ impl Conv {
     ) -> Result<Explanation> {
         Fused::new(*self).explain(x, filters)
     }
+}
+
+fused_options! {
+    Conv,
+    stride: impl Into<PerAxis>,
+    dilation: impl Into<PerAxis>,
+    padding: impl Into<crate::Padding>,
+    groups: usize,
+    output_padding: impl Into<PerAxis>,
+    algorithm: Algorithm
 }
 
 impl<U: Float> Fused<'_, Conv, U> {

@@ -1,30 +1,30 @@
-//! Element-wise work: what an operand may be, and how a call is checked and queued.
+//! The element-wise methods: what an operand may be, and how a call becomes a closure.
 
+mod maths;
 mod methods;
+mod operators;
 
-use crate::device::{Operand, Submission};
-use crate::element::as_bytes;
+use super::closure::Application;
+use crate::device::Operand;
 use crate::error::Call;
+use crate::expr::{Recording, Value};
 use crate::layout::PerAxis;
-use crate::plan::Problem;
-use crate::plan::map::{Input, Map};
-use crate::{Data, DeviceArray, DeviceArrayBase, Element, Float, Result};
-use ndarray::{Dimension, Ix0};
+use crate::{Data, DeviceArray, DeviceArrayBase, Element, Expr, Result};
+use ndarray::{DimMax, Dimension, Ix0};
 use smallvec::SmallVec;
-use warpfold_kernels::activation::Activation;
-use warpfold_kernels::element::DType;
-use warpfold_kernels::elementwise::map::Function;
 
-/// An operand with its types forgotten.
+/// The dimension type that two broadcast to.
+type Max<D, E> = <D as DimMax<E>>::Output;
+
+/// An operand, without its kind of ownership or its dimension type.
 #[derive(Clone, Copy)]
-enum Term<'a> {
+enum Term<'a, T> {
     Array(Operand<'a>),
-    /// The bytes of one element.
-    Scalar(&'a [u8]),
+    Number(T),
 }
 
 trait Sealed<T> {
-    fn term(&self) -> Term<'_>;
+    fn term(&self) -> Term<'_, T>;
 }
 
 /// An operand of an element-wise function: a number, or a reference to any array or view.
@@ -48,113 +48,125 @@ pub trait Argument<T>: Sealed<T> {
     type Dim: Dimension;
 }
 
-impl<T: Float> Sealed<T> for T {
-    fn term(&self) -> Term<'_> {
-        Term::Scalar(as_bytes(std::slice::from_ref(self)))
+impl<T: Element> Sealed<T> for T {
+    fn term(&self) -> Term<'_, T> {
+        Term::Number(*self)
     }
 }
 
-impl<T: Float> Argument<T> for T {
+impl<T: Element> Argument<T> for T {
     type Dim = Ix0;
 }
 
 impl<S: Data, T: Element, D: Dimension> Sealed<T> for &DeviceArrayBase<S, T, D> {
-    fn term(&self) -> Term<'_> {
+    fn term(&self) -> Term<'_, T> {
         self.as_term()
     }
 }
 
-impl<S: Data, T: Float, D: Dimension> Argument<T> for &DeviceArrayBase<S, T, D> {
+impl<S: Data, T: Element, D: Dimension> Argument<T> for &DeviceArrayBase<S, T, D> {
     type Dim = D;
 }
 
 impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
-    fn as_term(&self) -> Term<'_> {
+    fn as_term(&self) -> Term<'_, T> {
         Term::Array(self.operand())
     }
+
+    fn unary<U: Element>(
+        &self,
+        name: &'static str,
+        function: impl Fn(Expr<T>) -> Expr<U>,
+    ) -> Result<DeviceArray<U, D>> {
+        Request::new(name, [self.as_term()]).run(|[element]| function(element))
+    }
+
+    fn unary_into(
+        &self,
+        name: &'static str,
+        out: Operand<'_>,
+        function: impl Fn(Expr<T>) -> Expr<T>,
+    ) -> Result<()> {
+        Request::new(name, [self.as_term()]).run_into(out, |[element]| function(element))
+    }
 }
 
-/// One call. At least one of its terms is an array.
-struct Request<'a> {
+/// One call. Its terms are in the call's order, which errors and the result's layout follow. At least one is an array.
+struct Request<'a, T, const N: usize> {
     name: &'static str,
-    function: Function,
-    activation: Activation,
-    dtype: DType,
-    terms: SmallVec<[Term<'a>; 3]>,
-    arrays: SmallVec<[Operand<'a>; 3]>,
-    shapes: SmallVec<[&'a [usize]; 3]>,
+    /// The first operand, if that has another type than the terms.
+    mask: Option<Operand<'a>>,
+    terms: [Term<'a, T>; N],
 }
 
-impl<'a> Request<'a> {
-    /// The `terms` are in the order of the call, which errors and the result's layout follow.
-    fn new<T: Float>(name: &'static str, function: Function, terms: &[Term<'a>]) -> Self {
-        let array = |term: &Term<'a>| if let Term::Array(array) = *term { Some(array) } else { None };
-        let arrays: SmallVec<[Operand<'a>; 3]> = terms.iter().filter_map(array).collect();
-        let shapes = arrays.iter().map(|array| &array.tensor.shape[..]).collect();
-        Self {
-            name,
-            function,
-            activation: Activation::Identity,
-            dtype: T::DTYPE,
-            terms: terms.into(),
-            arrays,
-            shapes,
-        }
+impl<'a, T: Element, const N: usize> Request<'a, T, N> {
+    fn new(name: &'static str, terms: [Term<'a, T>; N]) -> Self {
+        Self { name, mask: None, terms }
     }
 
-    /// For a function that takes the terms in another order.
-    fn in_order<const N: usize>(self, order: [usize; N]) -> Self {
-        Self { terms: order.iter().map(|&i| self.terms[i]).collect(), ..self }
-    }
-
-    fn with(self, activation: crate::Activation) -> Self {
-        Self { activation: activation.for_kernel(), ..self }
-    }
-
-    fn call(&self) -> Call<'_> {
-        Call { name: self.name, shapes: &self.shapes }
-    }
-
-    fn shape(&self) -> Result<PerAxis<usize>> {
-        let rank = self.shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
-        let mut common = PerAxis::from_elem(1, rank);
-        for shape in &self.shapes {
-            for (all, &len) in common[rank - shape.len()..].iter_mut().zip(*shape) {
-                if *all != 1 && len != 1 && len != *all {
-                    return Err(self.call().invalid("the shapes cannot be broadcast together"));
-                }
-                *all = if len == 1 { *all } else { len };
+    /// Begins to record a closure on the terms, which are broadcast together, and has `finish` do the rest.
+    fn apply<R>(
+        &self,
+        finish: impl FnOnce(Application<'_>, Recording, [Expr<T>; N]) -> Result<R>,
+    ) -> Result<R> {
+        let (recording, mut arrays) = (Recording::begin(), SmallVec::<[_; 3]>::from_iter(self.mask));
+        let symbols = self.terms.map(|term| match term {
+            Term::Number(number) => Expr::constant(number),
+            Term::Array(array) => {
+                arrays.push(array);
+                Expr::new(Value::operand(arrays.len() - 1))
             }
-        }
-        Ok(common)
+        });
+        let shapes: SmallVec<[&[usize]; 3]> = arrays.iter().map(|array| &array.tensor.shape[..]).collect();
+        let call = Call { name: self.name, shapes: &shapes };
+        finish(Application { call, arrays: &arrays, shape: &common_shape(call)? }, recording, symbols)
     }
 
-    /// The result has the memory order of the first operand that is as large.
-    fn run<U: Element, D: Dimension>(&self) -> Result<DeviceArray<U, D>> {
-        let shape = self.shape()?;
-        let model = self.arrays.iter().find(|array| array.tensor.shape == shape);
-        let order = model.map_or((0..shape.len()).rev().collect(), |array| array.tensor.memory_order());
-        let out = DeviceArray::unwritten(&self.arrays[0].storage.device, self.call(), &shape, order)?;
-        self.run_into(out.operand())?;
-        Ok(out)
+    fn run<U: Element, D: Dimension>(
+        &self,
+        function: impl FnOnce([Expr<T>; N]) -> Expr<U>,
+    ) -> Result<DeviceArray<U, D>> {
+        self.apply(|application, recording, symbols| {
+            let out = application.new_output()?;
+            application.run_into(recording, function(symbols).value(), out.operand())?;
+            Ok(out)
+        })
     }
 
-    /// The output may be one of the terms.
-    fn run_into(&self, out: Operand<'_>) -> Result<()> {
-        self.call().check_output(&out.tensor.shape, &self.shape()?)?;
-        let mut submission = Submission::new(&out.storage.device, self.call());
-        let out = submission.writes(out);
-        let mut inputs = SmallVec::new();
-        for term in &self.terms {
-            inputs.push(match *term {
-                Term::Array(array) => {
-                    Input::Array(self.call().broadcast("an operand", &submission.reads(array), &out.shape)?)
-                }
-                Term::Scalar(bytes) => Input::Scalar(submission.element(bytes)),
-            });
-        }
-        let Self { function, activation, dtype, .. } = *self;
-        // SAFETY: the submission's tensors, all with the output's shape.
-        unsafe { submission.run(Problem::Map(Map { function, activation, dtype, inputs, out })) }
+    /// The output holds `U`s, and may be one of the terms.
+    fn run_into<U: Element>(
+        &self,
+        out: Operand<'_>,
+        function: impl FnOnce([Expr<T>; N]) -> Expr<U>,
+    ) -> Result<()> {
+        self.apply(|application, recording, symbols| {
+            application.run_into(recording, function(symbols).value(), out)
+        })
     }
+}
+
+impl<'a, T: Element> Request<'a, T, 2> {
+    /// For [`Self::choice`].
+    fn select(mask: Operand<'a>, terms: [Term<'a, T>; 2]) -> Self {
+        Self { name: "select", mask: Some(mask), terms }
+    }
+
+    fn choice([yes, no]: [Expr<T>; 2]) -> Expr<T> {
+        Expr::<u8>::new(Value::operand(0)).select(yes, no)
+    }
+}
+
+/// What a call's shapes broadcast to.
+fn common_shape(call: Call<'_>) -> Result<PerAxis<usize>> {
+    let rank = call.shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
+    let mut common = PerAxis::from_elem(1, rank);
+    for shape in call.shapes {
+        for (all, &len) in common[rank - shape.len()..].iter_mut().zip(*shape) {
+            if *all != 1 && len != 1 && len != *all {
+                return Err(call.invalid("the shapes cannot be broadcast together"));
+            }
+            *all = if len == 1 { *all } else { len };
+        }
+    }
+    Ok(common)
 }

@@ -1,15 +1,17 @@
 //! Matrix products.
 
+mod broadcast;
 mod dot;
 mod request;
 
 use super::epilogue::Scaling;
-use super::epilogue::{Fused, Precision, epilogue_options};
+use super::epilogue::{Fused, Precision, epilogue_options, fused_options};
 use crate::device::Operand;
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Explanation, Float, OutputOf, Result};
 use ndarray::{Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 use request::Request;
 
+pub use broadcast::BroadcastDim;
 pub use dot::DotDim;
 
 /// A matrix product with options: `activation(alpha * a b + beta * out + bias + residual)`.
@@ -131,6 +133,8 @@ impl Matmul {
         Fused::new(*self).explain(a, b)
     }
 }
+
+fused_options!(Matmul);
 
 impl<U: Float> Fused<'_, Matmul, U> {
     /// As [`Matmul::run`].

@@ -15,6 +15,7 @@ pub(super) struct Request<'a> {
     addends: Addends<'a>,
     operands: [Operand<'a>; 2],
     shapes: [&'a [usize]; 2],
+    takes_any_ranks: bool,
 }
 
 impl<'a> Request<'a> {
@@ -24,7 +25,12 @@ impl<'a> Request<'a> {
         addends: Addends<'a>,
         operands: [Operand<'a>; 2],
     ) -> Self {
-        Self { name, options, addends, operands, shapes: operands.map(|operand| &operand.tensor.shape[..]) }
+        let shapes = operands.map(|operand| &operand.tensor.shape[..]);
+        Self { name, options, addends, operands, shapes, takes_any_ranks: false }
+    }
+
+    pub fn of_any_ranks(self) -> Self {
+        Self { takes_any_ranks: true, ..self }
     }
 
     pub fn call(&self) -> Call<'_> {
@@ -33,28 +39,31 @@ impl<'a> Request<'a> {
 
     fn result_shape(&self) -> Result<PerAxis<usize>> {
         let [a, b] = self.shapes;
-        let (batch, m, k, rows, n) = match (a, b) {
-            ([k], [rows]) => (0, None, k, rows, None),
-            ([k], [rows, n]) => (0, None, k, rows, Some(n)),
-            ([m, k], [rows]) => (0, Some(m), k, rows, None),
-            ([.., m, k], [.., rows, n]) if a.len() == b.len() => (a.len() - 2, Some(m), k, rows, Some(n)),
+        let (left, right) = match matmul::Axes::of_left(a).zip(matmul::Axes::of_right(b)) {
+            Some((left, right)) if self.takes_any_ranks || left.batch == right.batch => (left, right),
+            None if self.takes_any_ranks => {
+                return Err(self.call().invalid("the operands need an axis each"));
+            }
             _ => {
-                return Err(self
-                    .call()
-                    .invalid("the operands need one or two axes each, or the same number"));
+                let cause =
+                    "the operands need one or two axes each, or the same number; `run_broadcast` takes more";
+                return Err(self.call().invalid(cause));
             }
         };
+        let (k, rows, batch) = (a[left.k], b[right.k], left.batch.max(right.batch));
         if k != rows {
             return Err(self.call().invalid(format!("the inner lengths, {k} and {rows}, differ")));
         }
-        let batch = (0..batch).map(|axis| match (a[axis], b[axis]) {
+        let len = |shape: &[usize], own: Option<usize>| own.map_or(1, |axis| shape[axis]);
+        let lengths = |axis| (len(a, left.batch_axis(axis, batch)), len(b, right.batch_axis(axis, batch)));
+        let batch = (0..batch).map(|axis| match lengths(axis) {
             (len, 1) | (1, len) => Ok(len),
             (left, right) if left == right => Ok(left),
             (left, right) => {
                 Err(self.call().invalid(format!("batch axis {axis} has lengths {left} and {right}")))
             }
         });
-        batch.chain(m.into_iter().chain(n).map(|&len| Ok(len))).collect()
+        batch.chain(left.outer.map(|m| Ok(a[m]))).chain(right.outer.map(|n| Ok(b[n]))).collect()
     }
 
     pub fn run<T: Float, D: Dimension>(&self) -> Result<DeviceArray<T, D>> {

@@ -13,7 +13,7 @@ use warpfold_kernels::element::DType;
 use warpfold_kernels::reduce::Operation;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Function {
+pub enum Function {
     Sum,
     Product,
     Mean,
@@ -40,7 +40,7 @@ impl Function {
         }
     }
 
-    fn operation(self) -> Operation {
+    pub fn operation(self) -> Operation {
         match self {
             Self::Sum | Self::Mean => Operation::Sum,
             Self::Product => Operation::Product,
@@ -49,6 +49,25 @@ impl Function {
             Self::Var { .. } => Operation::Variance,
             Self::NormL2 => Operation::Norm,
         }
+    }
+
+    /// Whether it seeks a minimum, as the maximum of the negated values.
+    pub fn negates(self) -> bool {
+        matches!(self, Self::Min | Self::ArgMin)
+    }
+
+    /// For outputs of `count` elements each.
+    pub fn divisor(self, submission: &mut Submission<'_>, count: usize) -> Divisor {
+        match self {
+            Self::Mean => Divisor::Count(count as u64),
+            Self::Var { ddof } => Divisor::Given(submission.number(count as f64 - ddof)),
+            _ => Divisor::Count(1),
+        }
+    }
+
+    /// Gives outputs their value for no elements.
+    pub fn fill_with_identity(self, call: Call<'_>, out: Operand<'_>) -> Result<()> {
+        fill(call, out, &identity(out.tensor.dtype, u8::from(self == Self::Product)))
     }
 
     /// The result's shape, and the elements behind each of its own.
@@ -97,16 +116,11 @@ impl Function {
         let (device, operation) = (&out.storage.device, self.operation());
         if x.tensor.is_empty() {
             device.check_owns(call, x)?;
-            return fill(call, out, &identity(out.tensor.dtype, u8::from(self == Self::Product)));
+            return self.fill_with_identity(call, out);
         }
         if can_walk(operation, x.tensor, &shape) {
             let mut submission = Submission::new(device, call);
-            let divisor = match self {
-                Self::Mean => Divisor::Count(count as u64),
-                Self::Var { ddof } => Divisor::Given(submission.number(count as f64 - ddof)),
-                _ => Divisor::Count(1),
-            };
-            let negate = matches!(self, Self::Min | Self::ArgMin);
+            let (divisor, negate) = (self.divisor(&mut submission, count), self.negates());
             let (input, output) = (submission.reads(x), submission.writes(out));
             // SAFETY: the submission's tensors. The output has the input's shape, with 1 on the reduced axes.
             return unsafe {

@@ -1,16 +1,20 @@
 //! Reductions, of a whole array or along axes.
 
+mod deviation;
 mod function;
 mod methods;
 pub mod reduction;
 
+use super::closure::Reducing;
+use crate::device::Operand;
 use crate::error::Call;
 use crate::layout::PerAxis;
-use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Element, Result};
-use function::Function;
+use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Element, Float, OutputOf, Result, Zip};
 use ndarray::Dimension;
 use reduction::{Of, Value};
 use std::marker::PhantomData;
+
+pub(super) use function::Function;
 
 /// A reduction whose result stays on the device. The reduced axes remain, with length 1, so that it broadcasts
 /// against the input.
@@ -57,9 +61,8 @@ impl<F> Reduce<F> {
     where
         F: Of<T>,
     {
-        let call = Call { name: self.function.name(), shapes: &[x.shape()] };
-        let (shape, _) = self.function.fit(call, x.shape(), self.axes.as_deref())?;
-        let mut out = DeviceArray::unwritten_rows(x.device(), call, &shape)?;
+        let mut out =
+            self.new_output(x.operand(), Call { name: self.function.name(), shapes: &[x.shape()] })?;
         self.run_into(x, &mut out)?;
         Ok(out)
     }
@@ -74,5 +77,57 @@ impl<F> Reduce<F> {
         F: Of<T>,
     {
         self.function.reduce(x.operand(), self.axes.as_deref(), out.operand())
+    }
+
+    /// As [`run`](Self::run), for a half type, with a result in `f32`. The sum of many halves soon outgrows their range
+    /// or their precision.
+    ///
+    /// ```
+    /// # use warpfold::{Device, Reduce, half::f16, ndarray::array};
+    /// let x = Device::auto()?.full(100_001, f16::ONE)?;
+    /// assert_eq!(Reduce::sum().run_widened(&x)?.to_host()?, array![100_001.0]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    pub fn run_widened<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+    ) -> Result<DeviceArray<F::Output, D>>
+    where
+        F: Of<f32>,
+        f32: OutputOf<T>,
+    {
+        Zip::from(x).map_reduce(self.copy(), |x| x.cast::<f32>())
+    }
+
+    /// As [`run_widened`](Self::run_widened), into an array of the result's shape.
+    pub fn run_widened_into<T: Float, D: Dimension>(
+        &self,
+        x: &DeviceArrayBase<impl Data, T, D>,
+        out: &mut DeviceArrayBase<impl DataMut, F::Output, D>,
+    ) -> Result<()>
+    where
+        F: Of<f32>,
+        f32: OutputOf<T>,
+    {
+        Zip::from(x).map_reduce_into(self.copy(), out, |x| x.cast::<f32>())
+    }
+
+    /// `Clone` would need `F` to be so.
+    fn copy(&self) -> Self {
+        Self { axes: self.axes.clone(), ..*self }
+    }
+
+    pub(super) fn untyped(&self) -> Reducing<'_> {
+        Reducing { function: self.function, axes: self.axes.as_deref() }
+    }
+
+    /// A row-major array for the reduction of arrays like `x`.
+    pub(super) fn new_output<U: Element, D: Dimension>(
+        &self,
+        x: Operand<'_>,
+        call: Call<'_>,
+    ) -> Result<DeviceArray<U, D>> {
+        let (shape, _) = self.function.fit(call, &x.tensor.shape, self.axes.as_deref())?;
+        DeviceArray::unwritten_rows(&x.storage.device, call, &shape)
     }
 }

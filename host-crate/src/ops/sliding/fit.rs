@@ -18,6 +18,19 @@ impl Sliding {
         Ok(geometry)
     }
 
+    /// For each axis of that geometry, how many of the last window's taps lie within the padding. Only `ceil_mode`
+    /// leaves any beyond it.
+    pub fn last_taps(&self, call: Call<'_>, input: &[usize], window: PerAxis) -> Result<[usize; 3]> {
+        let (axes, mut taps) = (spatial_axes(call, input)?, [1; 3]);
+        for (index, &len) in input[2..].iter().enumerate() {
+            let options = self.along(call, window, index, axes)?;
+            let (along, (before, after)) = (options.over(len)?, options.padding(len)?);
+            let start = along.out_pixels.saturating_sub(1) * along.stride;
+            taps[3 - axes + index] = (before + len + after - start).div_ceil(along.dilation).min(along.taps);
+        }
+        Ok(taps)
+    }
+
     /// The movement of a `window` whose results have the shape `result`, and the spatial lengths of its input.
     pub fn under(
         &self,
@@ -50,6 +63,7 @@ impl Sliding {
             index,
             axes,
             padding: self.padding,
+            ceil_mode: self.ceil_mode,
             axis_geometry: AxisGeometry::NONE,
             span: 1,
         };
@@ -79,6 +93,7 @@ struct AxisOptions<'a> {
     index: usize,
     axes: usize,
     padding: Padding,
+    ceil_mode: bool,
     /// With no output pixels or padding yet.
     axis_geometry: AxisGeometry,
     /// From a window's first pixel to its last.
@@ -139,9 +154,13 @@ impl AxisOptions<'_> {
                 "a length of {input} with padding of {before} and {after} is too large"
             )));
         }
+        let whole_windows = padded.checked_sub(span).map_or(0, |room| room / stride + 1);
+        // As in PyTorch, the extra window must start before the input ends.
+        let start = whole_windows * stride;
+        let has_extra = self.ceil_mode && start + span < padded + stride && start < before + input;
         let out_pixels = match self.padding {
             Padding::Same | Padding::SameLower => input.div_ceil(stride),
-            _ if span <= padded => (padded - span) / stride + 1,
+            _ if whole_windows > 0 || has_extra => whole_windows + usize::from(has_extra),
             _ => {
                 return Err(refuse(format!(
                     "the window spans {span} cells, more than the padded input's {padded},"

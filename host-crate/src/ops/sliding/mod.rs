@@ -122,11 +122,13 @@ pub(super) struct Sliding {
     pub stride: PerAxis,
     pub dilation: PerAxis,
     pub padding: Padding,
+    /// Whether a last window that reaches past the padding counts too.
+    pub ceil_mode: bool,
 }
 
 impl Default for Sliding {
     fn default() -> Self {
-        Self { stride: 1.into(), dilation: 1.into(), padding: 0.into() }
+        Self { stride: 1.into(), dilation: 1.into(), padding: 0.into(), ceil_mode: false }
     }
 }
 

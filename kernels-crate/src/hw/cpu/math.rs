@@ -4,7 +4,45 @@ use crate::element::Real;
 use crate::hw::Blocks;
 use half::{bf16, f16};
 
-pub use libm::{exp, expf, fabs, fabsf, log, logf, sqrt, sqrtf, tanh, tanhf};
+pub use libm::{
+    acos, acosf, asin, asinf, asinh, asinhf, atan, atan2, atan2f, atanf, atanh, atanhf, cbrt, cbrtf, ceil,
+    ceilf, copysign, copysignf, cos, cosf, cosh, coshf, erf, erfc, erfcf, erff, exp, exp2, exp2f, expf,
+    expm1, expm1f, fabs, fabsf, floor, floorf, fmax, fmaxf, fmin, fminf, fmod, fmodf, hypot, hypotf, log,
+    log10, log10f, log1p, log1pf, log2, log2f, logf, pow, powf, rint, rintf, round, roundf, sin, sinf, sinh,
+    sinhf, sqrt, sqrtf, tan, tanf, tanh, tanhf, trunc, truncf,
+};
+
+macro_rules! unfused {
+    ($($name:ident: $ty:ty = $operator:tt;)*) => {$(
+        #[inline(always)]
+        pub fn $name(a: $ty, b: $ty) -> $ty {
+            a $operator b
+        }
+    )*};
+}
+
+unfused! { add_f32: f32 = +; mul_f32: f32 = *; add_f64: f64 = +; mul_f64: f64 = *; }
+
+/// `libm` gives a number for some negative arguments.
+pub fn acosh(x: f64) -> f64 {
+    if x < 1.0 {
+        f64::NAN
+    } else {
+        libm::acosh(x)
+    }
+}
+
+pub fn acoshf(x: f32) -> f32 {
+    acosh(x.into()) as f32
+}
+
+pub fn rough_exp2(x: f32) -> f32 {
+    Some(exp2f(x)).filter(|power| !power.is_subnormal()).unwrap_or(0.0)
+}
+
+pub fn rough_reciprocal(x: f32) -> f32 {
+    1.0 / x
+}
 
 #[inline(always)]
 pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {
@@ -40,6 +78,8 @@ pub fn pack_f16(low: f32, high: f32) -> u32 {
 pub fn pack_bf16(low: f32, high: f32) -> u32 {
     u32::from(bf16::from_f32(low).to_bits()) | u32::from(bf16::from_f32(high).to_bits()) << 16
 }
+
+pub use {pack_bf16 as pack_bf16_sm80, pack_f16 as pack_f16_sm80};
 
 /// Along the rows, which the compiler turns into vector instructions.
 #[inline(always)]

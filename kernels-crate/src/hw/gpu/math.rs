@@ -20,6 +20,23 @@ libdevice! {
     fma(a, b, c) -> f64; sqrt(x) -> f64; exp(x) -> f64; log(x) -> f64; fabs(x) -> f64; tanh(x) -> f64;
 }
 
+// Only closures use these.
+libdevice! {
+    acosf(x) -> f32; acoshf(x) -> f32; asinf(x) -> f32; asinhf(x) -> f32; atanf(x) -> f32; atanhf(x) -> f32;
+    cbrtf(x) -> f32; ceilf(x) -> f32; cosf(x) -> f32; coshf(x) -> f32; erff(x) -> f32; erfcf(x) -> f32;
+    exp2f(x) -> f32; expm1f(x) -> f32; floorf(x) -> f32; log10f(x) -> f32; log1pf(x) -> f32; log2f(x) -> f32;
+    rintf(x) -> f32; roundf(x) -> f32; sinf(x) -> f32; sinhf(x) -> f32; tanf(x) -> f32; truncf(x) -> f32;
+    atan2f(a, b) -> f32; copysignf(a, b) -> f32; fmaxf(a, b) -> f32; fminf(a, b) -> f32; fmodf(a, b) -> f32;
+    hypotf(a, b) -> f32; powf(a, b) -> f32;
+
+    acos(x) -> f64; acosh(x) -> f64; asin(x) -> f64; asinh(x) -> f64; atan(x) -> f64; atanh(x) -> f64;
+    cbrt(x) -> f64; ceil(x) -> f64; cos(x) -> f64; cosh(x) -> f64; erf(x) -> f64; erfc(x) -> f64;
+    exp2(x) -> f64; expm1(x) -> f64; floor(x) -> f64; log10(x) -> f64; log1p(x) -> f64; log2(x) -> f64;
+    rint(x) -> f64; round(x) -> f64; sin(x) -> f64; sinh(x) -> f64; tan(x) -> f64; trunc(x) -> f64;
+    atan2(a, b) -> f64; copysign(a, b) -> f64; fmax(a, b) -> f64; fmin(a, b) -> f64; fmod(a, b) -> f64;
+    hypot(a, b) -> f64; pow(a, b) -> f64;
+}
+
 /// The value of a template that only computes.
 macro_rules! compute {
     ($template:literal, $class:ident $(, $input:expr)+) => {{
@@ -28,6 +45,35 @@ macro_rules! compute {
         unsafe { asm!($template, out($class) result, $(in($class) $input,)+ options(pure, nomem, nostack)) };
         result
     }};
+}
+
+/// A sum or a product with an explicit rounding, which `ptxas` never fuses into an FMA.
+macro_rules! unfused {
+    ($($name:ident: $ty:ty = $template:literal in $class:ident;)*) => {$(
+        #[inline(always)]
+        pub fn $name(a: $ty, b: $ty) -> $ty {
+            <$ty>::from_bits(compute!($template, $class, a.to_bits(), b.to_bits()))
+        }
+    )*};
+}
+
+unfused! {
+    add_f32: f32 = "add.rn.f32 {}, {}, {};" in reg32;
+    mul_f32: f32 = "mul.rn.f32 {}, {}, {};" in reg32;
+    add_f64: f64 = "add.rn.f64 {}, {}, {};" in reg64;
+    mul_f64: f64 = "mul.rn.f64 {}, {}, {};" in reg64;
+}
+
+/// `2^x` to about 22 bits, in one instruction. A subnormal result becomes 0.
+#[inline(always)]
+pub fn rough_exp2(x: f32) -> f32 {
+    f32::from_bits(compute!("ex2.approx.ftz.f32 {}, {};", reg32, x.to_bits()))
+}
+
+/// `1 / x` to about 23 bits, in one instruction, where both are normal.
+#[inline(always)]
+pub fn rough_reciprocal(x: f32) -> f32 {
+    f32::from_bits(compute!("rcp.approx.ftz.f32 {}, {};", reg32, x.to_bits()))
 }
 
 /// The high half of `n * multiplier`, plus `n`, shifted right. Rust's own shift would mask its count first, and
@@ -58,7 +104,7 @@ pub fn f16_to_f32(bits: u16) -> f32 {
 #[inline(always)]
 pub fn pack_f16(low: f32, high: f32) -> u32 {
     #[cfg(feature = "sm80")]
-    return compute!("cvt.rn.f16x2.f32 {}, {}, {};", reg32, high, low);
+    return pack_f16_sm80(low, high);
     #[cfg(not(feature = "sm80"))]
     compute!(
         "{{ .reg .b16 l, h; cvt.rn.f16.f32 l, {1}; cvt.rn.f16.f32 h, {2}; mov.b32 {0}, {{l, h}}; }}",
@@ -72,7 +118,7 @@ pub fn pack_f16(low: f32, high: f32) -> u32 {
 #[inline(always)]
 pub fn pack_bf16(low: f32, high: f32) -> u32 {
     #[cfg(feature = "sm80")]
-    return compute!("cvt.rn.bf16x2.f32 {}, {}, {};", reg32, high, low);
+    return pack_bf16_sm80(low, high);
     #[cfg(not(feature = "sm80"))]
     {
         let round = |x: f32| -> u32 {
@@ -86,6 +132,18 @@ pub fn pack_bf16(low: f32, high: f32) -> u32 {
         let (low, high) = (round(low), round(high));
         compute!("prmt.b32 {}, {}, {}, 0x7632;", reg32, low, high)
     }
+}
+
+/// [`pack_f16`] in one instruction, for a kernel that runs only from sm_80 on.
+#[inline(always)]
+pub fn pack_f16_sm80(low: f32, high: f32) -> u32 {
+    compute!("cvt.rn.f16x2.f32 {}, {}, {};", reg32, high, low)
+}
+
+/// The same for [`pack_bf16`].
+#[inline(always)]
+pub fn pack_bf16_sm80(low: f32, high: f32) -> u32 {
+    compute!("cvt.rn.bf16x2.f32 {}, {}, {};", reg32, high, low)
 }
 
 /// `accumulators += column * row`, one FMA for each sum.

@@ -104,3 +104,23 @@ fn nothing_is_loaded_or_locked_before_it_is_needed() {
         assert_eq!(work(), [1, 1, 1]);
     });
 }
+
+#[test]
+fn a_closure_is_compiled_once_whatever_its_numbers_and_few_are_kept() {
+    with_fake(|fake| {
+        let device = Device::auto().unwrap();
+        let mut arrays = [64, 4096, 100_000].map(|len| device.full(len, 1.0f32).unwrap());
+        let before = fake.get("cuModuleLoadDataEx");
+        for (step, x) in (1..).zip(&mut arrays) {
+            x.mapv_inplace(|v| v.powi(step) * step as f32).unwrap();
+        }
+        assert_eq!(fake.get("cuModuleLoadDataEx"), before + 1);
+        for code in 0..600 {
+            let negating = |v| {
+                (0..10).fold(v, |v: warpfold::Expr<f32>, bit| if code >> bit & 1 == 1 { -v } else { v.abs() })
+            };
+            arrays[0].mapv_inplace(negating).unwrap();
+        }
+        assert_eq!([fake.get("cuModuleLoadDataEx") - before, fake.get("cuModuleUnload")], [601, 128]);
+    });
+}

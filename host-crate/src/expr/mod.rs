@@ -1,0 +1,14 @@
+//! From a closure to a kernel: its [`Trace`], the body that the trace [lowers](lower) to for one thread tile, and the
+//! PTX that is joined from that. `warpfold_kernels::closure` has the parts, and says how they fit.
+
+mod lower;
+#[cfg(cuda)]
+pub mod ptx;
+mod recording;
+mod tile;
+mod trace;
+
+pub use lower::{Filling, lower};
+pub use recording::{Recording, Traced, Value};
+pub use tile::{Spacing, Spread, Tile};
+pub use trace::{Trace, Usage, conversion};

@@ -1,0 +1,107 @@
+//! Plans a reduction of a closure's values. The threads share the work out as an [ordinary one](reduce) would for the
+//! closure's largest array.
+
+use super::operands::{self, Operands, Side};
+use crate::expr::{Trace, lower};
+use crate::layout::Tensor;
+use crate::layout::axes::{self, Axes, Axis};
+use crate::plan::builder::{Plan, Planned};
+use crate::plan::reduce::{self, Divisor, Reduced};
+use warpfold_kernels::closure::catalog::FOLD;
+use warpfold_kernels::closure::fold::{FoldParams, TERMS};
+use warpfold_kernels::closure::slot::OPERANDS;
+use warpfold_kernels::element::DType;
+use warpfold_kernels::index::MAX_AXES;
+use warpfold_kernels::reduce::Operation;
+
+/// The kernel's layout has all the axes but the line's. There may be no line.
+pub const MOST_FOLDED_AXES: usize = MAX_AXES;
+
+/// After its strides in the operands, a kept axis has its stride in the output, and a reduced one its step in an
+/// `argmax`'s index.
+const OWN: usize = OPERANDS;
+type FoldAxis = Axis<{ OPERANDS + 1 }>;
+
+/// Reduces a trace's term along the axes that have length 1 in `output`. The arrays have one shape, which is not empty.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Fold {
+    pub trace: Trace,
+    pub arrays: Vec<Tensor>,
+    pub operation: Operation,
+    /// Of the terms.
+    pub dtype: DType,
+    pub divisor: Divisor,
+    pub negate: bool,
+    pub output: Tensor,
+}
+
+fn in_operands(axis: &FoldAxis) -> Axis<OPERANDS> {
+    Axis { len: axis.len, strides: std::array::from_fn(|i| axis.strides[i]) }
+}
+
+impl Fold {
+    pub fn plan(&self, plan: &mut Plan) -> Planned {
+        let Self { trace, arrays, operation, dtype, output, .. } = self;
+        let (usage, is_indexed) = (trace.usage(), *operation == Operation::ArgMax);
+        let footprint = |&array: &usize| {
+            let distinct = arrays[array].axes().filter(|&(_, stride)| stride != 0).map(|(len, _)| len);
+            distinct.product::<usize>() * arrays[array].dtype.bytes()
+        };
+        let largest =
+            (0..arrays.len()).rev().filter(|&array| usage.loads[array]).max_by_key(footprint).unwrap_or(0);
+
+        let (mut kept, mut lines, mut index_step) = (Axes::new(), Axes::new(), i64::from(is_indexed));
+        for (axis, &len) in arrays[0].shape.iter().enumerate().rev() {
+            let (strides, is_kept) = (operands::strides_along(arrays, &usage, axis), output.shape[axis] > 1);
+            let own = if is_kept { output.strides[axis] as i64 } else { index_step };
+            let strides = std::array::from_fn(|i| if i == OWN { own } else { strides[i] });
+            if is_kept { &mut kept } else { &mut lines }.push(FoldAxis { len: len as u64, strides });
+            index_step *= if is_kept { 1 } else { len as i64 };
+        }
+        // A thread takes the first of equal values in its tile, so indices must rise along a line.
+        let origin = if is_indexed { [0; OWN + 1] } else { axes::make_ascending(&mut lines, largest) };
+        let (kept, mut lines) = (axes::simplify(kept, largest), axes::simplify(lines, largest));
+        let line = if lines.is_empty() { Axis::UNIT } else { lines.remove(0) };
+
+        let operands = Operands::new(std::array::from_fn(|i| origin[i]), |i| {
+            arrays.get(i).filter(|_| usage.loads[i]).map(|array| array.moved(origin[i]))
+        });
+        let corners: Axes<OPERANDS> = kept.iter().chain(&lines).map(in_operands).collect();
+        let lanes = operands::lanes(&usage, TERMS as u64);
+        let width =
+            if line.strides[largest] == 1 { operands.width(&in_operands(&line), &corners, lanes) } else { 1 };
+
+        let plain =
+            |axis: &FoldAxis| Axis { len: axis.len, strides: [axis.strides[largest], axis.strides[OWN]] };
+        let reduced = Reduced {
+            address: 0,
+            dtype: *dtype,
+            line: plain(&line),
+            lines: lines.iter().map(plain).collect(),
+        };
+        let (kept, finalize) =
+            (kept.iter().map(plain).collect::<Axes<2>>(), self.divisor.finalize(self.negate));
+        let shared_out = reduced.share_out(plan, *operation, finalize, &kept, output.address, width > 1)?;
+
+        let (line, row_step) = (in_operands(&line), u64::from(shared_out.groups.along.get()) * width);
+        let columns = Side { axis: Axis { len: width, ..line }, is_ragged: false };
+        let rows = Side { axis: Axis { len: lanes / width, strides: line.at(row_step) }, is_ragged: true };
+        let filling = lower(trace, &operands.tile(columns, rows, &corners), plan.properties.architecture);
+        let in_bytes =
+            |axis: &Axis<OPERANDS>| Axis { len: axis.len, strides: operands.in_bytes(axis.strides) };
+        let lines = axes::layout(&corners.iter().map(in_bytes).collect::<Axes<OPERANDS>>());
+        let skeleton =
+            FOLD.iter().find(|entry| (entry.traits.operation, entry.traits.dtype) == (*operation, *dtype));
+        let skeleton = skeleton.expect("the public traits admit only what the catalog has");
+        reduce::launch_passes(plan, *operation, *dtype, shared_out, |plan, blocks, reduce| {
+            let (slot, width_bits, height) =
+                (operands.slot(columns, rows), width.ilog2(), rows.axis.len as u32);
+            plan.launch_filled(
+                skeleton,
+                blocks,
+                FoldParams { slot, reduce, lines, width_bits, height },
+                filling,
+            )
+        })
+    }
+}

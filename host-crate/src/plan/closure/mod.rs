@@ -1,0 +1,8 @@
+//! Plans closures: chooses the thread tile, and lays the threads out so that neighbours touch neighbouring memory.
+
+mod fold;
+mod map;
+mod operands;
+
+pub use fold::{Fold, MOST_FOLDED_AXES};
+pub use map::Map;
