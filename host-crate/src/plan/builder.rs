@@ -250,3 +250,8 @@ pub fn entry<P, T: PartialEq>(table: &'static [Entry<P, T>], traits: T) -> &'sta
 pub fn floor_power_of_two(n: u64) -> u64 {
     1 << n.max(1).ilog2()
 }
+
+/// The least that covers `len` in as few pieces as `most` does. A `most` of 0 counts as 1.
+pub fn balanced(len: u64, most: u64) -> u64 {
+    len.div_ceil(len.div_ceil(most.max(1)))
+}

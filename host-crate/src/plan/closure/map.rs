@@ -15,7 +15,7 @@ use super::operands::{self, Operands, Side};
 use crate::expr::{Filling, Tile, Trace, Usage, lower};
 use crate::layout::Tensor;
 use crate::layout::axes::{self, Axes, Axis};
-use crate::plan::builder::{Plan, Planned, entry};
+use crate::plan::builder::{Plan, Planned, balanced, entry};
 use crate::plan::many_axes::{self, Access, Participant};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -161,11 +161,6 @@ struct Tiling {
     column_end: u64,
     row_end: u64,
     row_step: u64,
-}
-
-/// The least that covers `len` in as few pieces as `most` does.
-fn balanced(len: u64, most: u64) -> u64 {
-    len.div_ceil(len.div_ceil(most.max(1)))
 }
 
 impl Tiling {

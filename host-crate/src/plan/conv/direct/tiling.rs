@@ -2,7 +2,7 @@
 //! kernel](warpfold_kernels::conv::direct::tiled), and the layout of a block's shared memory that follows from it.
 
 use super::common::{Numbering, Phases};
-use crate::plan::builder::Planned;
+use crate::plan::builder::{self, Planned};
 use crate::plan::conv::convolution::{Border, Convolution};
 use crate::plan::geometry::{HEIGHT, WIDTH};
 use warpfold_kernels::conv::axis::{CHANNEL, GROUP, IMAGE, X, Z};
@@ -50,9 +50,9 @@ pub struct Slices {
     pub rows: u32,
 }
 
-/// The least that covers `len` in as few pieces as `most` does.
+/// [`builder::balanced`], for a count of threads or taps.
 fn balanced(len: u64, most: u32) -> u32 {
-    len.div_ceil(len.div_ceil(most.into())) as u32
+    builder::balanced(len, most.into()) as u32
 }
 
 impl<'a> Tiling<'a> {
