@@ -25,6 +25,34 @@ pub trait Float: Number {}
 /// An element that has bits to work on: `i32`, `u8` or `u64`.
 pub trait Integer: Element {}
 
+/// An element that has running sums, and can be added by id: any [`Number`], or `u64`.
+pub trait Summand: Element {}
+
+impl<T: Number> Summand for T {}
+impl Summand for u64 {}
+
+/// An element that can index an axis: `u64`, which `argmax` and sorting give, or `i32`.
+pub trait Id: Integer {}
+
+impl Id for u64 {}
+impl Id for i32 {}
+
+/// Every [`Float`], with the type that its statistics are kept in.
+pub trait Widen: Float {
+    /// `f32` for the half types, and otherwise the type itself.
+    type Wide: Real;
+}
+
+macro_rules! widen {
+    ($($ty:ty => $wide:ty),*) => {$(
+        impl Widen for $ty {
+            type Wide = $wide;
+        }
+    )*};
+}
+
+widen!(f32 => f32, f64 => f64, f16 => f32, bf16 => f32);
+
 /// The nearest `T` to a number. With [`to_f64`] and [`compare`], it is all that generic code needs to make constants
 /// and to read results.
 ///

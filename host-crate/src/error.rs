@@ -1,6 +1,6 @@
 //! Everything that can go wrong.
 
-use crate::layout::{Tensor, checked_size};
+use crate::layout::{PerAxis, Tensor, checked_size};
 use std::fmt;
 
 /// The result of a warpfold call.
@@ -85,6 +85,19 @@ pub enum Error {
         /// The last finite iterate that was checked. An `f32` one is widened, exactly.
         last: Box<ndarray::Array1<f64>>,
     },
+    /// An earlier call, such as [`take`](crate::DeviceArrayBase::take), met an id that was out of range. That id read
+    /// as zero, or wrote nothing, and the rest of the call was done. The next call that waits for the device gives this
+    /// error in place of its own result, once, and can then be made again.
+    #[error("an earlier {operation} met the id {id}, which is out of range for an axis of length {len}")]
+    #[non_exhaustive]
+    IdOutOfRange {
+        /// The method's name.
+        operation: &'static str,
+        /// The first such id of the first such call.
+        id: i128,
+        /// The length of the axis that it was meant to index.
+        len: usize,
+    },
     /// Something that cannot be part of a graph was done inside [`Device::record`](crate::Device::record).
     #[error("cannot {0} while recording a graph")]
     Recording(&'static str),
@@ -158,6 +171,35 @@ impl Call<'_> {
         let refuse =
             || self.invalid(format!("{role}, of shape {:?}, cannot be broadcast to {shape:?}", tensor.shape));
         tensor.broadcast(shape).ok_or_else(refuse)
+    }
+
+    /// A shape with length 1 on some of its axes.
+    pub fn reduced_shape(&self, shape: &[usize], axes: &[usize]) -> Result<PerAxis<usize>> {
+        let mut reduced = PerAxis::from(shape);
+        for (i, &axis) in axes.iter().enumerate() {
+            if axis >= shape.len() || axes[..i].contains(&axis) {
+                let fault = if axis >= shape.len() { "out of range" } else { "listed twice" };
+                return Err(self.invalid(format!("axis {axis} is {fault} in {axes:?}")));
+            }
+            reduced[axis] = 1;
+        }
+        Ok(reduced)
+    }
+
+    /// No device holds more. A broadcast view can have more, and nothing could stop a kernel that set out to read them.
+    pub fn check_elements(&self, len: usize) -> Result<()> {
+        if len <= 1 << 40 {
+            return Ok(());
+        }
+        Err(self.invalid(format!("an operand of {len} elements is too large; the most is 2^40")))
+    }
+
+    /// For the gradient of a result.
+    pub fn check_gradient(&self, given: &[usize], result: &[usize]) -> Result<()> {
+        if given == result {
+            return Ok(());
+        }
+        Err(self.invalid(format!("dy has shape {given:?}, but the result has shape {result:?}")))
     }
 
     pub fn check_output(&self, given: &[usize], needed: &[usize]) -> Result<()> {

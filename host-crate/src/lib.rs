@@ -12,11 +12,12 @@
 //! # Ok::<(), warpfold::Error>(())
 //! ```
 //!
-//! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`], [`Filter`] and
-//! [`Reduce`] take any view as input, and any mutable view as output. Work is queued in order, and reading a result
-//! waits for it. [`mapv`](DeviceArrayBase::mapv) and [`Zip`] run your own closures, each as one kernel. Arrays also
-//! have [element-wise](Argument) methods, [`Solver`] solves linear systems, and [`Device::record`] turns a sequence of
-//! calls into a [`Graph`].
+//! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`], [`Filter`], [`Reduce`]
+//! and [`Normalize`] take any view as input, and any mutable view as output. Work is queued in order, and reading a
+//! result waits for it. [`mapv`](DeviceArrayBase::mapv) and [`Zip`] run your own closures, each as one kernel. Arrays
+//! also have [element-wise](Argument) methods, [softmax](DeviceArrayBase::softmax), [indexing](DeviceArrayBase::take),
+//! [scans](DeviceArrayBase::cumsum) and [sorting](DeviceArrayBase::sort_axis). [`Random`] fills them, [`Solver`] solves
+//! linear systems, and [`Device::record`] turns a sequence of calls into a [`Graph`].
 
 mod array;
 mod device;
@@ -35,7 +36,9 @@ pub use array::{
     MultiSlice, Views,
 };
 pub use device::{Architecture, Device, DeviceInfo, DeviceOptions, Graph};
-pub use element::{Element, Float, Integer, Number, OutputOf, Real, compare, from_f64, to_f64};
+pub use element::{
+    Element, Float, Id, Integer, Number, OutputOf, Real, Summand, Widen, compare, from_f64, to_f64,
+};
 pub use error::{Error, Memory, Result};
 pub use ops::closure::{Count, Expr, IndexDim, Indices, IntoExpr, Producer, ReadOnly, Zip};
 pub use ops::construct::{concatenate, concatenate_into, stack, stack_into};
@@ -45,7 +48,9 @@ pub use ops::explain::{Bound, Explanation, KernelLaunch};
 pub use ops::filter::{Border, Filter};
 pub use ops::map::Argument;
 pub use ops::matmul::{BroadcastDim, DotDim, Matmul, ProductDim};
+pub use ops::random::Random;
 pub use ops::reduce::{Reduce, reduction};
+pub use ops::rows::{Normalize, NormalizeGrad, Statistics};
 pub use ops::sliding::{Padding, PerAxis};
 pub use ops::window::Window;
 pub use solver::{Failure, Fit, Method, Progress, Solution, Solver};

@@ -7,6 +7,7 @@ use warpfold_kernels::conv::catalog::{GROUPED, GROUPED_SM80, TILED};
 pub use crate::device::{CacheCounts, LoggedLaunch};
 pub use crate::plan::calibration::Calibration;
 pub use crate::plan::{DeviceProperties, Preference};
+pub use warpfold_kernels::random::philox::philox;
 
 /// The name of every kernel in the catalog.
 pub fn catalog() -> Vec<&'static str> {

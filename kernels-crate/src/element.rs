@@ -34,6 +34,14 @@ impl DType {
             other => other,
         }
     }
+
+    /// A type that holds the bits of any type's running total. Integers are summed in 64 bits.
+    pub const fn total(self) -> Self {
+        match self {
+            Self::I32 | Self::U8 => Self::U64,
+            other => other.accumulator(),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -146,11 +154,17 @@ pub trait Arithmetic: Bits + PartialOrd + Neg<Output = Self> + Div<Output = Self
 pub trait Real: Arithmetic + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
     /// A power of two that brings the squares of the largest and smallest values back into range.
     const RESCALE: Self;
+    /// The greatest finite value.
+    const LARGEST: Self;
 
     fn from_count(count: impl Into<u64>) -> Self;
     /// `self * b + c`, rounded once.
     fn fma(self, b: Self, c: Self) -> Self;
     fn sqrt(self) -> Self;
+    /// `1 / sqrt(self)`, to two units in the last place.
+    fn rsqrt(self) -> Self;
+    /// If one is NaN, the other.
+    fn greater_of(self, other: Self) -> Self;
     fn exp(self) -> Self;
     fn ln(self) -> Self;
     fn abs(self) -> Self;
@@ -207,6 +221,7 @@ macro_rules! real {
 
         impl Real for $ty {
             const RESCALE: Self = $safe;
+            const LARGEST: Self = $ty::MAX;
 
             forward! { $($functions)* }
 
@@ -228,10 +243,10 @@ const TWO_TO_THE_100: f64 = (1u128 << 100) as f64;
 
 real!(f32, u32, (1u128 << 88) as f32,
     fma(b, c) = math::fmaf; sqrt() = math::sqrtf; exp() = math::expf; ln() = math::logf; abs() = math::fabsf;
-    tanh() = math::tanhf;);
+    tanh() = math::tanhf; rsqrt() = math::rsqrtf; greater_of(other) = math::fmaxf;);
 real!(f64, u64, TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100 * TWO_TO_THE_100,
     fma(b, c) = math::fma; sqrt() = math::sqrt; exp() = math::exp; ln() = math::log; abs() = math::fabs;
-    tanh() = math::tanh;);
+    tanh() = math::tanh; rsqrt() = math::rsqrt; greater_of(other) = math::fmax;);
 
 impl Arithmetic for i64 {
     const ZERO: Self = 0;
@@ -264,21 +279,27 @@ pub trait Element: Bits {
     fn widen(self) -> Self::Acc;
     /// Rounds to nearest even, or wraps.
     fn narrow(value: Self::Acc) -> Self;
-}
-
-/// An [`Element`] whose `Acc` is [`Real`], under the name `Sum`.
-pub trait Float: Element<Acc = <Self as Float>::Accumulator> {
-    type Accumulator: Real;
 
     /// The half types round two values in one instruction.
     #[inline(always)]
-    fn narrow_pair(first: Self::Accumulator, second: Self::Accumulator) -> [Self; 2] {
+    fn narrow_pair(first: Self::Acc, second: Self::Acc) -> [Self; 2] {
         [Self::narrow(first), Self::narrow(second)]
     }
 }
 
+/// An [`Element`] whose `Acc` is [`Real`], under the name `Accumulator`.
+pub trait Float: Element<Acc = <Self as Float>::Accumulator> {
+    type Accumulator: Real;
+
+    /// `e^x` for `x <= 0`, as precisely as a result in this type needs.
+    #[inline(always)]
+    fn exp(x: Self::Accumulator) -> Self::Accumulator {
+        x.exp()
+    }
+}
+
 macro_rules! elements {
-    ($($ty:ty, $dtype:ident, $acc:ty: |$x:ident| $widen:expr, $narrow:expr;)*) => {$(
+    ($($ty:ty, $dtype:ident, $acc:ty: |$x:ident| $widen:expr, $narrow:expr $(, $pack:path)?;)*) => {$(
         impl Element for $ty {
             const DTYPE: DType = DType::$dtype;
             type Acc = $acc;
@@ -293,6 +314,12 @@ macro_rules! elements {
             fn narrow($x: $acc) -> Self {
                 $narrow
             }
+
+            $(#[inline(always)]
+            fn narrow_pair(first: f32, second: f32) -> [Self; 2] {
+                let word = $pack(first, second);
+                [Self(word as u16), Self((word >> 16) as u16)]
+            })?
         }
     )*};
 }
@@ -300,8 +327,8 @@ macro_rules! elements {
 elements! {
     f32, F32, f32: |x| x, x;
     f64, F64, f64: |x| x, x;
-    F16, F16, f32: |x| math::f16_to_f32(x.0), F16(math::pack_f16(x, 0.0) as u16);
-    Bf16, Bf16, f32: |x| f32::from_bits(u32::from(x.0) << 16), Bf16(math::pack_bf16(x, 0.0) as u16);
+    F16, F16, f32: |x| math::f16_to_f32(x.0), Self::narrow_pair(x, 0.0)[0], math::pack_f16;
+    Bf16, Bf16, f32: |x| f32::from_bits(u32::from(x.0) << 16), Self::narrow_pair(x, 0.0)[0], math::pack_bf16;
     i32, I32, i64: |x| x.into(), x as i32;
     u64, U64, i64: |x| x as i64, x as u64;
 }
@@ -314,17 +341,16 @@ impl Float for f64 {
 }
 
 macro_rules! half {
-    ($($ty:ident: $pack:path;)*) => {$(
+    ($($ty:ident)*) => {$(
         impl Float for $ty {
             type Accumulator = f32;
 
             #[inline(always)]
-            fn narrow_pair(first: f32, second: f32) -> [Self; 2] {
-                let word = $pack(first, second);
-                [$ty(word as u16), $ty((word >> 16) as u16)]
+            fn exp(x: f32) -> f32 {
+                math::rough_exp2(x * core::f32::consts::LOG2_E)
             }
         }
     )*};
 }
 
-half! { F16: math::pack_f16; Bf16: math::pack_bf16; }
+half!(F16 Bf16);

@@ -14,6 +14,8 @@ pub trait Kernel {
     /// What tells it from the others in its family. The planner chooses by this.
     type Traits;
     const TRAITS: Self::Traits;
+    /// The threads of a block. If the parameters describe the block, this is the most, and the launch also says how
+    /// much shared memory it needs and how large its cluster is.
     const THREADS: u32;
     const SHARED_BYTES: u32 = 0;
     /// The blocks in a cluster.

@@ -24,11 +24,15 @@ pub mod elementwise;
 pub mod gemm;
 pub mod hw;
 pub mod index;
+pub mod indexing;
 pub mod kernel;
 pub mod late_bound;
 pub mod pointer;
+pub mod random;
 pub mod reduce;
+pub mod rows;
 pub mod solver;
+pub mod sort;
 pub mod tile;
 
 /// Every entry point of every family.
@@ -37,6 +41,10 @@ pub fn entry_points() -> impl Iterator<Item = &'static kernel::EntryPoint> {
     elementwise::catalog::entry_points()
         .chain(reduce::catalog::entry_points())
         .chain(closure::catalog::entry_points())
+        .chain(rows::catalog::entry_points())
+        .chain(sort::catalog::entry_points())
+        .chain(indexing::catalog::entry_points())
+        .chain(random::catalog::entry_points())
         .chain(gemm::catalog::entry_points())
         .chain(conv::catalog::entry_points())
         .chain(solver::catalog::entry_points())

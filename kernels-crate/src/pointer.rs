@@ -97,6 +97,18 @@ impl<T: Bits> Global<T> {
         );
     }
 
+    /// The same for one element.
+    #[inline(always)]
+    pub unsafe fn load_mutable(self) -> T {
+        T::unpack(&hw::load_global_mutable(self.0, T::BYTES), 0)
+    }
+
+    /// [`Self::load_mutable`] if `wanted`, else `other`.
+    #[inline(always)]
+    pub unsafe fn load_mutable_or(self, wanted: bool, other: T) -> T {
+        T::unpack(&hw::load_global_mutable_or(wanted, self.0, T::BYTES, T::packed(&[other])), 0)
+    }
+
     #[inline(always)]
     pub unsafe fn store(self, value: T) {
         self.store_vector(&[value]);

@@ -162,3 +162,13 @@ macro_rules! run_fused {
         }
     }};
 }
+
+/// By a central difference, so that it shares no formula with the kernel.
+pub fn slope(activation: Activation, x: f64) -> f64 {
+    let at = |steps: f64| activate(activation, x + steps * 1e-3);
+    match activation {
+        Activation::Identity => 1.0,
+        Activation::Relu => f64::from(x > 0.0),
+        _ => (8.0 * (at(1.0) - at(-1.0)) - (at(2.0) - at(-2.0))) / 12e-3,
+    }
+}

@@ -11,6 +11,7 @@ pub mod placement;
 #[cfg(target_os = "linux")]
 pub mod process;
 pub mod reference;
+pub mod rows;
 pub mod scalar;
 
 use proptest::prelude::*;

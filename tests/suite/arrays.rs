@@ -208,3 +208,15 @@ fn casts_to_halves_round_once() {
     assert_eq!(cast::<i32, bf16>(&[(257 << 22) + 1]), [bf16::from_f32(258.0 * 2f32.powi(22))]);
     assert_eq!(cast::<u64, bf16>(&[(257 << 55) + 1]), [bf16::from_f32(258.0 * 2f32.powi(55))]);
 }
+
+/// Three channels are too few for the transposing copy, so these go through a closure's kernel.
+#[test]
+fn a_change_of_order_keeps_the_bits_of_every_nan() -> warpfold::Result<()> {
+    let bits = ndarray::Array2::from_shape_fn((100, 3), |(i, j)| 0x7c01 + (i + (j << 15)) as u16);
+    for device in warpfold_tests::devices::each_architecture() {
+        let mut planes = device.zeros((3, 100))?;
+        planes.assign(&device.upload(&bits.mapv(warpfold::half::f16::from_bits))?.t())?;
+        assert_eq!(planes.to_host()?.mapv(|value| value.to_bits()), bits.t());
+    }
+    Ok(())
+}

@@ -5,9 +5,15 @@ use crate::closures::folds::{self, Fold};
 use crate::conv::{Layer, Pass};
 use crate::map::check_functions;
 use crate::matmul::Product;
+use crate::random::check as check_random;
 use crate::reduce::Reduction;
+use crate::rows::norm::{self, check as check_norm};
+use crate::rows::scan;
+use crate::rows::softmax::check as check_softmax;
 use crate::window::{check_pooling, check_window};
+use crate::{indexing, sort};
 use std::collections::BTreeSet;
+use warpfold::half::bf16;
 use warpfold::testing::{self, Preference};
 use warpfold::{Activation, Architecture, Precision};
 use warpfold_tests::devices::Setup;
@@ -173,11 +179,61 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
     })
 }
 
+fn row_kernels(reverse: bool) -> Vec<&'static str> {
+    let on = |architecture| Setup { reverse, ..Setup::new(architecture) };
+    let (setup, newer) = (on(Architecture::Sm52), on(Architecture::Sm80));
+    let older = launched(setup, || {
+        // Thread groups within a warp and of several, and rows that do not fit on chip.
+        for (element, shape) in FLOAT_TYPES
+            .into_iter()
+            .flat_map(|element| [[700, 7], [3, 1001], [2, 30_001]].map(|shape| (element, shape)))
+        {
+            with_float!(element, check_softmax(&shape, 1, &Default::default(), setup));
+            with_float!(element, check_norm(&norm::Case::layer(shape, setup)));
+            with_float!(element, check_random(1, &shape, &Default::default(), setup));
+        }
+        for columns in [8, 9] {
+            check_softmax::<f32>(&[9000, columns], 0, &Default::default(), setup);
+            check_norm::<bf16>(&norm::Case { axes: vec![0], ..norm::Case::layer([9000, columns], setup) });
+        }
+        for check in scan::EVERY_TYPE {
+            check(&[3, 9001], 1, &Default::default(), setup);
+        }
+        for (check, len) in sort::EVERY_TYPE.into_iter().flat_map(|check| [(check, 300), (check, 5000)]) {
+            check(&sort::Case {
+                shape: vec![2, len],
+                axis: 1,
+                k: 40,
+                has_ties: reverse,
+                at: Default::default(),
+                setup,
+            });
+        }
+        for (check, width) in indexing::EVERY_TYPE.into_iter().flat_map(|check| [(check, 3), (check, 8)]) {
+            let (table, ids) = (vec![5, width], vec![1100]);
+            check(&indexing::Case { table, axis: 0, ids, has_bad_ids: true, at: Default::default(), setup });
+        }
+    });
+    let halves = launched(newer, || {
+        check_softmax::<bf16>(&[3, 1001], 1, &Default::default(), newer);
+        check_norm::<bf16>(&norm::Case::layer([3, 1001], newer));
+    });
+    let hopper = on(Architecture::Sm90);
+    let in_clusters = launched(hopper, || {
+        for element in [FloatType::F32, FloatType::F16, FloatType::Bf16] {
+            with_float!(element, check_softmax(&[2, 40_001], 1, &Default::default(), hopper));
+            with_float!(element, check_norm(&norm::Case::layer([2, 40_001], hopper)));
+        }
+    });
+    [older, halves, in_clusters].concat()
+}
+
 fn assert_all_reached(reverse: bool) {
     let reached: BTreeSet<&str> = [
         product_kernels(reverse),
         convolution_kernels(reverse),
         packing_kernels(reverse),
+        row_kernels(reverse),
         other_kernels(reverse),
     ]
     .into_iter()

@@ -1,5 +1,5 @@
 //! Checks the references, and warpfold, against results from PyTorch and SciPy: a mistake that the first two
-//! shared would pass every other test. `fixtures/make.py` writes the file.
+//! shared would pass every other test. `fixtures/make.py` and `rows.py` write the files.
 
 use crate::conv::ALGORITHMS;
 use ndarray::{ArrayD, Ix2, Ix3};
@@ -9,20 +9,20 @@ use warpfold_tests::devices;
 use warpfold_tests::geometry::Geometry;
 use warpfold_tests::reference::{self, Pooling, Slide};
 
-fn numbers(list: &Value) -> Vec<usize> {
+pub fn numbers(list: &Value) -> Vec<usize> {
     list.as_array().unwrap().iter().map(|number| number.as_u64().unwrap() as usize).collect()
 }
 
-/// All values are integers, so every implementation must be exact.
-fn array(tensor: &Value) -> ArrayD<f64> {
+pub fn array(tensor: &Value) -> ArrayD<f64> {
     let values = tensor["values"].as_array().unwrap().iter().map(|value| value.as_f64().unwrap());
     ArrayD::from_shape_vec(numbers(&tensor["shape"]), values.collect()).unwrap()
 }
 
-fn cases(operation: &str) -> Vec<Value> {
-    let lines = include_str!("../fixtures/peers.jsonl")
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+/// In `peers.jsonl` all values are integers, so every implementation must be exact.
+pub fn cases(operation: &str) -> Vec<Value> {
+    let lines =
+        include_str!("../fixtures/peers.jsonl").lines().chain(include_str!("../fixtures/rows.jsonl").lines());
+    let lines = lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
     let cases: Vec<Value> = lines.filter(|case| case["operation"] == operation).collect();
     assert!(!cases.is_empty());
     cases

@@ -318,3 +318,26 @@ fn types_are_still_inferred() -> Result<()> {
     assert_eq!((sums.sum()?.to_f32(), product.sum()?, chosen.sum()?), (4.0, 0.0, 1.0));
     Ok(())
 }
+
+#[test]
+fn softmax_norms_indexing_and_sorting() -> Result<()> {
+    let device = Device::auto()?;
+    let (x, ids) = (device.upload(&array![[1.0f32, 3.0], [4.0, 2.0]])?, device.upload(&array![1u64, 1])?);
+    let (gamma, beta) = (device.full(2, 2.0)?, device.full(2, 1.0)?);
+    let normed = warpfold::Normalize::new().axes(&[1]).epsilon(0.0).scale(&gamma).bias(&beta).run(&x)?;
+    assert_eq!(normed.to_host()?, array![[-1.0, 3.0], [3.0, -1.0]]);
+    assert!((x.softmax(Axis(1))?.sum()? - x.log_softmax(Axis(1))?.exp()?.sum()?).abs() < 1e-6);
+    assert_eq!(x.log_sum_exp(Axis(1))?.dim(), 2);
+
+    let mut sums = x.zeros_like()?;
+    sums.index_add(Axis(0), &ids, &x.take(Axis(0), &ids)?)?;
+    assert_eq!(sums.cumsum(Axis(1))?.to_host()?, array![[0.0, 0.0], [8.0, 12.0]]);
+    let (values, places) = x.top_k(1, Axis(1))?;
+    assert_eq!(x.take_along_axis(Axis(1), &places)?.to_host()?, values.to_host()?);
+    assert_eq!(
+        x.take_along_axis(Axis(1), &x.argsort_axis(Axis(1))?)?.to_host()?,
+        x.sort_axis(Axis(1))?.to_host()?
+    );
+    assert_eq!(warpfold::Random::new(&device, 1)?.normal::<f32, _>((2, 3))?.dim(), (2, 3));
+    Ok(())
+}

@@ -1,15 +1,16 @@
 //! The code in the manual's pages. The pages leave out the set-up, so each block is repeated here, line for line,
 //! between its operands and a check of its results.
 
-use ndarray::{Array2, Axis, IntoDimension};
+use ndarray::{Array2, Axis, IntoDimension, array};
 use warpfold::half::bf16;
 use warpfold::{
-    Activation, Border, Conv, DeviceArray, Filter, Matmul, Method, Precision, Reduce, Result, Solution,
-    Solver, Window, Zip,
+    Activation, Border, Conv, DeviceArray, Filter, Matmul, Method, Normalize, Precision, Random, Reduce,
+    Result, Solution, Solver, Window, Zip,
 };
 use warpfold_tests::devices;
 
-const PAGES: [&str; 4] = [
+const PAGES: [&str; 5] = [
+    include_str!("../../docs/rows.md"),
     include_str!("../../docs/closures.md"),
     include_str!("../../docs/operations.md"),
     include_str!("../../docs/convolution.md"),
@@ -197,5 +198,81 @@ fn a_number_that_varies_between_replays() -> Result<()> {
     graph.replay()?;
 
     assert_eq!(w.mean()?, 0.99);
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn softmax() -> Result<()> {
+    let (x, dy) = (ones((2, 4)), ones((2, 4)));
+
+    let y = x.softmax(Axis(1))?;                  // also log_softmax
+    let dx = y.softmax_grad(Axis(1), &dy)?;       // from the result, as is log_softmax_grad
+    let totals = x.log_sum_exp(Axis(1))?;         // lacks that axis; log_sum_exp_grad starts from the input
+
+    assert_eq!([y.mean()?, dx.norm_l2()?], [0.25, 0.0]);
+    assert!((totals.mean()? - 1.0 - 4f32.ln()).abs() < 1e-6);
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn norms() -> Result<()> {
+    let (x, skip, dy, gamma, beta) = (ones((2, 4)), ones((2, 4)), ones((2, 4)), ones(4), ones(4));
+    let (mut d_gamma, mut d_beta) = (ones(4), ones(4));
+
+    let layer = Normalize::new().axes(&[1]).epsilon(1e-5).scale(&gamma).bias(&beta);   // or Normalize::rms()
+    let y = layer.clone().residual(&skip).activation(Activation::Relu).run(&x)?;
+    let (z, statistics) = layer.run_with_statistics(&x)?;
+    let dx = layer.grad(&x, &statistics, &dy).scale_into(&mut d_gamma).bias_into(&mut d_beta).run()?;
+    let again = layer.apply(&x, &statistics)?;    // with given statistics, as batch norm needs after training
+
+    assert_eq!([y.mean()?, z.mean()?, again.mean()?, statistics.mean.mean()?], [2.0, 1.0, 1.0, 1.0]);
+    assert_eq!([dx.norm_l2()?, d_gamma.norm_l2()?, d_beta.mean()?], [0.0, 0.0, 2.0]);
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn indexing() -> Result<()> {
+    let (device, mut sums) = (devices::plain(), ones((2, 2)));
+    let mut table = device.upload(&array![[1.0f32, 2.0], [3.0, 4.0]])?;
+    let (ids, labels) = (device.upload(&array![1, 1])?, device.upload(&array![[0], [1]])?);
+
+    let rows = table.take(Axis(0), &ids)?;        // ndarray's select; the ids may have any shape
+    let chosen = rows.take_along_axis(Axis(1), &labels)?;
+    sums.index_add(Axis(0), &ids, &rows)?;        // repeated ids add up, in a fixed order
+    table.index_assign(Axis(0), &ids, &rows)?;    // of repeated ids, the last wins
+
+    assert_eq!(chosen.to_host()?, array![[3.0], [4.0]]);
+    assert_eq!((sums.to_host()?, table.sum()?), (array![[1.0, 1.0], [7.0, 9.0]], 10.0));
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn scans_and_sorting() -> Result<()> {
+    let x = devices::plain().upload(&array![[2, 3, 1]])?;
+
+    let running = x.cumsum(Axis(1))?;             // also cumprod
+    let sorted = x.sort_axis(Axis(1))?;           // ascending and stable
+    let order = x.argsort_axis(Axis(1))?;
+    let (values, ids) = x.top_k(2, Axis(1))?;     // best first, and the lower index on a tie; also bottom_k
+
+    assert_eq!([running.to_host()?, sorted.to_host()?, values.to_host()?], [array![[2, 5, 6]], array![[1, 2, 3]], array![[3, 2]]]);
+    assert_eq!([order.to_host()?, ids.to_host()?], [array![[2, 0, 1]], array![[1, 0]]]);
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn random_numbers() -> Result<()> {
+    let (device, mut noise) = (devices::plain().clone(), ones(100));
+
+    let mut random = Random::new(&device, 7)?;
+    let weights = random.normal::<f32, _>((64, 32))?;   // also uniform, from 0 to below 1
+    random.fill_uniform(&mut noise)?;
+
+    assert!((weights.std(0.0)? - 1.0).abs() < 0.1 && noise.max()? < 1.0);
     Ok(())
 }

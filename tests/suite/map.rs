@@ -2,10 +2,10 @@
 
 use ndarray::{ArrayD, Zip, array};
 use proptest::prelude::*;
-use warpfold::{Activation, Device, Float};
+use warpfold::{Device, Float};
 use warpfold_tests::check::{Expected, assert_refused};
 use warpfold_tests::devices::{self, Setup};
-use warpfold_tests::epilogue::{ACTIVATIONS, activate};
+use warpfold_tests::epilogue::{ACTIVATIONS, activate, slope};
 use warpfold_tests::placement::Placement;
 use warpfold_tests::scalar::{FLOAT_TYPES, Scalar, normal};
 use warpfold_tests::{config, length, with_float};
@@ -18,15 +18,6 @@ fn awkward(shape: &[usize], seed: u64) -> ArrayD<f64> {
 
 fn nan_or(a: f64, b: f64, pick: fn(f64, f64) -> f64) -> f64 {
     if a.is_nan() || b.is_nan() { f64::NAN } else { pick(a, b) }
-}
-
-/// By a central difference, so that it shares no formula with the kernel.
-fn slope(activation: Activation, x: f64) -> f64 {
-    let at = |steps: f64| activate(activation, x + steps * 1e-3);
-    match activation {
-        Activation::Relu => f64::from(x > 0.0),
-        _ => (8.0 * (at(1.0) - at(-1.0)) - (at(2.0) - at(-2.0))) / 12e-3,
-    }
 }
 
 /// Checks every form of every function. `b` lacks the first of `shape`'s axes, and has length 1 along `thin`.

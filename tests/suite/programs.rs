@@ -1,12 +1,19 @@
-//! The networks of the examples.
+//! The programs of the examples.
 
+#[path = "../../host-crate/examples/train/adam.rs"]
+mod adam;
+#[path = "../../host-crate/examples/train/bars.rs"]
+mod bars;
+#[path = "../../host-crate/examples/kmeans/clusters.rs"]
+mod clusters;
+#[path = "../../host-crate/examples/train/model.rs"]
+mod model;
 #[path = "../../host-crate/examples/resnet18/network.rs"]
 mod network;
-#[path = "../../host-crate/examples/train/model.rs"]
-mod training;
 
-use ndarray::{ArrayD, Axis, Ix2};
+use ndarray::{ArrayD, Axis, Ix2, array};
 use network::{Network, Weights};
+use warpfold::Result;
 use warpfold::half::bf16;
 use warpfold_tests::devices;
 use warpfold_tests::geometry::Geometry;
@@ -99,7 +106,33 @@ fn a_small_resnet_agrees_with_ndarray_when_run_and_when_replayed() {
 #[test]
 fn training_lowers_the_loss_on_unseen_images() {
     let mut reports = Vec::new();
-    training::train(devices::plain(), 120, |_, loss, accuracy| reports.push((loss, accuracy))).unwrap();
+    bars::train(devices::plain(), 40, |_, score| reports.push(score)).unwrap();
     let (first, last) = (reports[0], reports[reports.len() - 1]);
-    assert!(first.0 > 1.0 && last.0 < 0.3 && last.1 > 0.9, "{reports:?}");
+    assert!(first.loss > 1.0 && last.loss < 0.3 && last.accuracy > 0.9, "{reports:?}");
+}
+
+/// With a constant gradient, each of Adam's corrected steps is the rate. Uncorrected, the first would be three times
+/// that.
+#[test]
+fn a_replayed_adam_step_counts_on() -> Result<()> {
+    let device = devices::plain();
+    let (mut parameter, mut adam) = (adam::Parameter::new(device.zeros(2)?)?, adam::Adam::new(device, 0.5)?);
+    parameter.gradient.assign_host(&array![3.0, -0.1])?;
+    let (step, ()) = device.record(|| adam.begin_step().and_then(|()| adam.update(&mut parameter)))?;
+    for steps in 1..=5 {
+        step.replay()?;
+        assert!((parameter.value.to_host()? - array![-0.5, 0.5] * steps as f32).abs().sum() < 1e-3);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_k_means_step_and_the_nearest_points() -> Result<()> {
+    let points =
+        devices::plain().upload(&array![[0.0, 0.0], [9.0, 1.0], [2.0, 0.0], [11.0, 3.0], [1.0, 3.0]])?;
+    let mut centres = devices::plain().upload(&array![[8.0, 0.0], [50.0, 50.0], [0.0, 0.5]])?;
+    assert_eq!(clusters::nearest(&centres, &points, 2)?.to_host()?, array![[1, 3], [3, 1], [0, 2]]);
+    assert_eq!(clusters::step(&points, &mut centres)?.to_host()?, array![2, 0, 2, 0, 2]);
+    assert_eq!(centres.to_host()?, array![[10.0, 2.0], [50.0, 50.0], [1.0, 1.0]]);
+    Ok(())
 }

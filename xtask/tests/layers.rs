@@ -47,7 +47,20 @@ fn the_host_crate() {
 fn the_kernels() {
     assert_layers(
         "kernels-crate/src",
-        &["hw", "tile", "elementwise", "reduce", "closure", "gemm", "conv", "solver"],
+        &[
+            "hw",
+            "tile",
+            "elementwise",
+            "reduce",
+            "closure",
+            "rows",
+            "sort",
+            "indexing",
+            "random",
+            "gemm",
+            "conv",
+            "solver",
+        ],
     );
 }
 

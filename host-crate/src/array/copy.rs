@@ -6,7 +6,7 @@ use crate::element::as_bytes;
 use crate::error::Call;
 use crate::plan::Problem;
 use crate::{Device, Element, Result};
-use ndarray::{Array, Dimension, Shape, ShapeBuilder};
+use ndarray::{Dimension, Shape, ShapeBuilder};
 
 impl Device {
     /// An array of zeros. It is row-major, unless the shape is made by `ndarray`'s `.f()`.
@@ -44,14 +44,7 @@ impl Device {
         shape: Shape<D>,
         value: T,
     ) -> Result<DeviceArray<T, D>> {
-        let lengths = shape.raw_dim().clone();
-        let call = Call { name, shapes: &[lengths.slice()] };
-        call.check_size(lengths.slice(), size_of::<T>())?;
-        // A `Shape` shows its order only by an array's strides. This one's elements take no memory.
-        let mut array = match Array::<(), D>::uninit(shape).is_standard_layout() {
-            true => DeviceArray::unwritten_rows(self, call, lengths.slice())?,
-            false => DeviceArray::unwritten(self, call, lengths.slice(), 0..lengths.ndim())?,
-        };
+        let mut array = DeviceArray::unwritten_shaped(self, name, shape)?;
         array.fill(value)?;
         Ok(array)
     }
@@ -88,9 +81,7 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
     /// # Errors
     /// If memory runs out.
     pub fn zeros_like(&self) -> Result<DeviceArray<T, D>> {
-        let call = Call { name: "zeros_like", shapes: &[self.shape()] };
-        let mut zeros =
-            DeviceArray::unwritten(self.device(), call, self.shape(), self.tensor.memory_order())?;
+        let mut zeros = DeviceArray::unwritten_like("zeros_like", self.operand())?;
         zeros.fill(T::default())?;
         Ok(zeros)
     }
@@ -119,10 +110,8 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
     }
 
     fn converted<U: Element>(&self, name: &'static str) -> Result<DeviceArray<U, D>> {
-        let call = Call { name, shapes: &[self.shape()] };
-        let out =
-            DeviceArray::unwritten(self.device(), call, self.shape(), self.operand().tensor.memory_order())?;
-        copy(call, self.operand(), out.operand())?;
+        let out = DeviceArray::unwritten_like(name, self.operand())?;
+        copy(Call { name, shapes: &[self.shape()] }, self.operand(), out.operand())?;
         Ok(out)
     }
 }

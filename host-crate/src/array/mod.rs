@@ -18,7 +18,7 @@ use crate::error::Call;
 use crate::layout::Tensor;
 use crate::{Device, Element, Result};
 use data::{Borrowed, BorrowedMut, MaybeOwned, Owned};
-use ndarray::{Axis, Dimension, Ix1};
+use ndarray::{Array, Axis, Dimension, Ix1, Shape};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -160,6 +160,31 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
         let storage = device.allocate(tensor.bytes())?;
         tensor.address = storage.address();
         Ok(Self::from_parts(Owned(storage), tensor))
+    }
+
+    /// [`Self::unwritten`], with the shape and the memory order of the input of the call `name`.
+    pub(crate) fn unwritten_like(
+        name: &'static str,
+        Operand { storage, tensor }: Operand<'_>,
+    ) -> Result<Self> {
+        Self::unwritten(
+            &storage.device,
+            Call { name, shapes: &[&tensor.shape] },
+            &tensor.shape,
+            tensor.memory_order(),
+        )
+    }
+
+    /// [`Self::unwritten`], in row-major order unless the shape is made by `ndarray`'s `.f()`.
+    pub(crate) fn unwritten_shaped(device: &Device, name: &'static str, shape: Shape<D>) -> Result<Self> {
+        let lengths = shape.raw_dim().clone();
+        let call = Call { name, shapes: &[lengths.slice()] };
+        call.check_size(lengths.slice(), size_of::<T>())?;
+        // A `Shape` shows its order only by an array's strides. This one's elements take no memory.
+        match Array::<(), D>::uninit(shape).is_standard_layout() {
+            true => Self::unwritten_rows(device, call, lengths.slice()),
+            false => Self::unwritten(device, call, lengths.slice(), 0..lengths.ndim()),
+        }
     }
 
     /// [`Self::unwritten`], in row-major order.

@@ -34,13 +34,13 @@ impl Cpu {
     /// The work's launches, as the emulator takes them.
     fn launches<'a>(&self, work: &'a Work) -> impl Iterator<Item = Launch<'a>> + Clone {
         work.program.launches.iter().map(|launch| Launch {
-            cluster: launch.point.cluster,
-            shared_bytes: launch.point.shared_bytes,
+            cluster: launch.block.cluster,
+            shared_bytes: launch.block.shared_bytes,
             shared_limit: self.shared_limit,
             order: self.order,
             overlaps: launch.point.dependent_launch,
             regions: &work.regions,
-            ..Launch::new(launch.point.name, launch.blocks, launch.point.threads)
+            ..Launch::new(launch.point.name, launch.blocks, launch.block.threads)
         })
     }
 

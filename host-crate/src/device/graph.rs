@@ -13,6 +13,7 @@ use std::thread;
 pub struct Graph {
     device: Device,
     replay: Box<dyn Replay>,
+    uses_ids: bool,
     _memory: Vec<Arc<Allocation>>,
 }
 
@@ -70,7 +71,8 @@ impl Device {
         let allocate = |bytes| self.with_room(|| Allocation::new(&self.0.backend, bytes));
         let Placed { steps, memory } = recording.place(scratch, allocate)?;
         let replay = Arc::clone(&self.0.backend).compile(steps)?;
-        Ok((Graph { device: self.clone(), replay, _memory: memory }, result))
+        let uses_ids = memory.iter().any(|memory| self.0.bad_ids.is_record(memory));
+        Ok((Graph { device: self.clone(), replay, uses_ids, _memory: memory }, result))
     }
 }
 
@@ -85,7 +87,11 @@ impl Graph {
         let _queue = self.device.queue()?;
         // SAFETY: the work was planned for this device, and `_memory` holds all that it touches. The lock keeps other
         // threads out.
-        unsafe { self.replay.replay() }
+        let outcome = unsafe { self.replay.replay() };
+        if self.uses_ids {
+            self.device.0.bad_ids.watch();
+        }
+        outcome
     }
 }
 

@@ -71,6 +71,7 @@ impl Device {
     pub(crate) fn read(&self, from: Operand<'_>, to: &mut [u8]) -> Result<()> {
         assert!(from.storage.device == *self && from.tensor.is_dense() && from.tensor.bytes() == to.len());
         self.refuse_if_recording("read a result")?;
+        self.report_bad_id()?;
         // SAFETY: as in `write`, for `from`.
         if to.is_empty() { Ok(()) } else { unsafe { self.0.backend.download(from.tensor.address, to) } }
     }

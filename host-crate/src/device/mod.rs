@@ -4,6 +4,7 @@ mod allocation;
 mod architecture;
 mod arena;
 mod backend;
+mod bad_ids;
 mod cache;
 mod cpu;
 #[cfg(cuda)]
@@ -33,6 +34,7 @@ pub(crate) use submission::Submission;
 use crate::plan::DeviceProperties;
 use crate::{Error, Result};
 use backend::Backend;
+use bad_ids::BadIds;
 use cache::PlanCache;
 use queue::Queue;
 use std::ffi::c_void;
@@ -60,6 +62,7 @@ struct Shared {
     properties: DeviceProperties,
     queue: Lock<Queue>,
     plans: Lock<PlanCache>,
+    bad_ids: BadIds,
     /// Changed only with the queue locked. It lies outside, so that reading it cannot fail.
     scratch_limit: AtomicUsize,
 }
@@ -162,7 +165,7 @@ impl Device {
     /// Waits until all queued work is done.
     ///
     /// # Errors
-    /// If that work failed, or this thread is recording a graph.
+    /// If that work failed or met an [id out of range](Error::IdOutOfRange), or if this thread is recording a graph.
     ///
     /// ```
     /// # use warpfold::Device;
@@ -173,7 +176,8 @@ impl Device {
     /// ```
     pub fn synchronize(&self) -> Result<()> {
         self.refuse_if_recording("wait for the device")?;
-        self.0.backend.synchronize()
+        self.0.backend.synchronize()?;
+        self.report_bad_id()
     }
 
     /// How long the device takes over what `work` queues, by CUDA events. Waits for that work.
@@ -190,7 +194,8 @@ impl Device {
     /// ```
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
         self.refuse_if_recording("time the device")?;
-        self.0.backend.time(Box::new(work))
+        let duration = self.0.backend.time(Box::new(work))?;
+        self.report_bad_id().map(|()| duration)
     }
 
     /// The most temporary memory that one operation may use, in bytes.
@@ -248,6 +253,7 @@ impl Device {
             properties,
             queue: Lock::default(),
             plans: Lock::default(),
+            bad_ids: BadIds::default(),
             scratch_limit,
         }))
     }

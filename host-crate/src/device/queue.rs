@@ -51,8 +51,13 @@ impl Device {
         }
         match queue.recording() {
             Some(recording) => recording.add(work, arrays),
-            // SAFETY: as the caller promises.
-            None => unsafe { self.launch(&mut queue, work) }?,
+            None => {
+                // SAFETY: as the caller promises.
+                unsafe { self.launch(&mut queue, work) }?;
+                if arrays.iter().any(|used| self.0.bad_ids.is_record(&used.array.storage.memory)) {
+                    self.0.bad_ids.watch();
+                }
+            }
         }
         Ok(())
     }

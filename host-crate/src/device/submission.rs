@@ -13,8 +13,6 @@ use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 use warpfold_emulator::Region;
 
-/// No device holds more. A broadcast view can have more, and nothing could stop a kernel that set out to read them.
-const MOST_ELEMENTS: usize = 1 << 40;
 /// About a day.
 const MOST_CYCLES: f64 = 1.5e14;
 
@@ -115,17 +113,18 @@ impl<'a> Submission<'a> {
         Ok(Some(work))
     }
 
+    /// Running does this too. It is for a call that has nothing to run.
+    pub fn check_devices(&self) -> Result<()> {
+        self.arrays.iter().try_for_each(|used| self.device.check_owns(self.call, used.array))
+    }
+
     fn program(&self, problem: Problem, most_cycles: f64) -> Result<Option<Arc<Program>>> {
-        self.arrays.iter().try_for_each(|used| self.device.check_owns(self.call, used.array))?;
+        self.check_devices()?;
         if self.arrays.iter().all(|used| used.access == Access::Read || used.array.tensor.is_empty()) {
             return Ok(None);
         }
-        let inputs = self.arrays.iter().filter(|used| used.access == Access::Read);
-        if let Some(len) = inputs.map(|used| used.array.tensor.len()).find(|&len| len > MOST_ELEMENTS) {
-            return Err(self
-                .call
-                .invalid(format!("an operand of {len} elements is too large; the most is 2^40")));
-        }
+        let mut inputs = self.arrays.iter().filter(|used| used.access == Access::Read);
+        inputs.try_for_each(|used| self.call.check_elements(used.array.tensor.len()))?;
         self.device.program(self.call, problem, most_cycles).map(Some)
     }
 }

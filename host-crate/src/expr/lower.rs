@@ -6,7 +6,6 @@ use super::trace::{Node, Trace, primitive};
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use warpfold_kernels::closure::fold::TERMS;
 use warpfold_kernels::closure::interpreter::{Body, Input, Step};
 use warpfold_kernels::closure::primitives::Function;
 use warpfold_kernels::closure::slot::{ARRAYS, register};
@@ -47,11 +46,22 @@ pub fn lower(trace: &Trace, tile: &Tile, architecture: Architecture) -> Arc<Fill
             }
         });
     }
-    trace.stores.iter().for_each(|store| lowering.store(store.operand, values[store.value]));
+    for store in &trace.stores {
+        let dtype = lowering.spread(store.operand).dtype;
+        let copied = match trace.nodes[store.value] {
+            Node::Operand(source) if dtype.bytes() == 2 && lowering.spread(source).dtype == dtype => {
+                loaded[source].as_ref()
+            }
+            _ => None,
+        };
+        lowering.store(store.operand, |lowering, lanes| match copied {
+            Some(places) => lowering.move_halves(places, lanes),
+            None => lowering.pack(dtype, values[store.value], lanes),
+        });
+    }
     let mut body = lowering.body;
-    if let Some(term) = trace.term {
-        body.results =
-            (0..TERMS as u32).map(|lane| values[term].in_lane(lane.min(tile.lanes() - 1))).collect();
+    for lane in 0..tile.results {
+        body.results.extend(trace.terms.iter().map(|&term| values[term].in_lane(lane.min(tile.lanes() - 1))));
     }
     Arc::new(Filling { hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(&body), body })
 }
@@ -195,11 +205,25 @@ impl Lowering<'_> {
         words
     }
 
-    fn store(&mut self, array: usize, value: Input) {
+    /// The same for halves that are only copied. By way of `f32`, a NaN would lose its sign and its payload.
+    fn move_halves(&mut self, places: &[Place], lanes: &[u32]) -> [Input; 4] {
+        let mut words = [Input::Literal(0); 4];
+        let mut apply = |function, inputs: [Input; 2]| self.apply(function, DType::I32, inputs.into());
+        for (element, &lane) in lanes.iter().enumerate() {
+            let (from, to) = (&places[lane as usize], Place::of(DType::F16, element));
+            let shifted = apply(Function::Shr, [Input::Shared(from.word), Input::Literal(from.shift.into())]);
+            let half = apply(Function::BitAnd, [shifted, Input::Literal(u16::MAX.into())]);
+            let placed = apply(Function::Shl, [half, Input::Literal(to.shift.into())]);
+            words[to.word as usize] = apply(Function::BitOr, [words[to.word as usize], placed]);
+        }
+        words
+    }
+
+    /// `words` gives those of each access, from its lanes.
+    fn store(&mut self, array: usize, words: impl Fn(&mut Self, &[u32]) -> [Input; 4]) {
         let spread = self.spread(array);
         for access in self.tile.accesses(spread) {
-            let (words, address) =
-                (self.pack(spread.dtype, value, &access.lanes), self.address(array, &access));
+            let (words, address) = (words(self, &access.lanes), self.address(array, &access));
             let [_, store] = moves(spread.dtype, access.lanes.len());
             self.step(store, DType::U64, [address].into_iter().chain(words).collect(), 1);
         }

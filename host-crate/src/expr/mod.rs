@@ -1,6 +1,7 @@
 //! From a closure to a kernel: its [`Trace`], the body that the trace [lowers](lower) to for one thread tile, and the
 //! PTX that is joined from that. `warpfold_kernels::closure` has the parts, and says how they fit.
 
+mod formula;
 mod lower;
 #[cfg(cuda)]
 pub mod ptx;
@@ -8,6 +9,7 @@ mod recording;
 mod tile;
 mod trace;
 
+pub use formula::Formula;
 pub use lower::{Filling, lower};
 pub use recording::{Recording, Traced, Value};
 pub use tile::{Spacing, Spread, Tile};

@@ -142,11 +142,12 @@ impl Recording {
         });
     }
 
-    /// Makes a value the term of a reduction.
+    /// Makes a value the next term of a reduction.
     pub fn reduce(&self, term: Value) {
         Value::recorded(|recorder| {
             let term = recorder.node_of(term);
-            *recorder.traced.trace.term.insert(term)
+            recorder.traced.trace.terms.push(term);
+            term
         });
     }
 

@@ -27,6 +27,8 @@ pub struct Spread {
 pub struct Tile {
     pub width: u32,
     pub height: u32,
+    /// The lanes whose terms the skeleton takes back. Any past the tile's own repeat its last.
+    pub results: u32,
     /// `None` for an array that is not used.
     pub arrays: [Option<Spread>; ARRAYS],
 }

@@ -31,11 +31,11 @@ pub struct Trace {
     pub(super) nodes: Vec<Node>,
     pub(super) numbers: u32,
     pub(super) stores: SmallVec<[Store; 2]>,
-    /// For a reduction.
-    pub(super) term: Option<NodeId>,
+    /// For a reduction: one, or one for each of a pair of sums.
+    pub(super) terms: SmallVec<[NodeId; 2]>,
 }
 
-/// The part of a trace that its stores or its term depend on.
+/// The part of a trace that its stores or its terms depend on.
 pub struct Usage {
     pub(super) is_live: Vec<bool>,
     pub loads: [bool; OPERANDS],
@@ -59,6 +59,10 @@ impl Trace {
         Self { stores: smallvec![Store { operand: 1, value: nodes.len() - 1 }], nodes, ..Self::default() }
     }
 
+    pub fn term_count(&self) -> usize {
+        self.terms.len()
+    }
+
     pub fn stores_to(&self, operand: usize) -> bool {
         self.stores.iter().any(|store| store.operand == operand)
     }
@@ -69,7 +73,7 @@ impl Trace {
         let (is_live, stores) = (vec![false; self.nodes.len()], std::array::from_fn(|i| self.stores_to(i)));
         let cost = ACCESS_COST * self.stores.len() as u32;
         let mut usage = Usage { is_live, loads: [false; OPERANDS], stores, cost };
-        for root in self.stores.iter().map(|store| store.value).chain(self.term) {
+        for root in self.stores.iter().map(|store| store.value).chain(self.terms.iter().copied()) {
             usage.is_live[root] = true;
         }
         for (id, node) in self.nodes.iter().enumerate().rev() {

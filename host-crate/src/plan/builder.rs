@@ -1,7 +1,7 @@
 //! A plan in the making: the launches so far, their estimate, and the scratch that they hold.
 
 use super::model::Estimate;
-use super::program::{Launch, Program};
+use super::program::{Block, Launch, Program};
 use super::properties::DeviceProperties;
 use super::slots::{SCRATCH, virtual_address};
 use crate::expr::Filling;
@@ -32,6 +32,9 @@ pub enum Refusal {
 
 /// A longer plan would take minutes to make and gigabytes to hold.
 const MOST_LAUNCHES: u64 = 1 << 18;
+
+/// In bytes: more than the largest operand needs, and well within a slot's addresses.
+const MOST_TEMPORARIES: u64 = 1 << 48;
 
 pub type Planned<T = ()> = Result<T, Refusal>;
 
@@ -106,6 +109,22 @@ impl Plan {
         Ok(())
     }
 
+    /// Launches a kernel whose parameters describe its block.
+    pub fn launch_sized<P: Copy + LateBound, T>(
+        &mut self,
+        entry: &'static Entry<P, T>,
+        blocks: u64,
+        block: Block,
+        params: P,
+    ) -> Planned {
+        assert!(
+            block.threads <= entry.point.threads && block.shared_bytes <= self.properties.shared_per_block
+        );
+        self.launch(entry, blocks, params)?;
+        self.launches.last_mut().expect("it was just added").block = block;
+        Ok(())
+    }
+
     /// Launches a skeleton, with this in its slot.
     pub fn launch_filled<P: Copy + LateBound, T>(
         &mut self,
@@ -130,6 +149,11 @@ impl Plan {
 
     pub fn check_launches(&self, count: u64) -> Planned {
         if self.has_launches(count) { Ok(()) } else { Err(Refusal::TooManyLaunches) }
+    }
+
+    /// For work that needs temporaries in proportion to its input. The device keeps no scratch that is over its limit.
+    pub fn lift_scratch_limit(&mut self) {
+        self.scratch_limit = MOST_TEMPORARIES;
     }
 
     /// The scratch that can still be had.

@@ -104,7 +104,7 @@ fn blocks<const N: usize>(axes: &[Axis<N>]) -> u64 {
 }
 
 /// Restates `axes` in the widest unit that can be moved at once, and returns that unit's bytes.
-fn widen<const N: usize>(axes: &mut [Axis<N>], addresses: [u64; N], mut bytes: usize) -> usize {
+pub fn widen<const N: usize>(axes: &mut [Axis<N>], addresses: [u64; N], mut bytes: usize) -> usize {
     let Some((fastest, others)) = axes.split_first_mut() else { return bytes };
     while bytes < 16
         && fastest.strides == [1; N]

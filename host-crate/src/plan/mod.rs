@@ -31,6 +31,14 @@ pub mod reduce;
 
 pub mod closure;
 
+pub mod rows;
+
+pub mod sort;
+
+pub mod indexing;
+
+pub mod random;
+
 pub mod geometry;
 
 pub mod window;

@@ -44,7 +44,15 @@ impl Pool {
             Pooling::Mean | Pooling::PaddedMean => (Operation::Sum, plane_len(input)),
         };
         let (input, output) = (input.clone(), pooled.clone());
-        Reduction { operation, divisor: Divisor::Count(count), negate: false, input, output }.plan(plan)
+        Reduction {
+            operation,
+            divisor: Divisor::Count(count),
+            negate: false,
+            input,
+            output,
+            second_output: None,
+        }
+        .plan(plan)
     }
 }
 

@@ -2,7 +2,9 @@
 
 use super::builder::{Plan, Planned};
 use super::slots::Scalar;
-use super::{chains, closure, conv, copy, matmul, pool, reduce, solver, window};
+use super::{
+    chains, closure, conv, copy, indexing, matmul, pool, random, reduce, rows, solver, sort, window,
+};
 use crate::layout::Tensor;
 
 /// One call, with [virtual addresses](super::slots). It is all that the planner knows of the call, so it is also the
@@ -21,6 +23,13 @@ pub enum Problem {
     Map(closure::Map),
     Fold(closure::Fold),
     Reduce(reduce::Reduction),
+    Softmax(rows::Softmax),
+    Normalize(Box<rows::Normalize>),
+    NormalizeGrad(Box<rows::NormalizeGrad>),
+    Scan(rows::Scan),
+    Sort(sort::Sort),
+    Indexing(indexing::Indexing),
+    Draw(random::Draw),
     Im2col(window::Unfolding),
     Col2im(window::Unfolding),
     Pool(pool::Pool),
@@ -41,14 +50,18 @@ pub enum Problem {
 impl Problem {
     pub fn plan(&self, plan: &mut Plan) -> Planned {
         match self {
-            Self::Copy { from, to } if from.dtype == to.dtype && !copy::is_thin_transpose(from, to) => {
-                copy::copy(plan, from, to)
-            }
-            Self::Copy { from, to } => closure::Map::cast(from, to).plan(plan),
+            Self::Copy { from, to } => closure::copy_or_cast(plan, from, to),
             Self::Fill { to, value } => copy::fill(plan, to, value.element()),
             Self::Map(map) => map.plan(plan),
             Self::Fold(fold) => fold.plan(plan),
             Self::Reduce(reduction) => reduction.plan(plan),
+            Self::Softmax(softmax) => softmax.plan(plan),
+            Self::Normalize(normalize) => normalize.plan(plan),
+            Self::NormalizeGrad(grad) => grad.plan(plan),
+            Self::Scan(scan) => scan.plan(plan),
+            Self::Sort(sort) => sort.plan(plan),
+            Self::Indexing(indexing) => indexing.plan(plan),
+            Self::Draw(draw) => draw.plan(plan),
             Self::Im2col(unfolding) => unfolding.im2col(plan),
             Self::Col2im(unfolding) => unfolding.col2im(plan),
             Self::Pool(pool) => pool.plan(plan),

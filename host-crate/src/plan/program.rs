@@ -32,9 +32,25 @@ impl Program {
 #[repr(C, align(64))]
 struct ParamBlock(MaybeUninit<[u8; 64]>);
 
+/// The size of a launch's blocks. For most kernels it is their entry point's.
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    pub threads: u32,
+    pub shared_bytes: u32,
+    /// The blocks in a cluster.
+    pub cluster: u32,
+}
+
+impl Block {
+    pub fn of(&EntryPoint { threads, shared_bytes, cluster, .. }: &EntryPoint) -> Self {
+        Self { threads, shared_bytes, cluster }
+    }
+}
+
 pub struct Launch {
     pub point: &'static EntryPoint,
     pub blocks: u32,
+    pub block: Block,
     /// If the entry point is a skeleton. Its numbers are the first of the call's.
     pub filling: Option<Arc<Filling>>,
     /// The entry point's parameter struct, with its type forgotten.
@@ -63,7 +79,8 @@ impl Launch {
         let mut storage: Box<[_]> = vec![ParamBlock(MaybeUninit::uninit()); len].into();
         // SAFETY: the storage is large enough, and aligned.
         unsafe { storage.as_mut_ptr().cast::<P>().write(params) };
-        Self { point: &entry.point, blocks, filling: None, params: storage, bind: bind::<P> }
+        let block = Block::of(&entry.point);
+        Self { point: &entry.point, blocks, block, filling: None, params: storage, bind: bind::<P> }
     }
 
     pub fn bind(&self, bindings: &Bindings) -> BoundParams {

@@ -33,6 +33,9 @@ pub struct Reduction {
     pub negate: bool,
     pub input: Tensor,
     pub output: Tensor,
+    /// If there is one, the outputs are the operation's two statistics, in the accumulator's type. This is the address
+    /// of the second, which has the first's strides. No more axes may then be kept than the kernels walk.
+    pub second_output: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -89,7 +92,7 @@ impl Reduced {
         operation: Operation,
         finalize: Finalize,
         kept: &[Axis<2>],
-        output: u64,
+        [output, second_output]: [u64; 2],
         vectors: bool,
     ) -> Planned<ReduceParams> {
         let (groups, Axis { len, strides }) = (choose_groups(plan, kept, self, vectors), self.line);
@@ -97,6 +100,7 @@ impl Reduced {
         Ok(ReduceParams {
             input: self.address,
             output,
+            second_output,
             partials: 0,
             kept: axes::layout(kept),
             lines: axes::layout(&self.lines),
@@ -115,7 +119,7 @@ pub fn can_walk(operation: Operation, input: &Tensor, output_shape: &[usize]) ->
 
 impl Reduction {
     pub fn plan(&self, plan: &mut Plan) -> Planned {
-        let Self { operation, divisor, negate, ref input, ref output } = *self;
+        let Self { operation, divisor, negate, ref input, ref output, second_output } = *self;
         let kept =
             input.strides.iter().zip(output.axes()).map(|(&from, (len, to))| Axis::new(len, [from, to]));
         let participants = [
@@ -130,7 +134,8 @@ impl Reduction {
             |plan, kept, items| {
                 let [terms, output] = items.map(|item| item.expect("both operands are there"));
                 let reduced = Reduced::new(operation, &terms);
-                launch(plan, operation, divisor.finalize(negate), &reduced, &kept, output.address)
+                let outputs = [output.address, second_output.unwrap_or(0)];
+                launch(plan, operation, divisor.finalize(negate), &reduced, &kept, outputs)
             },
         )
     }
@@ -143,7 +148,7 @@ fn launch(
     finalize: Finalize,
     reduced: &Reduced,
     kept: &[Axis<2>],
-    output: u64,
+    addresses: [u64; 2],
 ) -> Planned {
     let (line, outputs) = (reduced.line, axes::size(kept));
     let per_vector = 16 / reduced.dtype.bytes() as i64;
@@ -152,7 +157,7 @@ fn launch(
     let pass = |pass| kernel(operation, reduced.dtype, pass);
 
     let vectors = line.strides[INPUT] == 1 && lines_stay_aligned && reduced.address.is_multiple_of(16);
-    let params = reduced.share_out(plan, operation, finalize, kept, output, vectors)?;
+    let params = reduced.share_out(plan, operation, finalize, kept, addresses, vectors)?;
     if reduced.lines.is_empty() && line.len <= SHORT_LINE {
         let blocks = outputs.div_ceil(u64::from(THREADS) * SHORT_OUTPUTS as u64);
         return plan.launch(pass(Pass::Short), blocks, params);
@@ -167,18 +172,29 @@ pub(super) fn launch_passes(
     plan: &mut Plan,
     operation: Operation,
     dtype: DType,
-    mut params: ReduceParams,
+    params: ReduceParams,
     long_pass: impl FnOnce(&mut Plan, u64, ReduceParams) -> Planned,
 ) -> Planned {
-    let (outputs, splits) = (params.kept.len, u64::from(params.splits.count));
-    let blocks = u64::from(params.splits.output_blocks.get()) * splits;
-    if splits == 1 {
+    let blocks = u64::from(params.splits.output_blocks.get()) * u64::from(params.splits.count);
+    if params.splits.count == 1 {
         return long_pass(plan, blocks, params);
     }
+    combine_after(plan, operation, dtype, params, |plan, params| long_pass(plan, blocks, params))
+}
+
+/// Gives `first_pass` room for its partial results, and then merges them.
+pub(super) fn combine_after(
+    plan: &mut Plan,
+    operation: Operation,
+    dtype: DType,
+    mut params: ReduceParams,
+    first_pass: impl FnOnce(&mut Plan, ReduceParams) -> Planned,
+) -> Planned {
+    let (outputs, splits) = (params.kept.len, u64::from(params.splits.count));
     plan.scope(|plan| {
         let combine = kernel(operation, dtype, Pass::Combine);
         params.partials = plan.reserve(outputs * splits * combine.traits.state_bytes as u64);
-        long_pass(plan, blocks, params)?;
+        first_pass(plan, params)?;
         params.groups = new_groups(splits.div_ceil(4).next_power_of_two().min(THREADS.into()), 1, true);
         plan.launch(combine, outputs.div_ceil(params.groups.count.get().into()), params)
     })
@@ -221,10 +237,11 @@ fn choose_groups(plan: &Plan, kept: &[Axis<2>], reduced: &Reduced, vectors: bool
         groups.count = FastDivmod32::new(groups.count.get().min(outputs.min(threads) as u32));
         return groups;
     }
-    // One batch each is the finest useful cut. Several each spread the cost of merging further.
+    // One batch each is the finest useful cut. Several each spread the cost of merging further, and leave less of a
+    // line to its ragged end. So to fill the device, a group takes more lines before it cuts them finer.
     let finest =
         if vectors { floor_power_of_two(len / batch) } else { len.div_ceil(batch).next_power_of_two() };
-    let coarse = (finest / 4).max(WARP.into()).max(filling.next_power_of_two());
+    let coarse = (finest / 4).max(WARP.into()).max(filling.div_ceil(lines).next_power_of_two());
     let along = finest.min(coarse).min(threads);
     let lines =
         floor_power_of_two(lines).min(threads / along).min(filling.div_ceil(along).next_power_of_two());

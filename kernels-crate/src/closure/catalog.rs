@@ -1,10 +1,12 @@
 //! The entry points of the skeletons. [`kernel`](crate::kernel) says how to read the tables.
 
-use super::fold::{Fold, FoldParams};
+use super::columns::{Columns, ColumnsParams};
+use super::fold::{Fold, FoldParams, LANES};
 use super::map::{Map, MapParams};
 use crate::element::{Bf16, F16};
 use crate::kernel::catalog;
-use crate::reduce::operators::{ArgMax, Max, Norm, Product, Sum, Variance};
+use crate::reduce::operators::{ArgMax, Max, Norm, Product, Sum};
+use crate::reduce::statistics::{LogSumExp, SumPair, Variance};
 use crate::reduce::ReduceTraits;
 
 catalog! {
@@ -48,5 +50,16 @@ catalog! {
         fold_norm_f64 { threads: 256, resident_blocks: 2 } = Fold<Norm<f64>>;
         fold_norm_f16 { threads: 256, resident_blocks: 2 } = Fold<Norm<F16>>;
         fold_norm_bf16 { threads: 256, resident_blocks: 2 } = Fold<Norm<Bf16>>;
+
+        fold_sumpair_f32 { threads: 256, resident_blocks: 2 } = Fold<SumPair<f32>, { 2 * LANES }>;
+        fold_sumpair_f64 { threads: 256, resident_blocks: 2 } = Fold<SumPair<f64>, { 2 * LANES }>;
+    }
+
+    /// For any type that is held in `f32`.
+    COLUMNS: [Entry<ColumnsParams, ReduceTraits>] for Sm52 in "skeletons" {
+        columns_sum { threads: 256, resident_blocks: 2 } = Columns<Sum<f32>, 1>;
+        columns_sumpair { threads: 256, resident_blocks: 2 } = Columns<SumPair<f32>, 2>;
+        columns_variance { threads: 256, resident_blocks: 2 } = Columns<Variance<f32>, 1>;
+        columns_logsumexp { threads: 256, resident_blocks: 2 } = Columns<LogSumExp<f32>, 1>;
     }
 }

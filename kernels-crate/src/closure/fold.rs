@@ -15,8 +15,8 @@ use crate::reduce::operators::{Batch, Operator};
 use crate::reduce::{Pass, ReduceParams, ReduceTraits, THREADS};
 use core::marker::PhantomData;
 
-/// The most elements in a thread tile. The body always gives back this many.
-pub const TERMS: usize = 8;
+/// The most elements in a thread tile. The body always gives back the terms of this many.
+pub const LANES: usize = 8;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -33,9 +33,10 @@ pub struct FoldParams {
 
 late_bound!(FoldParams: slot, reduce);
 
-pub struct Fold<O>(PhantomData<O>);
+/// The body gives back `TERMS` values: one for each element, or for some operators two.
+pub struct Fold<O, const TERMS: usize = LANES>(PhantomData<O>);
 
-impl<O: Operator> Kernel for Fold<O>
+impl<O: Operator, const TERMS: usize> Kernel for Fold<O, TERMS>
 where
     <O::Input as Element>::Acc: Registers + Default,
 {
@@ -64,7 +65,7 @@ where
                     }
                     let mut batch = Batch {
                         values: p.slot.run::<[_; TERMS]>(&offsets, rows - 1),
-                        count: rows << p.width_bits,
+                        count: (rows << p.width_bits) * (TERMS / LANES) as u32,
                     };
                     for i in 1..TERMS {
                         batch.values[i] =

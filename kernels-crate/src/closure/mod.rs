@@ -7,7 +7,7 @@
 //! ```text
 //!   skeleton (map, fold)    addresses,    body: load load .. unpack unpack .. mul add sin .. pack .. store
 //!   thread -> thread tile   strides --->
-//!                           <--- terms    (only `fold` takes values back)
+//!                           <--- terms    (only reductions take values back)
 //! ```
 //!
 //! On a GPU each part is compiled to PTX on its own, and the host pastes the primitives' text into the slot. They
@@ -15,6 +15,7 @@
 //! On the CPU device the slot [interprets](interpreter) the same list, and calls the same functions.
 
 pub mod catalog;
+pub mod columns;
 pub mod fold;
 #[cfg(not(target_os = "cuda"))]
 pub mod interpreter;

@@ -15,19 +15,24 @@ pub unsafe fn for_each_word<S: Copy>(state: &mut S, visit: impl Fn(u32, &mut u32
     }
 }
 
+/// The state of the lane whose index is ours xor `mask`. The whole warp must call it.
+#[inline(always)]
+pub unsafe fn exchange<S: Copy>(mut state: S, mask: u32) -> S {
+    for_each_word(
+        &mut state,
+        #[inline(always)]
+        |_, word| *word = hw::shuffle_xor(*word, mask),
+    );
+    state
+}
+
 /// Merges each aligned group of `lanes` lanes, a power of two up to 32. The group's first lane holds the
 /// result. The whole warp must call it.
 #[inline(always)]
 pub unsafe fn merge_lanes<S: Copy>(mut state: S, lanes: u32, merge: impl Fn(S, S) -> S) -> S {
     let mut distance = 1;
     while distance < lanes {
-        let mut theirs = state;
-        for_each_word(
-            &mut theirs,
-            #[inline(always)]
-            |_, word| *word = hw::shuffle_xor(*word, distance),
-        );
-        state = merge(state, theirs);
+        state = merge(state, exchange(state, distance));
         distance *= 2;
     }
     state

@@ -1,7 +1,8 @@
 //! The entry points of the reductions. [`kernel`](crate::kernel) says how to read the tables.
 
 use super::grid::{Combine, Long, Short};
-use super::operators::{ArgMax, Max, Norm, Product, Sum, Variance};
+use super::operators::{ArgMax, Max, Norm, Product, Sum};
+use super::statistics::{LogSumExp, SumPair, Variance};
 use super::{ReduceParams, ReduceTraits};
 use crate::element::{Bf16, F16};
 use crate::kernel::catalog;
@@ -98,5 +99,21 @@ catalog! {
         norm_bf16_long { threads: 256, resident_blocks: 4 } = Long<Norm<Bf16>>;
         norm_bf16_short { threads: 256, resident_blocks: 4 } = Short<Norm<Bf16>>;
         norm_bf16_combine { threads: 256, resident_blocks: 2 } = Combine<Norm<Bf16>>;
+
+        logsumexp_f32_long { threads: 256, resident_blocks: 4 } = Long<LogSumExp<f32>>;
+        logsumexp_f32_short { threads: 256, resident_blocks: 4 } = Short<LogSumExp<f32>>;
+        logsumexp_f32_combine { threads: 256, resident_blocks: 2 } = Combine<LogSumExp<f32>>;
+        logsumexp_f64_long { threads: 256, resident_blocks: 2 } = Long<LogSumExp<f64>>;
+        logsumexp_f64_short { threads: 256, resident_blocks: 2 } = Short<LogSumExp<f64>>;
+        logsumexp_f64_combine { threads: 256, resident_blocks: 2 } = Combine<LogSumExp<f64>>;
+        logsumexp_f16_long { threads: 256, resident_blocks: 4 } = Long<LogSumExp<F16>>;
+        logsumexp_f16_short { threads: 256, resident_blocks: 4 } = Short<LogSumExp<F16>>;
+        logsumexp_f16_combine { threads: 256, resident_blocks: 2 } = Combine<LogSumExp<F16>>;
+        logsumexp_bf16_long { threads: 256, resident_blocks: 4 } = Long<LogSumExp<Bf16>>;
+        logsumexp_bf16_short { threads: 256, resident_blocks: 4 } = Short<LogSumExp<Bf16>>;
+        logsumexp_bf16_combine { threads: 256, resident_blocks: 2 } = Combine<LogSumExp<Bf16>>;
+
+        sumpair_f32_combine { threads: 256, resident_blocks: 2 } = Combine<SumPair<f32>>;
+        sumpair_f64_combine { threads: 256, resident_blocks: 2 } = Combine<SumPair<f64>>;
     }
 }

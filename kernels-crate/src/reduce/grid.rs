@@ -19,9 +19,16 @@ pub const fn traits<O: Operator>(pass: Pass) -> ReduceTraits {
     ReduceTraits { operation: O::OPERATION, dtype: O::Input::DTYPE, pass, state_bytes: size_of::<O::State>() }
 }
 
+/// Reductions go through their input backwards. The launch before has most likely just written its end, and the launch
+/// after may want its start, so both find that part in L2.
+#[inline(always)]
+pub fn block_from_the_end() -> u32 {
+    hw::grid_size() - 1 - hw::block_index()
+}
+
 /// Which of the block's outputs this thread works on, and its place in that output's thread group.
 #[inline(always)]
-fn join(groups: &ThreadGroups) -> (u32, GroupMember) {
+pub fn join(groups: &ThreadGroups) -> (u32, GroupMember) {
     let size = groups.size.get();
     if groups.adjacent {
         let (group, rank) = groups.size.divmod(hw::thread_index());
@@ -47,9 +54,28 @@ unsafe fn merge_group<O: Operator>(
 }
 
 #[inline(always)]
-fn partial<O: Operator>(p: &ReduceParams, output: u64, split: u32) -> Global<u32> {
-    let index = output * p.splits.count as u64 + split as u64;
+fn partial<O: Operator>(p: &ReduceParams, index: u64) -> Global<u32> {
     Global::new(p.partials + index * size_of::<O::State>() as u64)
+}
+
+#[inline(always)]
+pub unsafe fn store_partial<O: Operator>(p: &ReduceParams, index: u64, mut state: O::State) {
+    for_each_word(
+        &mut state,
+        #[inline(always)]
+        |i, word| partial::<O>(p, index).offset(i as i64).store(*word),
+    );
+}
+
+#[inline(always)]
+unsafe fn store_result<O: Operator>(p: &ReduceParams, offset: i64, state: O::State) {
+    match O::statistics(state, &p.finalize) {
+        Some([first, second]) if p.second_output != 0 => {
+            Global::new(p.output).offset(offset).store(first);
+            Global::new(p.second_output).offset(offset).store(second);
+        }
+        _ => Global::new(p.output).offset(offset).store(O::finalize(state, &p.finalize)),
+    }
 }
 
 /// Loads `count` elements, `stride` apart.
@@ -123,7 +149,7 @@ impl<O: Operator> Long<O> {
     /// The whole pass, in which `walk` extends a thread's state, and what that has lost, by each of its shares.
     #[inline(always)]
     pub unsafe fn reduce(p: &ReduceParams, walk: impl Fn(O::State, &mut O::State, Share) -> O::State) {
-        let (split, output_block) = p.splits.output_blocks.divmod(hw::block_index());
+        let (split, output_block) = p.splits.output_blocks.divmod(block_from_the_end());
         let (group, member) = join(&p.groups);
         let output = output_block as u64 * p.groups.count.get() as u64 + group as u64;
         let employed = output < p.kept.len && member.rank < member.size;
@@ -149,14 +175,9 @@ impl<O: Operator> Long<O> {
         state = merge_group::<O>(state, member, &p.groups);
         if employed && member.rank == 0 {
             if p.splits.count == 1 {
-                Global::new(p.output).offset(target).store(O::finalize(state, &p.finalize));
+                store_result::<O>(p, target, state);
             } else {
-                let to = partial::<O>(p, output, split);
-                for_each_word(
-                    &mut state,
-                    #[inline(always)]
-                    |i, word| to.offset(i as i64).store(*word),
-                );
+                store_partial::<O>(p, output * p.splits.count as u64 + split as u64, state);
             }
         }
     }
@@ -201,7 +222,7 @@ impl<O: Operator> Kernel for Combine<O> {
             for i in 0..IN_FLIGHT {
                 let split = first + i as u32 * member.size;
                 if split < p.splits.count {
-                    let from = partial::<O>(p, output, split);
+                    let from = partial::<O>(p, output * p.splits.count as u64 + split as u64);
                     for_each_word(
                         &mut parts[i],
                         #[inline(always)]
@@ -214,7 +235,7 @@ impl<O: Operator> Kernel for Combine<O> {
         }
         state = merge_group::<O>(state, member, &p.groups);
         if output < p.kept.len && member.rank == 0 {
-            Global::new(p.output).offset(p.kept.offsets(output)[1]).store(O::finalize(state, &p.finalize));
+            store_result::<O>(p, p.kept.offsets(output)[1], state);
         }
     }
 }
@@ -254,7 +275,7 @@ impl<O: Operator> Kernel for Short<O> {
         }
         for i in 0..SHORT_OUTPUTS {
             if output(i) < p.kept.len {
-                Global::new(p.output).offset(offsets[i][1]).store(O::finalize(states[i], &p.finalize));
+                store_result::<O>(p, offsets[i][1], states[i]);
             }
         }
     }

@@ -5,6 +5,7 @@ pub mod block;
 pub mod catalog;
 pub mod grid;
 pub mod operators;
+pub mod statistics;
 
 use crate::element::DType;
 use crate::index::{FastDivmod32, Layout};
@@ -25,6 +26,8 @@ pub enum Operation {
     ArgMax,
     Variance,
     Norm,
+    LogSumExp,
+    SumPair,
 }
 
 /// The kernels that each operator has.
@@ -102,6 +105,9 @@ pub struct Splits {
 pub struct ReduceParams {
     pub input: u64,
     pub output: u64,
+    /// 0, or else the outputs are the operator's two [statistics](operators::Operator::statistics). The second goes
+    /// here, with the same strides as the first.
+    pub second_output: u64,
     /// Partial results, as `[output][split]`.
     pub partials: u64,
     /// For each output, its offsets in the input and the output.
@@ -114,4 +120,4 @@ pub struct ReduceParams {
     pub finalize: Finalize,
 }
 
-late_bound!(ReduceParams: input, output, partials, finalize.divisor);
+late_bound!(ReduceParams: input, output, second_output, partials, finalize.divisor);

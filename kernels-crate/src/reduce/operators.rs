@@ -1,4 +1,4 @@
-//! What each reduction computes.
+//! What a reduction is, and those that have one result. [`statistics`](super::statistics) has the others.
 
 use super::{Finalize, Operation};
 use crate::element::{Arithmetic, Bits, Element, Float, Real};
@@ -15,7 +15,7 @@ pub struct Batch<A, const N: usize> {
 
 impl<A, const N: usize> Batch<A, N> {
     #[inline(always)]
-    fn has(&self, i: usize) -> bool {
+    pub fn has(&self, i: usize) -> bool {
         (i as u32) < self.count
     }
 }
@@ -37,6 +37,12 @@ pub trait Operator {
     ) -> Self::State;
     fn merge(a: Self::State, b: Self::State) -> Self::State;
     fn finalize(state: Self::State, options: &Finalize) -> Self::Output;
+
+    /// Two results that are not rounded to the input's type, for a later pass over the same elements.
+    #[inline(always)]
+    fn statistics(_state: Self::State, _options: &Finalize) -> Option<[Acc<Self>; 2]> {
+        None
+    }
 
     /// [`Self::merge`] as one step of a long chain. An operator that adds keeps its rounding errors in `lost`, which
     /// starts as [`Self::EMPTY`].
@@ -213,92 +219,6 @@ impl<T: Element> Operator for ArgMax<T> {
     #[inline(always)]
     fn finalize(best: Self::State, _: &Finalize) -> u64 {
         best.index
-    }
-}
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Moments<A> {
-    count: A,
-    /// The mean is the sum of these two. Rounded to one number, it could be out by as much as the values differ.
-    mean: A,
-    mean_low: A,
-    /// The sum of squared deviations from the mean.
-    spread: A,
-}
-
-impl<A: Real> Moments<A> {
-    /// Chan's update, given the `count` of both. The result's `spread` is only what `other` adds to this one's.
-    #[inline(always)]
-    fn joined(self, other: Self, count: A) -> Self {
-        let share = if other.count > A::ZERO { other.count / count } else { A::ZERO };
-        let (high_gap, low_gap) = (other.mean - self.mean, other.mean_low - self.mean_low);
-        let mean = high_gap.fma(share, self.mean);
-        let rounded_away = high_gap.fma(share, self.mean - mean);
-        let gap = high_gap + low_gap;
-        Self {
-            count,
-            mean,
-            mean_low: low_gap.fma(share, self.mean_low) + rounded_away,
-            spread: gap.fma(gap * (self.count * share), other.spread),
-        }
-    }
-}
-
-/// Two passes over each batch, then Chan's pairwise update, so a large mean cancels nothing.
-pub struct Variance<T>(PhantomData<T>);
-
-impl<T: Float> Operator for Variance<T> {
-    const OPERATION: Operation = Operation::Variance;
-    type Input = T;
-    type Output = T;
-    type State = Moments<T::Accumulator>;
-    const EMPTY: Self::State = Moments {
-        count: T::Accumulator::ZERO,
-        mean: T::Accumulator::ZERO,
-        mean_low: T::Accumulator::ZERO,
-        spread: T::Accumulator::ZERO,
-    };
-
-    #[inline(always)]
-    fn summarise<const N: usize>(
-        batch: &Batch<T::Accumulator, N>,
-        _: impl Fn(u32) -> u64,
-        _: &Finalize,
-    ) -> Self::State {
-        let (zero, first, count) =
-            (T::Accumulator::ZERO, batch.values[0], T::Accumulator::from_count(batch.count));
-        // Close values subtract exactly, so they are measured from the first rather than from a rounded mean.
-        let (mut offsets, mut drift) = ([zero; N], zero);
-        // The first's own offset is NaN unless it is finite, which is then the variance even of one value.
-        for i in 0..N {
-            offsets[i] = if batch.has(i) { batch.values[i] - first } else { zero };
-            drift = drift + offsets[i];
-        }
-        let (mean_offset, mut spread) = (drift / count, zero);
-        for i in 0..N {
-            let deviation = if batch.has(i) { offsets[i] - mean_offset } else { zero };
-            spread = deviation.fma(deviation, spread);
-        }
-        let mean = first + mean_offset;
-        Moments { count, mean, mean_low: mean_offset - (mean - first), spread }
-    }
-
-    #[inline(always)]
-    fn merge(a: Self::State, b: Self::State) -> Self::State {
-        let both = a.joined(b, a.count + b.count);
-        Moments { spread: a.spread + both.spread, ..both }
-    }
-
-    #[inline(always)]
-    fn extend(a: Self::State, b: Self::State, lost: &mut Self::State) -> Self::State {
-        let both = a.joined(b, a.count.plus_compensated(b.count, &mut lost.count));
-        Moments { spread: a.spread.plus_compensated(both.spread, &mut lost.spread), ..both }
-    }
-
-    #[inline(always)]
-    fn finalize(moments: Self::State, options: &Finalize) -> T {
-        T::narrow(moments.spread / T::Accumulator::from_f64(options.divisor))
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod arrays;
 mod products;
+mod rows;
 mod scale;
 mod windows;
 
@@ -48,6 +49,7 @@ at_both_sizes! {
     products::{
         a_tall_operand, an_outer_product, a_long_inner_axis, a_long_batch, matrices_by_vectors, the_solver,
     };
+    rows::{softmax_and_norms, scans, sorts_of_many_rows, a_sort_of_one_row, reads_and_writes_by_id, random_numbers};
     windows::{
         dense_layers, depthwise_layers, a_layer_on_one_image, a_pointwise_layer_of_ones, im2col_and_col2im,
         pooling, filters,

@@ -3,6 +3,7 @@
 //! `kernels::repeated` holds each to the same bits every time. `kernels::once` runs each on a small shape, which is
 //! what `compute-sanitizer` has time for. The values themselves are checked in `catalog`.
 
+mod rows;
 mod workloads;
 
 use crate::catalog::{architecture_of, launched};
@@ -89,7 +90,19 @@ families!(
     max,
     argmax,
     variance,
+    normalize,
     norm,
+    softmax,
+    logsumexp,
+    cum,
+    bitonic,
+    digits,
+    distribute,
+    select,
+    transfer,
+    runs,
+    draw,
     fold,
+    columns,
     others
 );

@@ -39,8 +39,8 @@ impl<T: Scalar> Output for ArrayD<T> {
     }
 }
 
-type Run = Box<dyn Fn() -> Box<dyn Output>>;
-type Array<T> = DeviceArray<T, IxDyn>;
+pub type Run = Box<dyn Fn() -> Box<dyn Output>>;
+pub type Array<T> = DeviceArray<T, IxDyn>;
 
 pub struct Workload {
     pub setup: Setup,
@@ -48,11 +48,11 @@ pub struct Workload {
 }
 
 /// What a workload is built on.
-struct Builder {
-    kernel: &'static str,
+pub struct Builder {
+    pub kernel: &'static str,
     size: Size,
     setup: Setup,
-    device: Device,
+    pub device: Device,
 }
 
 impl Workload {
@@ -97,6 +97,22 @@ impl Builder {
             "scatter" => self.scatter(),
             "transpose" => with_type!(element, self.transpose(), "1" => u8),
             "map" => self.map(),
+            "softmax" => with_type!(element, self.softmax(variant == "grad")),
+            "logsumexp" => with_type!(element, self.log_sum_exp(variant)),
+            "normalize" => with_type!(element, self.layer_norm(variant == "grad")),
+            "columns" => self.columns(element),
+            "sumpair" => with_type!(element, self.batch_norm_grad()),
+            "fold" if element == "sumpair" => with_type!(variant, self.batch_norm_grad()),
+            "cumsum" | "cumprod" => with_type!(element, self.scan(words[0]), "i32" => i32, "u64" => u64),
+            "bitonic" | "digits" | "distribute" | "select" => {
+                with_type!(element, self.sort(words[0]), "1" => u8)
+            }
+            "transfer" => self.take_and_assign(element.parse().unwrap()),
+            "survey" | "report" => self.take_and_assign(4),
+            "runs" => {
+                with_type!(element, self.index_add(variant.parse().unwrap()), "i32" => i32, "u64" => u64)
+            }
+            "draw" => with_type!(element, self.draw()),
             "fold" | "sum" if words.contains(&"u64") => self.count(),
             "fold" if matches!(element, "variance" | "norm") => {
                 with_type!(variant, self.statistic(element, "fold"))
@@ -115,7 +131,7 @@ impl Builder {
         }
     }
 
-    fn sized<T>(&self, small: T, large: T) -> T {
+    pub fn sized<T>(&self, small: T, large: T) -> T {
         match self.size {
             Size::Small => small,
             Size::FillsAGpu => large,
@@ -123,13 +139,13 @@ impl Builder {
     }
 
     /// Wide enough apart that integers differ too.
-    fn random<T: Scalar>(&self, shape: &[usize], seed: u64) -> Array<T> {
+    pub fn random<T: Scalar>(&self, shape: &[usize], seed: u64) -> Array<T> {
         let scale = if T::ROUNDING == 0.0 { 100.0 } else { 1.0 };
         self.device.upload(&normal(shape, seed).mapv(|value| T::from_f64(scale * value))).unwrap()
     }
 
     /// Has `call` write to a fresh output of this shape.
-    fn writing<T: Scalar>(
+    pub fn writing<T: Scalar>(
         &self,
         shape: &[usize],
         call: impl Fn(&mut Array<T>) -> warpfold::Result<()> + 'static,
@@ -246,17 +262,22 @@ impl Builder {
         })
     }
 
+    /// A matrix whose rows are reduced by the kernel of this stage.
+    pub fn reduced_shape(&self, stage: &str) -> [usize; 2] {
+        match stage {
+            "short" => [self.sized(1100, 300_000), 7],
+            "combine" => [2, self.sized(20_600, 1_000_000)],
+            _ => [self.sized(3, 3000), 600],
+        }
+    }
+
     /// The values are near 1, so that their product stays in range.
     fn reduce<T: Scalar, F: reduction::Of<T, Output: Scalar> + Clone + 'static>(
         &self,
         reduce: Reduce<F>,
         stage: &str,
     ) -> Run {
-        let [outputs, len] = match stage {
-            "short" => [self.sized(1100, 300_000), 7],
-            "combine" => [2, self.sized(20_600, 1_000_000)],
-            _ => [self.sized(3, 3000), 600],
-        };
+        let [outputs, len] = self.reduced_shape(stage);
         let spread = if T::ROUNDING == 0.0 { 100.0 } else { (len as f64).sqrt().recip() };
         let values = normal(&[outputs, len], 1).mapv(|value| T::from_f64(1.0 + spread * value));
         let (x, reduce) = (self.device.upload(&values).unwrap(), reduce.axes(&[1]));

@@ -2,10 +2,12 @@
 //! card's.
 
 mod draw;
+mod rows;
 mod windows;
 
 use draw::{ARRAY_BITS, Draw, OPERAND_BITS, bits};
 use proptest::prelude::*;
+use rows::{indexing, norm, random, scan, softmax, sort};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use warpfold::half::{bf16, f16};
 use warpfold::{Activation, Element, Float, Matmul, Number, OutputOf, Precision, Reduce, Result};
@@ -181,5 +183,27 @@ proptest! {
     #[test]
     fn filters(seed: u64, element in prop::sample::select(&FLOAT_TYPES[..])) {
         check(seed, |draw| with_float!(element, filter(draw)));
+    }
+}
+
+proptest! {
+    // Each makes several calls.
+    #![proptest_config(cases(1000))]
+
+    #[test]
+    fn softmax_and_norms(seed: u64) {
+        let kinds = [softmax::<f32>, softmax::<f64>, softmax::<f16>, norm::<f32>, norm::<f64>, norm::<bf16>];
+        check(seed, |draw| draw.one_of(&kinds)(draw));
+    }
+
+    #[test]
+    fn scans_sorts_and_random_numbers(seed: u64) {
+        let kinds = [scan::<f32>, scan::<bf16>, scan::<u64>, sort::<u8>, sort::<f32>, sort::<f64>, random::<f16>];
+        check(seed, |draw| draw.one_of(&kinds)(draw));
+    }
+
+    #[test]
+    fn reads_and_writes_by_id(seed: u64) {
+        check(seed, |draw| draw.one_of(&[indexing::<f32, i32>, indexing::<f16, u64>, indexing::<u64, u64>])(draw));
     }
 }

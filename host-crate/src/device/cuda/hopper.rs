@@ -59,15 +59,15 @@ pub unsafe fn launch(
     };
     let attributes = [
         attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [point.dependent_launch.into(), 0, 0]),
-        attribute(CLUSTER_DIMENSION, [point.cluster, 1, 1]),
+        attribute(CLUSTER_DIMENSION, [launch.block.cluster, 1, 1]),
     ];
     let config = Config {
         grid: [launch.blocks, 1, 1],
-        block: [point.threads, 1, 1],
-        shared_bytes: point.shared_bytes,
+        block: [launch.block.threads, 1, 1],
+        shared_bytes: launch.block.shared_bytes,
         stream,
         attributes: attributes.as_ptr(),
-        attribute_count: if point.cluster > 1 { 2 } else { 1 },
+        attribute_count: if launch.block.cluster > 1 { 2 } else { 1 },
     };
     // SAFETY: the caller vouches for the kernel and its parameters. The driver copies those, and the attributes that
     // `config` counts, before it returns.

@@ -9,13 +9,14 @@ use crate::device::backend::Work;
 use crate::expr::Filling;
 use crate::expr::ptx::Library;
 use crate::plan::Program;
-use crate::plan::program::Launch;
+use crate::plan::program::{Block, Launch};
 use cust::module::Module;
 use cust::sys;
 use lru::LruCache;
 use smallvec::SmallVec;
 use std::collections::hash_map::{Entry, HashMap};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use warpfold_kernels::kernel::{Architecture, EntryPoint};
 
@@ -43,10 +44,27 @@ fn source(point: &EntryPoint, filling: Option<&Filling>) -> String {
 /// work, so it unloads several at once.
 const MOST_CLOSURES: usize = 512;
 const UNLOADED_AT_ONCE: usize = 128;
+const DEFAULT_SHARED_LIMIT: u32 = 48 << 10;
 
 pub struct Loaded {
     function: Handle<sys::CUfunc_st>,
+    /// The most shared memory that a launch may have.
+    shared_limit: AtomicU32,
     _module: Module,
+}
+
+impl Loaded {
+    /// Shared memory beyond the default has to be asked for. The cache's lock is held.
+    fn admit(&self, Launch { point, block, .. }: &Launch) -> Result<()> {
+        if block.shared_bytes > self.shared_limit.load(Relaxed) {
+            let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: a live function.
+            unsafe { sys::cuFuncSetAttribute(self.function.0, attribute, block.shared_bytes as i32) }
+                .to(format_args!("give {} its shared memory", point.name))?;
+            self.shared_limit.store(block.shared_bytes, Relaxed);
+        }
+        Ok(())
+    }
 }
 
 /// The kernel of each of a program's launches. They stay loaded for as long as this is held.
@@ -117,14 +135,19 @@ impl Modules {
     /// Has the driver compile those of the program's kernels that are new. All work runs on the `main` stream.
     pub fn load(&self, program: &Program, main: &Stream) -> Result<Kernels> {
         let mut cache = self.cache();
-        program.launches.iter().map(|launch| cache.kernel(launch, main)).collect()
+        let ready = |launch: &Launch| {
+            let kernel = cache.kernel(launch, main)?;
+            kernel.admit(launch).map(|()| kernel)
+        };
+        program.launches.iter().map(ready).collect()
     }
 
     /// # Safety
     /// As for [`Backend::run`](crate::device::backend::Backend::run). The kernels are the work's.
     pub unsafe fn launch(work: &Work, kernels: &Kernels, stream: &Stream) -> Result<()> {
         for (launch, kernel) in work.program.launches.iter().zip(kernels) {
-            let EntryPoint { name, threads, shared_bytes, architecture, .. } = *launch.point;
+            let EntryPoint { name, architecture, .. } = *launch.point;
+            let Block { threads, shared_bytes, .. } = launch.block;
             let (function, blocks, stream) = (kernel.function.0, launch.blocks, stream.raw());
             let mut params = launch.bind(&work.bindings);
             let mut arguments: [*const u8; 2] = [params.as_ptr(), work.bindings.scalars.as_ptr().cast()];
@@ -158,14 +181,11 @@ fn compile(Launch { point, filling, .. }: &Launch) -> Result<Arc<Loaded>> {
     let (name, text) = (point.name, source(point, filling.as_deref()));
     let module = Module::from_ptx(text, &[]).to(format_args!("compile {name}"))?;
     let function = module.get_function(name).to(format_args!("find {name}"))?.to_raw();
-    // More than this has to be asked for.
-    if point.shared_bytes > 48 << 10 {
-        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: a live function.
-        unsafe { sys::cuFuncSetAttribute(function, attribute, point.shared_bytes as i32) }
-            .to(format_args!("give {name} its shared memory"))?;
-    }
-    Ok(Arc::new(Loaded { function: Handle(function), _module: module }))
+    Ok(Arc::new(Loaded {
+        function: Handle(function),
+        shared_limit: DEFAULT_SHARED_LIMIT.into(),
+        _module: module,
+    }))
 }
 
 impl Drop for Modules {
@@ -177,11 +197,13 @@ impl Drop for Modules {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use warpfold_kernels::closure::catalog::{FOLD, MAP};
-    use warpfold_kernels::closure::fold::TERMS;
+    use warpfold_kernels::closure::catalog::{COLUMNS, FOLD, MAP};
+    use warpfold_kernels::closure::columns::{TERMS, WIDTH};
+    use warpfold_kernels::closure::fold::LANES;
     use warpfold_kernels::closure::interpreter::{Body, Input, Step};
     use warpfold_kernels::closure::primitives::{PRIMITIVES, Primitive};
     use warpfold_kernels::entry_points;
+    use warpfold_kernels::reduce::Operation;
 
     #[test]
     fn the_embedded_ptx_is_the_catalog() {
@@ -205,8 +227,10 @@ mod tests {
             lanes: 1,
         };
         let library = Library::new(&ptx("primitives").unwrap());
-        let folds = FOLD.iter().map(|entry| (&entry.point, TERMS));
-        for (skeleton, results) in folds.chain([(&MAP[0].point, 0)]) {
+        let terms = |operation| if operation == Operation::SumPair { 2 * LANES } else { LANES };
+        let folds = FOLD.iter().map(|entry| (&entry.point, terms(entry.traits.operation)));
+        let columns = COLUMNS.iter().map(|entry| (&entry.point, WIDTH * TERMS));
+        for (skeleton, results) in folds.chain(columns).chain([(&MAP[0].point, 0)]) {
             let (steps, results) = (PRIMITIVES.iter().map(step).collect(), vec![Input::Shared(0); results]);
             let joined = library
                 .join(&ptx(skeleton.name).unwrap(), &Body { numbers: 2, registers: 64, steps, results });

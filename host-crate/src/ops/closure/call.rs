@@ -90,10 +90,9 @@ impl<'a> Application<'a> {
         let (mut submission, arrays) = self.submit(&traced)?;
         let (divisor, output) = (function.divisor(&mut submission, count), submission.writes(out));
         let (trace, operation, negate) = (traced.trace, function.operation(), function.negates());
+        let fold = Fold { trace, arrays, operation, dtype, divisor, negate, output, second_output: None };
         // SAFETY: the submission's tensors. The output has the arrays' shape, with 1 on the reduced axes.
-        unsafe {
-            submission.run(Problem::Fold(Fold { trace, arrays, operation, dtype, divisor, negate, output }))
-        }
+        unsafe { submission.run(Problem::Fold(fold)) }
     }
 
     /// With more axes than the kernel walks, the terms are first stored as a matrix that has a row for each output.

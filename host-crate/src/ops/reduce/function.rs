@@ -23,6 +23,7 @@ pub enum Function {
     ArgMax,
     Var { ddof: f64 },
     NormL2,
+    LogSumExp,
 }
 
 impl Function {
@@ -37,6 +38,7 @@ impl Function {
             Self::ArgMax => "argmax",
             Self::Var { .. } => "var",
             Self::NormL2 => "norm_l2",
+            Self::LogSumExp => "log_sum_exp",
         }
     }
 
@@ -48,6 +50,7 @@ impl Function {
             Self::ArgMin | Self::ArgMax => Operation::ArgMax,
             Self::Var { .. } => Operation::Variance,
             Self::NormL2 => Operation::Norm,
+            Self::LogSumExp => Operation::LogSumExp,
         }
     }
 
@@ -67,7 +70,12 @@ impl Function {
 
     /// Gives outputs their value for no elements.
     pub fn fill_with_identity(self, call: Call<'_>, out: Operand<'_>) -> Result<()> {
-        fill(call, out, &identity(out.tensor.dtype, u8::from(self == Self::Product)))
+        let value = match self {
+            Self::Product => 1.0,
+            Self::LogSumExp => f32::NEG_INFINITY,
+            _ => 0.0,
+        };
+        fill(call, out, &identity(out.tensor.dtype, value))
     }
 
     /// The result's shape, and the elements behind each of its own.
@@ -78,16 +86,11 @@ impl Function {
         axes: Option<&[usize]>,
     ) -> Result<(PerAxis<usize>, usize)> {
         let all: PerAxis<usize> = (0..input.len()).collect();
-        let (axes, mut shape, mut count) = (axes.unwrap_or(&all), PerAxis::from(input), 1);
-        for (i, &axis) in axes.iter().enumerate() {
-            if axis >= input.len() || axes[..i].contains(&axis) {
-                let fault = if axis >= input.len() { "out of range" } else { "listed twice" };
-                return Err(call.invalid(format!("axis {axis} is {fault} in {axes:?}")));
-            }
-            count *= std::mem::replace(&mut shape[axis], 1);
-        }
+        let axes = axes.unwrap_or(&all);
+        let (shape, count) =
+            (call.reduced_shape(input, axes)?, axes.iter().map(|&axis| input[axis]).product());
         match self {
-            Self::Sum | Self::Product | Self::NormL2 => Ok((shape, count)),
+            Self::Sum | Self::Product | Self::NormL2 | Self::LogSumExp => Ok((shape, count)),
             _ if count == 0 => {
                 Err(call.invalid(format!("axes {axes:?} are empty, so there is no {}", self.name())))
             }
@@ -122,10 +125,9 @@ impl Function {
             let mut submission = Submission::new(device, call);
             let (divisor, negate) = (self.divisor(&mut submission, count), self.negates());
             let (input, output) = (submission.reads(x), submission.writes(out));
+            let reduction = Reduction { operation, divisor, negate, input, output, second_output: None };
             // SAFETY: the submission's tensors. The output has the input's shape, with 1 on the reduced axes.
-            return unsafe {
-                submission.run(Problem::Reduce(Reduction { operation, divisor, negate, input, output }))
-            };
+            return unsafe { submission.run(Problem::Reduce(reduction)) };
         }
         // Over seven scattered axes: a copy in which they lie together has them as one.
         let mut order: PerAxis<usize> = (0..shape.len()).rev().collect();
@@ -139,15 +141,15 @@ impl Function {
     }
 }
 
-/// The bytes of 0 or 1 as an element of this kind.
-fn identity(dtype: DType, value: u8) -> Vec<u8> {
+/// The bytes of a value that an element of this kind holds exactly.
+fn identity(dtype: DType, value: f32) -> Vec<u8> {
     match dtype {
-        DType::F32 => f32::from(value).to_ne_bytes().into(),
+        DType::F32 => value.to_ne_bytes().into(),
         DType::F64 => f64::from(value).to_ne_bytes().into(),
-        DType::F16 => f16::from(value).to_ne_bytes().into(),
-        DType::Bf16 => bf16::from(value).to_ne_bytes().into(),
-        DType::I32 => i32::from(value).to_ne_bytes().into(),
-        DType::U8 => [value].into(),
-        DType::U64 => u64::from(value).to_ne_bytes().into(),
+        DType::F16 => f16::from_f32(value).to_ne_bytes().into(),
+        DType::Bf16 => bf16::from_f32(value).to_ne_bytes().into(),
+        DType::I32 => (value as i32).to_ne_bytes().into(),
+        DType::U8 => [value as u8].into(),
+        DType::U64 => (value as u64).to_ne_bytes().into(),
     }
 }

@@ -16,12 +16,13 @@ use crate::expr::{Filling, Tile, Trace, Usage, lower};
 use crate::layout::Tensor;
 use crate::layout::axes::{self, Axes, Axis};
 use crate::plan::builder::{Plan, Planned, balanced, entry};
+use crate::plan::copy;
 use crate::plan::many_axes::{self, Access, Participant};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 use warpfold_kernels::closure::catalog::MAP;
-use warpfold_kernels::closure::map::{COLUMN, COORDINATES, MapParams, ROW, THREADS};
+use warpfold_kernels::closure::map::{COLUMN, COORDINATES, MOST_ROWS, MapParams, ROW, THREADS};
 use warpfold_kernels::closure::slot::OPERANDS;
 use warpfold_kernels::hw::WARP;
 use warpfold_kernels::index::{FastDivmod32, MAX_AXES};
@@ -44,12 +45,15 @@ pub struct Map {
     pub arrays: Vec<Tensor>,
 }
 
-impl Map {
-    /// Converts between tensors of one shape.
-    pub fn cast(from: &Tensor, to: &Tensor) -> Self {
-        Self { trace: Trace::cast(from.dtype, to.dtype), arrays: vec![from.clone(), to.clone()] }
+/// `to = from`, for tensors of one shape, by whichever kernel does it faster.
+pub fn copy_or_cast(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
+    if from.dtype == to.dtype && !copy::is_thin_transpose(from, to) {
+        return copy::copy(plan, from, to);
     }
+    Map { trace: Trace::cast(from.dtype, to.dtype), arrays: vec![from.clone(), to.clone()] }.plan(plan)
+}
 
+impl Map {
     pub fn plan(&self, plan: &mut Plan) -> Planned {
         let usage = self.trace.usage();
         let output = usage.stores.iter().position(|&stores| stores).expect("a map has an output");
@@ -105,7 +109,7 @@ impl Map {
         let (slot, row_step) = (operands.slot(columns, rows), FastDivmod32::new(row_step as u32));
         let params = MapParams { slot, tiles, column_end, row_end, row_step };
         let (mut fillings, architecture) = (fillings.borrow_mut(), plan.properties.architecture);
-        let known = fillings.entry(operands.tile(columns, rows, &corners));
+        let known = fillings.entry(operands.tile(columns, rows, &corners, 0));
         let filling = Arc::clone(known.or_insert_with_key(|tile| lower(&self.trace, tile, architecture)));
         plan.launch_filled(entry(MAP, ()), tiles.len.div_ceil(BLOCK), params, filling)
     }
@@ -165,21 +169,28 @@ struct Tiling {
 
 impl Tiling {
     fn streaming(usage: &Usage, operands: &Operands, axes: &[Axis<OPERANDS>]) -> Self {
-        let is_narrow = operands.arrays().all(|array| operands.bytes(array) <= 2);
+        let is_repeated = |array: &usize| axes.iter().any(|axis| axis.len > 1 && axis.strides[*array] == 0);
+        let is_narrow = operands.arrays().all(|array| operands.bytes(array) <= 2 || is_repeated(&array));
+        // Broadcast arrays cost a tile as much to locate as the others, but add little to its body.
+        let growth = if operands.arrays().filter(is_repeated).count() > 1 { 2 } else { 1 };
         let (lanes, line) =
-            (operands::lanes(usage, if is_narrow { 2 } else { 1 } * STREAMING_LANES), axes[0]);
+            (growth * operands::lanes(usage, if is_narrow { 2 } else { 1 } * STREAMING_LANES), axes[0]);
         let width = operands.width(&line, &axes[1..], lanes);
-        let (height, mut axes) = (lanes / width, Axes::from_slice(axes));
+        let (height, mut axes) = ((lanes / width).min(MOST_ROWS.into()), Axes::from_slice(axes));
         axes[0] = Axis { len: line.len / width, strides: line.at(width) };
 
-        // The rows go along the first axis that leaves each a warp's worth, and of which few are cut off.
+        // The rows go along an axis that leaves each a warp's worth, and of which few are cut off. Of those, it is the
+        // first along which the most arrays are broadcast, since a tile loads their elements only once.
         let suits = |&axis: &usize| {
             let len = axes[axis].len;
             axes::size(&axes[..=axis]) >= u64::from(WARP) * height
                 && 4 * len >= 3 * len.next_multiple_of(height)
         };
         let longest = (0..axes.len()).rev().max_by_key(|&axis| axes[axis].len);
-        let down = (0..axes.len()).find(suits).or(longest).expect("there is an axis");
+        let repeats =
+            |&axis: &usize| operands.arrays().filter(|&array| axes[axis].strides[array] == 0).count();
+        let down =
+            (0..axes.len()).rev().filter(suits).max_by_key(repeats).or(longest).expect("there is an axis");
         let (axis, most) = (axes[down], BLOCK / axes::size(&axes[..down]));
         // Along a long axis, a full block keeps the warps aligned. Along a short one, it would leave too many rows
         // empty.

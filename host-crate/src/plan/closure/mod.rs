@@ -1,8 +1,9 @@
 //! Plans closures: chooses the thread tile, and lays the threads out so that neighbours touch neighbouring memory.
 
+mod columns;
 mod fold;
 mod map;
 mod operands;
 
 pub use fold::{Fold, MOST_FOLDED_AXES};
-pub use map::Map;
+pub use map::{Map, copy_or_cast};

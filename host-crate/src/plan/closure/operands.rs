@@ -90,7 +90,7 @@ impl Operands {
     }
 
     /// The tile that has these sides, and whose corners lie along the axes of `corners`.
-    pub fn tile(&self, columns: Side, rows: Side, corners: &[Axis<OPERANDS>]) -> Tile {
+    pub fn tile(&self, columns: Side, rows: Side, corners: &[Axis<OPERANDS>], results: u32) -> Tile {
         let spacing = |array: usize, side: Side, across: Side| {
             let whole = 1 << side.axis.len.trailing_zeros();
             let vector = self.alignment(array, corners.iter().chain([&across.axis])).min(whole);
@@ -108,6 +108,7 @@ impl Operands {
         Tile {
             width: columns.axis.len as u32,
             height: rows.axis.len as u32,
+            results,
             arrays: std::array::from_fn(spread),
         }
     }

@@ -123,6 +123,8 @@ primitives! {
     Erf costs 30, for [f32] (x: T => T = math::erff(x)), for [f64] (x: T => T = math::erf(x));
     Erfc costs 50, for [f32] (x: T => T = math::erfcf(x)), for [f64] (x: T => T = math::erfc(x));
     Sqrt costs 10, for [f32] (x: T => T = math::sqrtf(x)), for [f64] (x: T => T = math::sqrt(x));
+    /// `1 / sqrt(x)`, to two units in the last place.
+    Rsqrt costs 4, for [f32 f64] (x: T => T = x.rsqrt());
     Atan2 costs 50, for [f32] (a: T, b: T => T = math::atan2f(a, b)),
         for [f64] (a: T, b: T => T = math::atan2(a, b));
     Hypot costs 30, for [f32] (a: T, b: T => T = math::hypotf(a, b)),

@@ -2,12 +2,18 @@
 
 use super::{store_shared, sync_warp, thread_index};
 use crate::hw::Words;
-use warpfold_emulator::{asynchronous, sync};
+use warpfold_emulator::{asynchronous, memory, sync};
 
 pub use asynchronous::{barrier_init, barrier_wait};
 pub use sync::sync_cluster;
 pub use warpfold_emulator::fences::{fence_async_proxy, follow_previous_launch as grid_dependency_wait};
 pub use warpfold_emulator::thread::cluster_rank;
+
+pub const HAS_CLUSTERS: bool = true;
+
+pub unsafe fn load_shared_in(rank: u32, address: u32) -> u32 {
+    *memory::cluster_shared(rank, address, 4).cast()
+}
 
 /// What each of 384 threads starts with.
 const REGISTERS_AT_LAUNCH: u32 = 168;

@@ -36,6 +36,14 @@ pub fn acoshf(x: f32) -> f32 {
     acosh(x.into()) as f32
 }
 
+pub fn rsqrt(x: f64) -> f64 {
+    1.0 / sqrt(x)
+}
+
+pub fn rsqrtf(x: f32) -> f32 {
+    rsqrt(x.into()) as f32
+}
+
 pub fn rough_exp2(x: f32) -> f32 {
     Some(exp2f(x)).filter(|power| !power.is_subnormal()).unwrap_or(0.0)
 }

@@ -2,7 +2,8 @@
 
 use crate::hw::Words;
 use core::ptr::copy_nonoverlapping;
-use warpfold_emulator::memory;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use warpfold_emulator::{memory, thread};
 
 #[inline(always)]
 pub fn shared_base() -> u32 {
@@ -68,6 +69,15 @@ pub unsafe fn load_global_mutable(address: u64, bytes: usize) -> Words {
 }
 
 #[inline(always)]
+pub unsafe fn load_global_mutable_or(wanted: bool, address: u64, bytes: usize, other: Words) -> Words {
+    if wanted {
+        load_global_mutable(address, bytes)
+    } else {
+        other
+    }
+}
+
+#[inline(always)]
 pub unsafe fn store_global(address: u64, bytes: usize, words: Words) {
     copy_nonoverlapping(words.as_ptr().cast(), target(address, bytes), bytes);
 }
@@ -94,4 +104,19 @@ pub unsafe fn store_shared_if(wanted: bool, address: u32, bytes: usize, words: W
     if wanted {
         store_shared(address, bytes, words);
     }
+}
+
+/// A block's threads take turns on one real thread, so any update is atomic. This way in is not watched for races.
+#[inline(never)]
+pub unsafe fn count_in_shared(address: u32) {
+    *memory::cluster_shared(thread::cluster_rank(), address, 4).cast::<u32>() += 1;
+}
+
+pub unsafe fn raise_global(address: u64, value: u64) {
+    source(address, 8);
+    AtomicU64::from_ptr(target(address, 8).cast()).fetch_max(value, Relaxed);
+}
+
+pub unsafe fn clear_global(address: u64) {
+    AtomicU64::from_ptr(target(address, 8).cast()).store(0, Relaxed);
 }

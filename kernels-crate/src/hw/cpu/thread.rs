@@ -23,7 +23,37 @@ pub unsafe fn uniform(value: u32) -> u32 {
     sync::warp_exchange(&[value], |lanes| lanes[0][0])
 }
 
+#[track_caller]
+#[inline(never)]
+pub unsafe fn shuffle(word: u32, lane: u32) -> u32 {
+    sync::warp_exchange(&[word], |lanes| lanes[lane as usize % 32][0])
+}
+
+#[track_caller]
+#[inline(never)]
+pub unsafe fn lanes_matching(byte: u32) -> u32 {
+    lanes_offering(byte & 0xff, byte & 0xff)
+}
+
+#[track_caller]
+#[inline(never)]
+pub unsafe fn ballot(vote: bool) -> u32 {
+    lanes_offering(vote.into(), 1)
+}
+
+#[track_caller]
+fn lanes_offering(mine: u32, wanted: u32) -> u32 {
+    sync::warp_exchange(&[mine], |lanes| {
+        (0..32).map(|lane| u32::from(lanes[lane][0] == wanted) << lane).sum()
+    })
+}
+
 #[inline(always)]
 pub fn opaque(value: u32) -> u32 {
     value
+}
+
+#[inline(always)]
+pub fn opaque_address(address: u64) -> u64 {
+    address
 }

@@ -3,6 +3,9 @@
 use crate::hw::Words;
 use core::arch::asm;
 
+/// Whether this kernel is compiled for a card that has clusters.
+pub const HAS_CLUSTERS: bool = cfg!(feature = "sm90a");
+
 /// This block's place in its cluster.
 #[inline(always)]
 pub fn cluster_rank() -> u32 {
@@ -16,6 +19,15 @@ pub fn cluster_rank() -> u32 {
 #[inline(always)]
 pub unsafe fn sync_cluster() {
     asm!("barrier.cluster.arrive; barrier.cluster.wait;");
+}
+
+/// The word with this shared address in block `rank` of the cluster.
+#[inline(always)]
+pub unsafe fn load_shared_in(rank: u32, address: u32) -> u32 {
+    let word;
+    asm!("{{ .reg .b32 at; mapa.shared::cluster.u32 at, {1}, {2}; ld.shared::cluster.b32 {0}, [at]; }}",
+        out(reg32) word, in(reg32) address, in(reg32) rank);
+    word
 }
 
 /// Waits until the launch before this one is done and its stores can be seen, then lets the launch after this one set

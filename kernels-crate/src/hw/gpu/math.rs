@@ -18,6 +18,8 @@ macro_rules! libdevice {
 libdevice! {
     fmaf(a, b, c) -> f32; sqrtf(x) -> f32; expf(x) -> f32; logf(x) -> f32; fabsf(x) -> f32; tanhf(x) -> f32;
     fma(a, b, c) -> f64; sqrt(x) -> f64; exp(x) -> f64; log(x) -> f64; fabs(x) -> f64; tanh(x) -> f64;
+    fmaxf(a, b) -> f32; rsqrtf(x) -> f32;
+    fmax(a, b) -> f64; rsqrt(x) -> f64;
 }
 
 // Only closures use these.
@@ -26,14 +28,14 @@ libdevice! {
     cbrtf(x) -> f32; ceilf(x) -> f32; cosf(x) -> f32; coshf(x) -> f32; erff(x) -> f32; erfcf(x) -> f32;
     exp2f(x) -> f32; expm1f(x) -> f32; floorf(x) -> f32; log10f(x) -> f32; log1pf(x) -> f32; log2f(x) -> f32;
     rintf(x) -> f32; roundf(x) -> f32; sinf(x) -> f32; sinhf(x) -> f32; tanf(x) -> f32; truncf(x) -> f32;
-    atan2f(a, b) -> f32; copysignf(a, b) -> f32; fmaxf(a, b) -> f32; fminf(a, b) -> f32; fmodf(a, b) -> f32;
+    atan2f(a, b) -> f32; copysignf(a, b) -> f32; fminf(a, b) -> f32; fmodf(a, b) -> f32;
     hypotf(a, b) -> f32; powf(a, b) -> f32;
 
     acos(x) -> f64; acosh(x) -> f64; asin(x) -> f64; asinh(x) -> f64; atan(x) -> f64; atanh(x) -> f64;
     cbrt(x) -> f64; ceil(x) -> f64; cos(x) -> f64; cosh(x) -> f64; erf(x) -> f64; erfc(x) -> f64;
     exp2(x) -> f64; expm1(x) -> f64; floor(x) -> f64; log10(x) -> f64; log1p(x) -> f64; log2(x) -> f64;
     rint(x) -> f64; round(x) -> f64; sin(x) -> f64; sinh(x) -> f64; tan(x) -> f64; trunc(x) -> f64;
-    atan2(a, b) -> f64; copysign(a, b) -> f64; fmax(a, b) -> f64; fmin(a, b) -> f64; fmod(a, b) -> f64;
+    atan2(a, b) -> f64; copysign(a, b) -> f64; fmin(a, b) -> f64; fmod(a, b) -> f64;
     hypot(a, b) -> f64; pow(a, b) -> f64;
 }
 

@@ -72,24 +72,34 @@ pub unsafe fn load_global(address: u64, bytes: usize) -> Words {
     load!(read_only!(), reg64, address, bytes)
 }
 
+macro_rules! load_or {
+    (@ $op:expr, $rest:literal, $wanted:ident, $address:ident, $($word:ident),+) => {
+        asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {w}, 0; @p ", $op, $rest, ", [{at}]; }}"),
+            $(inout(reg32) $word,)+ w = in(reg32) $wanted as u32, at = in(reg64) $address)
+    };
+    ($op:expr, $wanted:ident, $address:ident, $bytes:ident, $other:ident) => {{
+        let [mut a, mut b, mut c, mut d] = $other;
+        match $bytes {
+            1 => load_or!(@ $op, ".u8 {}", $wanted, $address, a),
+            2 => load_or!(@ $op, ".u16 {}", $wanted, $address, a),
+            4 => load_or!(@ $op, ".b32 {}", $wanted, $address, a),
+            8 => load_or!(@ $op, ".v2.b32 {{{}, {}}}", $wanted, $address, a, b),
+            _ => load_or!(@ $op, ".v4.b32 {{{}, {}, {}, {}}}", $wanted, $address, a, b, c, d),
+        }
+        [a, b, c, d]
+    }};
+}
+
 /// [`load_global`] if `wanted`, else `other`, without a branch.
 #[inline(always)]
 pub unsafe fn load_global_or(wanted: bool, address: u64, bytes: usize, other: Words) -> Words {
-    let [mut a, mut b, mut c, mut d] = other;
-    macro_rules! predicated {
-        ($rest:literal, $($word:ident),+) => {
-            asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {w}, 0; @p ", read_only!(), $rest, ", [{at}]; }}"),
-                $(inout(reg32) $word,)+ w = in(reg32) wanted as u32, at = in(reg64) address)
-        };
-    }
-    match bytes {
-        1 => predicated!(".u8 {}", a),
-        2 => predicated!(".u16 {}", a),
-        4 => predicated!(".b32 {}", a),
-        8 => predicated!(".v2.b32 {{{}, {}}}", a, b),
-        _ => predicated!(".v4.b32 {{{}, {}, {}, {}}}", a, b, c, d),
-    }
-    [a, b, c, d]
+    load_or!(read_only!(), wanted, address, bytes, other)
+}
+
+/// The same for [`load_global_mutable`].
+#[inline(always)]
+pub unsafe fn load_global_mutable_or(wanted: bool, address: u64, bytes: usize, other: Words) -> Words {
+    load_or!("ld.global", wanted, address, bytes, other)
 }
 
 /// Starts to bring the bytes around an address into L2.
@@ -139,4 +149,25 @@ pub unsafe fn store_shared_if(wanted: bool, address: u32, bytes: usize, [a, b, c
         8 => predicated!(".v2.b32", "{{{}, {}}}", a, b),
         _ => predicated!(".v4.b32", "{{{}, {}, {}, {}}}", a, b, c, d),
     }
+}
+
+/// Adds 1 to a `u32` in shared memory, atomically.
+#[inline(always)]
+pub unsafe fn count_in_shared(address: u32) {
+    asm!("red.shared.add.u32 [{}], 1;", in(reg32) address);
+}
+
+/// Raises a `u64` in global memory to at least `value`, atomically. It looks first, so that the many threads whose
+/// values cannot win do not queue for one address.
+#[inline(always)]
+pub unsafe fn raise_global(address: u64, value: u64) {
+    asm!("{{ .reg .b64 old; .reg .pred p; ld.volatile.global.b64 old, [{0}]; setp.lt.u64 p, old, {1}; \
+          @p red.global.max.u64 [{0}], {1}; }}",
+        in(reg64) address, in(reg64) value);
+}
+
+/// Stores 0 to a `u64` in global memory. Several threads may do so at once.
+#[inline(always)]
+pub unsafe fn clear_global(address: u64) {
+    asm!("st.volatile.global.b64 [{}], 0;", in(reg64) address);
 }

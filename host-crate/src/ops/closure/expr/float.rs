@@ -1,6 +1,7 @@
 //! The methods of Rust's floats, and the activations. `docs/numerics.md` has their errors.
 
 use super::{Expr, IntoExpr, primitives};
+use crate::expr::Formula;
 use crate::{Activation, Float};
 use std::f64::consts::PI;
 use warpfold_kernels::closure::primitives::Function;
@@ -145,37 +146,27 @@ impl<T: Float> Expr<T> {
 
     /// 0 where this is negative. NaN stays NaN.
     pub fn relu(self) -> Self {
-        self.less(Self::zero()).select(Self::zero(), self)
+        self.activate(Activation::Relu)
     }
 
     /// `self` times the normal distribution's share below it. That of a half type is good to about 19 bits.
     pub fn gelu(self) -> Self {
-        self.apply(if size_of::<T>() == 2 { Function::HalfGelu } else { Function::Gelu }, &[])
+        self.activate(Activation::Gelu)
     }
 
     /// Any activation.
     pub fn activate(self, activation: Activation) -> Self {
-        match activation {
-            Activation::Identity => self,
-            Activation::Relu => self.relu(),
-            Activation::Gelu => self.gelu(),
-            Activation::Silu => self.silu(),
-            Activation::Sigmoid => self.sigmoid(),
-            Activation::Tanh => self.tanh(),
-        }
+        Self::new(self.formula().activate(activation.for_kernel()).value())
     }
 
     /// `dy` times an activation's slope here. ReLU's slope at 0 is 0.
     pub fn activation_grad(self, activation: Activation, dy: impl IntoExpr<T>) -> Self {
-        let (dy, zero) = (Self::constant(dy), Self::zero());
-        let slope = match activation {
-            Activation::Identity => return dy,
-            Activation::Relu => return self.greater(zero).select(dy, self.is_nan().select::<T>(self, zero)),
-            Activation::Gelu => Function::GeluSlope,
-            Activation::Silu => Function::SiluSlope,
-            Activation::Sigmoid => Function::SigmoidSlope,
-            Activation::Tanh => Function::TanhSlope,
-        };
-        self.apply(slope, &[dy.value])
+        Self::new(
+            self.formula().activation_grad(activation.for_kernel(), Self::constant(dy).formula()).value(),
+        )
+    }
+
+    fn formula(self) -> Formula {
+        Formula::new(self.value, T::DTYPE)
     }
 }
