@@ -17,10 +17,13 @@ const SAMPLED: usize = 5;
 fn plans(card: Card, step: usize) -> String {
     let device = testing::planning_device(card);
     let line = |Listed { group, workload }: Listed| {
-        let cycles = workload.dry_run(&device).unwrap();
+        let estimate = workload
+            .dry_run(&device)
+            .unwrap()
+            .map_or(String::new(), |cycles| format!("{cycles:.2e} cycles in "));
         let describe = |LoggedLaunch { kernel, blocks }| format!("{kernel}[{blocks}]");
         let launches: Vec<String> = testing::take_launch_log(&device).into_iter().map(describe).collect();
-        format!("{group} {}: {cycles:.2e} cycles in {}\n", workload.name(), launches.join(" "))
+        format!("{group} {}: {estimate}{}\n", workload.name(), launches.join(" "))
     };
     workloads::all().into_iter().step_by(step).map(line).collect()
 }

@@ -2,46 +2,49 @@
 
 use crate::noise::{Noise, Operand, Real, bytes_of, check_sums};
 use crate::results::Amount;
-use crate::workloads::{Layer, Mode, Pass, for_mode};
+use crate::workloads::{Array, Layer, Mode, Order, Pass, Sliding, for_mode};
 use crate::{Case, Row};
 use anyhow::Result;
 use std::convert::identity;
-use warpfold::DeviceArray;
-use warpfold::ndarray::{Ix4, indices};
+use warpfold::ndarray::{ArrayViewD, Dimension, IxDyn, indices};
 
 pub fn row(group: &'static str, layer: Layer) -> Row {
-    let Layer { mode, sizes: [.., stride, padding], groups, operand_order: from, result_order: to, .. } =
-        layer;
-    let ([x, w, y], [first, second, _]) = (layer.shapes(), layer.arrays());
+    let Layer { mode, groups, sliding: Sliding { stride, dilation, ref padding, .. }, .. } = layer;
+    let ([x, w, _], [first, second, _]) = (layer.shapes(), layer.arrays());
     let (peer_mode, result) = (mode.peer_name(), layer.pass.symbol());
+    let orders =
+        [layer.operand_order, layer.result_order].map(|order| u8::from(order == Order::ChannelsLast));
     Row {
         group,
         name: layer.name(),
         peer: format!(
-            "convolution({peer_mode:?}, {result:?}, {x:?}, {w:?}, {stride}, {padding}, {groups}, '{from:?}', '{to:?}')"
+            "convolution({peer_mode:?}, {result:?}, {x:?}, {w:?}, {stride}, {padding:?}, {dilation}, {groups}, *{orders:?})"
         ),
-        amount: Amount::Flops(2.0 * y.iter().chain(&w[1..]).product::<usize>() as f64),
+        amount: Amount::Flops(2.0 * layer.multiply_adds() as f64),
         values: first.size() + second.size(),
         kernel: None,
-        prepare: Box::new(move |noise| for_mode!(mode, prepare(noise, layer))),
+        prepare: Box::new(move |noise| for_mode!(mode, prepare(noise, layer.clone()))),
     }
 }
 
 struct Arrays<'a, T> {
     layer: Layer,
     /// In the order in which the pass takes them.
-    operands: [Operand<'a, T, Ix4>; 2],
-    out: DeviceArray<T, Ix4>,
+    operands: [Operand<'a, T, IxDyn>; 2],
+    out: Array<T>,
 }
 
 fn prepare<T: Real>(noise: &Noise, layer: Layer) -> Result<Box<dyn Case + '_>> {
     let [first, second, result] = layer.arrays();
-    let out = noise.device().full(result.shape, T::from_f32(f32::NAN))?.into_permuted_axes(result.axes);
-    Ok(Box::new(Arrays {
-        layer,
-        operands: [noise.cut_as(0, first)?, noise.cut_as(first.size(), second)?],
-        out,
-    }))
+    let operands = [noise.cut_as::<T>(0, &first)?, noise.cut_as(first.size(), &second)?];
+    Ok(Box::new(Arrays { layer, operands, out: result.full(noise.device(), f64::NAN)? }))
+}
+
+/// An element of an image or of a filter.
+pub fn element(array: &ArrayViewD<'_, f32>, outer: usize, inner: usize, pixel: &[usize]) -> f32 {
+    let mut index = [outer, inner, 0, 0, 0];
+    index[2..array.ndim()].copy_from_slice(pixel);
+    array[&index[..array.ndim()]]
 }
 
 impl<T: Real> Case for Arrays<'_, T> {
@@ -54,35 +57,37 @@ impl<T: Real> Case for Arrays<'_, T> {
     }
 
     fn check(&self) -> Result<()> {
-        let ([a, b], [.., stride, padding]) =
-            (self.operands.each_ref().map(|operand| &operand.host), self.layer.sizes);
-        let ([_, [filters, channels, window, _], [images, _, side, _]], pass) =
-            (self.layer.shapes(), self.layer.pass);
-        let filters = filters / self.layer.groups;
-        let pixel = move |position: usize, tap: usize| (position * stride + tap).checked_sub(padding);
-        let position = move |pixel: usize, tap: usize| {
-            (pixel + padding).checked_sub(tap).filter(|reach| reach % stride == 0).map(|reach| reach / stride)
+        let ([a, b], layer) = (self.operands.each_ref().map(|operand| &operand.host), &self.layer);
+        let (sliding, channels, filters) =
+            (&layer.sliding, layer.channels / layer.groups, layer.filters / layer.groups);
+        // What an output's sum runs over: channels, filters or images, and taps or output pixels.
+        let (count, places) = match layer.pass {
+            Pass::Forward => (channels, sliding.window.clone()),
+            Pass::InputGradient => (filters, sliding.window.clone()),
+            Pass::WeightGradient => (layer.images, sliding.out_sides()),
         };
-        let terms =
-            [(filters, window, window), (images, side, side), (channels, window, window)][pass as usize];
-        check_sums(&self.out, self.layer.mode.precision(), identity, |index| {
-            let (outer, inner, y, x) = (index[0], index[1], index[2], index[3]);
-            indices(terms).into_iter().filter_map(move |(i, j, k)| match pass {
-                Pass::Forward => Some((
-                    *a.get((outer, inner / filters * channels + i, pixel(y, j)?, pixel(x, k)?))?,
-                    b[(inner, i, j, k)],
-                )),
-                Pass::InputGradient => {
-                    let filter = inner / channels * filters + i;
-                    Some((
-                        *a.get((outer, filter, position(y, j)?, position(x, k)?))?,
-                        b[(filter, inner % channels, j, k)],
-                    ))
-                }
-                Pass::WeightGradient => Some((
-                    *a.get((i, outer / filters * channels + inner, pixel(j, y)?, pixel(k, x)?))?,
-                    b[(i, outer, j, k)],
-                )),
+        check_sums(&self.out, layer.mode.precision(), identity, |index| {
+            let (outer, inner, at) = (index[0], index[1], index[2..].to_vec());
+            let met = indices(&places[..]).into_iter().filter_map(move |place| {
+                let pixel = match layer.pass {
+                    Pass::Forward => sliding.pixel(&at, place.slice()),
+                    Pass::InputGradient => sliding.out_pixel(&at, place.slice()),
+                    Pass::WeightGradient => sliding.pixel(place.slice(), &at),
+                };
+                Some((pixel?, place))
+            });
+            met.flat_map(move |(pixel, place)| {
+                (0..count).map(move |i| {
+                    let ([image, channel], [filter, member]) = match layer.pass {
+                        Pass::Forward => ([outer, inner / filters * channels + i], [inner, i]),
+                        Pass::InputGradient => {
+                            let filter = inner / channels * filters + i;
+                            ([outer, filter], [filter, inner % channels])
+                        }
+                        Pass::WeightGradient => ([i, outer / filters * channels + inner], [i, outer]),
+                    };
+                    (element(a, image, channel, &pixel), element(b, filter, member, place.slice()))
+                })
             })
         })
     }

@@ -6,7 +6,7 @@
 
 use crate::sweep::{self, Sweep};
 use crate::workloads::Workload;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use std::collections::HashMap;
 use warpfold::testing::{self, Calibration, DeviceProperties, Preference};
@@ -93,7 +93,7 @@ fn rows(sweep: &Sweep, workloads: impl Iterator<Item = Workload>) -> Vec<Row> {
         }
     }
     workloads
-        .filter_map(|workload| Some(Row { workload, choices: by_row.remove(workload.name().as_str())? }))
+        .filter_map(|workload| Some(Row { choices: by_row.remove(workload.name().as_str())?, workload }))
         .collect()
 }
 
@@ -104,7 +104,7 @@ fn score(card: DeviceProperties, calibration: &Calibration, rows: &[Row]) -> Res
         let device = testing::planning_device(card);
         let cycles = |choice: &Choice| {
             testing::prefer(&device, choice.preference);
-            Ok(row.workload.dry_run(&device)?)
+            row.workload.dry_run(&device)?.context("only products and convolutions are swept")
         };
         row.choices.iter().map(cycles).collect()
     };

@@ -44,7 +44,7 @@ pub fn time_transfers(device: &Device, mut peer: Option<&mut Peer>, results: &mu
         ("to_host of 1 GiB, into fresh pages", fresh.microseconds, "down"),
     ] {
         let bus = peer.as_mut().map(|peer| peer.bus_time(bytes, direction)).transpose()?;
-        let amount = Some(Amount::BusBytes(bytes as f64));
+        let amount = Amount::BusBytes(bytes as f64);
         results.add(Measured { amount, ..Measured::new(TRANSFERS, name, ours, bus) });
     }
     time_overlap(device, results)

@@ -4,11 +4,11 @@ use crate::noise::{Noise, Real};
 use crate::peer::Peer;
 use crate::results::{Measured, Results};
 use crate::timing::median;
-use crate::workloads::{Layer, Product};
-use crate::{Case, convolution, product};
+use crate::workloads::{Listed, Workload};
+use crate::{Case, Row, programs};
 use anyhow::{Context, Result, ensure};
 use std::time::Instant;
-use warpfold::{Device, Error, Method, Solver};
+use warpfold::{Device, Error, Method, Precision, Solver};
 
 pub const LOOPS: &str = "loops";
 const SIDE: usize = 8192;
@@ -34,7 +34,7 @@ pub fn report(device: &Device, mut peer: Option<&mut Peer>, results: &mut Result
             results.add(Measured::new(LOOPS, format!("{method:?} step, {mode}, n = {SIDE}"), ours, theirs));
         }
     }
-    let mut calls = Calls { device, peer, results };
+    let mut calls = Calls { device, peer, results, group: LOOPS, count: CALLS };
 
     let (a, b) = (noise.cut::<f32, _>(0, (TINY, TINY))?, noise.cut::<f32, _>(TINY * TINY, (TINY, TINY))?);
     let mut out = a.device.dot(&b.device)?;
@@ -43,11 +43,14 @@ pub fn report(device: &Device, mut peer: Option<&mut Peer>, results: &mut Result
     let peer_call = |allocates: bool| format!("small_product({TINY}, {})", u8::from(allocates));
     calls.time(name("into an array"), &peer_call(false), 1, |_| a.device.dot_into(&b.device, &mut out))?;
     calls.time(name("allocating"), &peer_call(true), 1, |_| a.device.dot(&b.device).map(drop))?;
+    a.device.add_into(&b.device, &mut out)?;
+    ensure!(out.to_host()? == &a.host + &b.host, "the tiny sum is wrong");
+    let name = format!("Call of a {TINY}x{TINY} addition, into an array");
+    calls.time(name, &format!("add({})", TINY * TINY), 1, |_| a.device.add_into(&b.device, &mut out))?;
 
-    for row in [
-        product::row(LOOPS, Product::parse(SMALL_PRODUCT).context("a malformed product")?),
-        convolution::row(LOOPS, Layer::parse(SMALL_LAYER).context("a malformed layer")?),
-    ] {
+    for text in [SMALL_PRODUCT, SMALL_LAYER] {
+        let row =
+            Row::from(Listed { group: LOOPS, workload: Workload::parse(text).context("it is malformed")? });
         let mut sets: Vec<Box<dyn Case>> =
             (0..FRESH_SETS).map(|_| (row.prepare)(&noise)).collect::<Result<_>>()?;
         for (form, count) in [("repeated", 1), ("on fresh arrays", FRESH_SETS)] {
@@ -58,11 +61,24 @@ pub fn report(device: &Device, mut peer: Option<&mut Peer>, results: &mut Result
     Ok(())
 }
 
+pub fn report_training(device: &Device, peer: Option<&mut Peer>, results: &mut Results) -> Result<()> {
+    let row = programs::training(Precision::Tf32);
+    let noise = Noise::new(device, row.values)?;
+    let mut training = (row.prepare)(&noise)?;
+    training.run()?;
+    training.check()?;
+    let mut calls = Calls { device, peer, results, group: row.group, count: 20 };
+    calls.time(format!("{}, not recorded", row.name), &row.peer, 1, |_| training.run())
+}
+
 /// Times calls that are not recorded, on both sides in turn.
 struct Calls<'a> {
     device: &'a Device,
     peer: Option<&'a mut Peer>,
     results: &'a mut Results,
+    group: &'static str,
+    /// Of the calls in one timing.
+    count: usize,
 }
 
 impl Calls<'_> {
@@ -77,12 +93,14 @@ impl Calls<'_> {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for _ in 0..5 {
             let start = Instant::now();
-            (0..CALLS).try_for_each(|index| call(index % sets))?;
+            (0..self.count).try_for_each(|index| call(index % sets))?;
             self.device.synchronize()?;
-            ours.push(start.elapsed().as_secs_f64() * 1e6 / CALLS as f64);
-            theirs.extend(self.peer.as_mut().map(|peer| peer.call_time(peer_call, sets, CALLS)).transpose()?);
+            ours.push(start.elapsed().as_secs_f64() * 1e6 / self.count as f64);
+            theirs.extend(
+                self.peer.as_mut().map(|peer| peer.call_time(peer_call, sets, self.count)).transpose()?,
+            );
         }
-        self.results.add(Measured::new(LOOPS, name, median(ours).unwrap_or_default(), median(theirs)));
+        self.results.add(Measured::new(self.group, name, median(ours).unwrap_or_default(), median(theirs)));
         Ok(())
     }
 }

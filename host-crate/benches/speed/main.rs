@@ -5,6 +5,7 @@
 //! and one such as `bf16:8,64,30,96,3,1,1:NHWC` adds a convolution.
 
 mod accuracy;
+mod blind;
 mod closures;
 mod convolution;
 mod fit;
@@ -12,15 +13,20 @@ mod host;
 mod loops;
 mod memory;
 mod noise;
+mod ordering;
 mod peer;
+mod pooling;
 mod product;
+mod programs;
 mod resnet;
 mod results;
+mod rows;
 mod sweep;
 mod timing;
 mod workloads;
 
 use anyhow::{Context, Result, bail};
+use blind::Ceilings;
 use noise::Noise;
 use peer::Peer;
 use results::{Amount, Measured, Results};
@@ -33,6 +39,8 @@ use workloads::{Listed, Workload};
 
 const USAGE: &str = "options:
   --list         name the rows
+  --random SEED COUNT
+                 draw so many cases at random, in place of the usual rows
   --alone        time warpfold only, with no need of PyTorch
   --kernels      say which kernels each row launches
   --save=FILE    put the rows in a file such as docs/results.csv, and keep its others
@@ -51,17 +59,25 @@ struct Options {
     fit: Option<PathBuf>,
     save: Option<PathBuf>,
     architecture: Option<Architecture>,
+    /// From `--random`.
+    drawn: Option<Vec<Workload>>,
     filters: Vec<String>,
 }
 
 impl Options {
     fn read() -> Result<Self> {
-        let mut options = Self::default();
-        for word in std::env::args().skip(1) {
+        let (mut options, mut words) = (Self::default(), std::env::args().skip(1));
+        while let Some(word) = words.next() {
             match word.split_once('=').unwrap_or((&word, "")) {
                 // `cargo bench` passes this.
                 ("--bench", "") => {}
                 ("--list", "") => options.list = true,
+                ("--random", "") => {
+                    let mut number = || words.next()?.parse().ok();
+                    let (seed, count) =
+                        number().zip(number()).context("--random takes a seed and a count")?;
+                    options.drawn = Some(workloads::random::draw(seed, count as usize));
+                }
                 ("--alone", "") => options.alone = true,
                 ("--kernels", "") => options.kernels = true,
                 ("--sweep", path) => {
@@ -79,7 +95,12 @@ impl Options {
         Ok(options)
     }
 
+    /// Whether one of the usual rows is to be run.
     fn wants(&self, name: &str) -> bool {
+        self.matches(name) && (self.drawn.is_none() || !self.filters.is_empty())
+    }
+
+    fn matches(&self, name: &str) -> bool {
         let matches = |filter: &String| filter.split_whitespace().all(|word| name.contains(word));
         self.filters.is_empty() || self.filters.iter().any(matches)
     }
@@ -119,64 +140,86 @@ impl From<Listed> for Row {
         match workload {
             Workload::Product(product) => product::row(group, product),
             Workload::Convolution(layer) => convolution::row(group, layer),
+            Workload::Pooling(pooling) => pooling::pooling_row(group, pooling),
+            Workload::Reduction(reduction) => pooling::reduction_row(group, reduction),
         }
     }
 }
 
 fn main() -> Result<()> {
     let options = Options::read()?;
+    let drawn = options.drawn.iter().flatten().cloned();
+    let drawn: Vec<Workload> =
+        drawn.filter(|case| options.matches(&format!("{} {}", blind::GROUP, case.name()))).collect();
     let custom = options.filters.iter().filter_map(|filter| Workload::parse(filter));
     if let Some(path) = &options.fit {
         let listed = workloads::all().into_iter().map(|listed| listed.workload);
-        return fit::fit(&Sweep::load(path)?, listed.chain(custom));
+        return fit::fit(&Sweep::load(path)?, listed.chain(custom).chain(drawn));
     }
     let mut rows: Vec<Row> = workloads::all().into_iter().map(Row::from).collect();
-    rows.extend(
-        product::ladder().into_iter().chain(memory::rows()).chain(closures::rows()).chain(resnet::rows()),
-    );
+    let others = [memory::rows, closures::rows, rows::rows, ordering::rows, resnet::rows, programs::rows];
+    rows.extend(product::ladder().into_iter().chain(others.into_iter().flat_map(|rows| rows())));
     rows.retain(|row| options.wants(&format!("{} {}", row.group, row.name)));
     rows.extend(custom.map(|workload| Row::from(Listed { group: "custom", workload })));
     if options.list {
+        drawn.iter().for_each(|case| println!("{} {}", blind::GROUP, case.name()));
         rows.iter().for_each(|row| println!("{} {}", row.group, row.name));
         return Ok(());
     }
     let needs_gpu = !rows.is_empty()
-        || [loops::LOOPS, host::TRANSFERS, accuracy::ACCURACY].into_iter().any(|name| options.wants(name));
+        || !drawn.is_empty()
+        || [loops::LOOPS, programs::PROGRAMS, host::TRANSFERS, accuracy::ACCURACY]
+            .into_iter()
+            .any(|name| options.wants(name));
     if !needs_gpu && !options.wants(host::CPU_DEVICE) {
         bail!("no row matches {:?}; --list names them", options.filters);
     }
 
     let mut results = Results::default();
     if needs_gpu {
-        run_on_gpu(&options, &rows, &mut results)?;
+        run_on_gpu(&options, &drawn, &rows, &mut results)?;
     }
     if options.wants(host::CPU_DEVICE) {
         host::time_cpu_device(&mut results)?;
     }
     results.print_means();
-    options.save.map_or(Ok(()), |path| results.save(&path))
+    blind::report(&drawn, results.rows());
+    options.save.map_or(Ok(()), |path| results.save(&path))?;
+    results.check()
 }
 
-fn run_on_gpu(options: &Options, rows: &[Row], results: &mut Results) -> Result<()> {
+fn run_on_gpu(options: &Options, drawn: &[Workload], rows: &[Row], results: &mut Results) -> Result<()> {
     let mut peer = (!options.alone).then(Peer::start).transpose()?;
     let device =
         options.architecture.into_iter().fold(DeviceOptions::new(), DeviceOptions::architecture).auto()?;
     if !device.is_gpu() {
         bail!("every row but `cpu` needs a GPU, and the device is {device}");
     }
-    let noise = Noise::new(&device, rows.iter().map(|row| row.values).max().unwrap_or(0))?;
+    let blind = Vec::from_iter(
+        drawn.iter().map(|case| Row::from(Listed { group: blind::GROUP, workload: case.clone() })),
+    );
+    let values =
+        blind.iter().map(|row| row.values.max(Ceilings::VALUES)).chain(rows.iter().map(|row| row.values));
+    let noise = Noise::new(&device, values.max().unwrap_or(0))?;
+    let ceilings = (!drawn.is_empty()).then(|| Ceilings::measure(&noise)).transpose()?;
     let against = peer.as_mut().map(Peer::version).transpose()?.unwrap_or("no peer".into());
     println!("{device}, {} kernels, against {against}\n", device.architecture());
     let mut sweep = options.sweep.then(|| Sweep::new(&device));
-    for row in rows {
-        run_row(options, row, &noise, peer.as_mut(), sweep.as_mut(), results)
-            .with_context(|| format!("in the row {} {}", row.group, row.name))?;
+    for (number, row) in blind.iter().chain(rows).enumerate() {
+        let least_time = ceilings.as_ref().zip(drawn.get(number)).map(|(ceilings, case)| ceilings.time(case));
+        if let Err(error) = run_row(options, row, least_time, &noise, peer.as_mut(), sweep.as_mut(), results)
+        {
+            results.add_failure(format!("{} {}: {error:#}", row.group, row.name));
+        }
     }
     sweep.zip(options.sweep_file.as_ref()).map_or(Ok(()), |(sweep, path)| sweep.save(path))?;
     drop(noise);
     testing::prefer(&device, Preference::default());
     if options.wants(loops::LOOPS) {
         loops::report(&device, peer.as_mut(), results)?;
+    }
+    if options.wants(programs::PROGRAMS) {
+        loops::report_training(&device, peer.as_mut(), results)?;
     }
     if options.wants(host::TRANSFERS) {
         host::time_transfers(&device, peer.as_mut(), results)?;
@@ -190,6 +233,7 @@ fn run_on_gpu(options: &Options, rows: &[Row], results: &mut Results) -> Result<
 fn run_row(
     options: &Options,
     row: &Row,
+    least_time: Option<f64>,
     noise: &Noise,
     mut peer: Option<&mut Peer>,
     sweep: Option<&mut Sweep>,
@@ -209,10 +253,9 @@ fn run_row(
     let Times { ours, peer } = rotation.compare(peer, &row.peer)?;
     let group = options.architecture.map_or(row.group.into(), |limit| format!("{limit} {}", row.group));
     let shown = if options.kernels { kernels.len().min(7) } else { 0 };
-    let note: String = kernels[..shown].iter().map(|kernel| format!(" {kernel}")).collect();
-    results.add_with_note(
-        Measured { group, name: row.name.clone(), amount: Some(row.amount), ours, peer },
-        &note,
-    );
+    let share = least_time.map(|least| format!(" {:.0}% of the ceiling", 100.0 * least / ours));
+    let note: String =
+        share.into_iter().chain(kernels[..shown].iter().map(|kernel| format!(" {kernel}"))).collect();
+    results.add_with_note(Measured { group, name: row.name.clone(), amount: row.amount, ours, peer }, &note);
     sweep.map_or(Ok(()), |sweep| sweep.add_row(device, &row.name, &mut rotation, ours))
 }

@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use warpfold::half::{bf16, f16};
-use warpfold::ndarray::{Array1, Array2, ArrayView, Dimension, IntoDimension, Ix1, Ix2, s};
+use warpfold::ndarray::{Array1, Array2, ArrayView, Axis, Dimension, IntoDimension, Ix1, Ix2, IxDyn, s};
 use warpfold::{Data, Device, DeviceArray, DeviceArrayBase, Element, Float, Precision};
 
 pub struct Noise {
@@ -65,16 +65,13 @@ impl Noise {
     }
 
     /// As [`Self::cut`], in another memory order.
-    pub fn cut_as<T: Float, const N: usize, D: Dimension>(
+    pub fn cut_as<T: Float>(
         &self,
         start: usize,
-        Stored { shape, axes }: Stored<N>,
-    ) -> Result<Operand<'_, T, D>>
-    where
-        [usize; N]: IntoDimension<Dim = D>,
-    {
-        let Operand { device, host } = self.cut(start, shape)?;
-        Ok(Operand { device: device.into_permuted_axes(axes), host: host.permuted_axes(axes) })
+        Stored { shape, axes }: &Stored,
+    ) -> Result<Operand<'_, T, IxDyn>> {
+        let Operand { device, host } = self.cut(start, &shape[..])?;
+        Ok(Operand { device: device.into_permuted_axes(&axes[..]), host: host.permuted_axes(&axes[..]) })
     }
 }
 
@@ -112,39 +109,66 @@ pub fn bytes_of<T: Element>(array: &DeviceArray<T, impl Dimension>) -> usize {
     array.len() * size_of::<T>()
 }
 
-/// Checks an output that began as NaN: that all of it was written, and that its first, its last and some random
-/// elements are `finish` of the sums of the products that `terms` gives for their indices.
+/// An element of an output.
+pub struct Sample {
+    pub index: Vec<usize>,
+    pub value: f64,
+}
+
+/// The first, the last and some random elements of an output that began as NaN, once all of it has been written.
+pub fn samples<T: Real, D: Dimension>(out: &DeviceArrayBase<impl Data, T, D>) -> Result<Vec<Sample>> {
+    ensure!(!out.max()?.to_f64().is_nan(), "some of the output was not written");
+    let mut random = SmallRng::seed_from_u64(1);
+    let sample = |number: usize| {
+        let pick =
+            |&len: &usize| [0, len - 1].get(number).copied().unwrap_or_else(|| random.random_range(0..len));
+        let index: Vec<usize> = out.shape().iter().map(pick).collect();
+        let element = index.iter().fold(out.view().into_dyn(), |view, &i| view.index_axis_move(Axis(0), i));
+        Ok(Sample { index, value: element.into_shape(())?.to_host()?.into_scalar().to_f64() })
+    };
+    (0..32).map(sample).collect()
+}
+
+/// Checks that each of the [`samples`] is what `want` gives for its index, up to a few roundings of that or of 1.
+pub fn check_values<T: Real, D: Dimension>(
+    out: &DeviceArrayBase<impl Data, T, D>,
+    want: impl Fn(&[usize]) -> f64 + Sync,
+) -> Result<()> {
+    samples(out)?.par_iter().try_for_each(|Sample { index, value }| {
+        let want = want(index);
+        let bound = (2.0 * T::ROUNDING + 8.0 * f32::ROUNDING) * want.abs().max(1.0);
+        ensure!((value - want).abs() <= bound, "element {index:?} is {value}, and should be {want}");
+        Ok(())
+    })
+}
+
+/// Checks that each of the [`samples`] is `finish` of the sum of the products that `terms` gives for its index.
 pub fn check_sums<T: Real, D: Dimension, I: Iterator<Item = (f32, f32)>>(
     out: &DeviceArrayBase<impl Data, T, D>,
     precision: Precision,
     finish: impl Fn(f64) -> f64 + Sync,
     terms: impl Fn(&[usize]) -> I + Sync,
 ) -> Result<()> {
-    ensure!(!out.max()?.to_f64().is_nan(), "some of the output was not written");
-    let mut random = SmallRng::seed_from_u64(1);
-    let mut samples = Vec::new();
-    for sample in 0..32 {
-        let pick =
-            |&len: &usize| [0, len - 1].get(sample).copied().unwrap_or_else(|| random.random_range(0..len));
-        let index: Vec<usize> = out.shape().iter().map(pick).collect();
-        let element = index
-            .iter()
-            .fold(out.view().into_dyn(), |view, &i| view.index_axis_move(warpfold::ndarray::Axis(0), i));
-        samples.push((index, element.into_shape(())?.to_host()?.into_scalar().to_f64()));
-    }
-    samples.par_iter().try_for_each(|(index, got)| {
-        let products = terms(index).map(|(a, b)| T::from_f32(a).to_f64() * T::from_f32(b).to_f64());
-        let (want, squares, count) =
+    samples(out)?.par_iter().try_for_each(|Sample { index, value }| {
+        let products = terms(index).map(|(a, b)| rounded::<T>(a) * rounded::<T>(b));
+        let (sum, squares, count) =
             products.fold((0.0, 0.0, 0.0), |(s, q, n), p| (s + p, q + p * p, n + 1.0));
-        let want = finish(want);
+        let (want, accumulator) = (finish(sum), T::ROUNDING.min(f32::ROUNDING));
         // Rounding errors add as a random walk does, but tensor cores truncate, which adds up in one direction.
-        let summing = T::ROUNDING.min(f32::ROUNDING) * (8.0 * f64::sqrt(count) + count / 8.0).min(4096.0);
+        let summing = accumulator * (8.0 * f64::sqrt(count) + count / 8.0).min(4096.0);
         let operands = if precision == Precision::Tf32 { 8.0 * f16::ROUNDING } else { 0.0 };
-        let bound = T::ROUNDING * want.abs() + (summing + operands) * f64::sqrt(squares);
+        // An epilogue rounds its addends, and has an activation's error.
+        let finishing = if want == sum { 0.0 } else { 16.0 * accumulator * want.abs().max(1.0) };
+        let bound = T::ROUNDING * want.abs() + (summing + operands) * f64::sqrt(squares) + finishing;
         ensure!(
-            (got - want).abs() <= bound,
-            "element {index:?} is {got}, and should be {want} within {bound}"
+            (value - want).abs() <= bound,
+            "element {index:?} is {value}, and should be {want} within {bound}"
         );
         Ok(())
     })
+}
+
+/// A number of the stock, as an operand of this type holds it.
+pub fn rounded<T: Real>(value: f32) -> f64 {
+    T::from_f32(value).to_f64()
 }

@@ -22,27 +22,84 @@ def normal(mode, *shape):
     return torch.randn(shape, dtype=TYPES[mode], device="cuda")
 
 
-def product(mode, batch, m, n, k, transposes, fused):
+def product(mode, batch, m, n, k, transposes, steps):
+    """cuBLASLt fuses a bias with ReLU or with the tanh form of GELU. Otherwise a product takes one addend."""
+    stack = [batch] if batch > 1 else []
+
     def operand(rows, columns, letter):
-        stack = [batch] if batch > 1 else []
         return normal(mode, *stack, columns, rows).mT if letter == "T" else normal(mode, *stack, rows, columns)
 
     a, b = operand(m, k, transposes[0]), operand(k, n, transposes[1])
-    out = a @ b
-    if fused:
-        bias = normal(mode, n)
-        return lambda: torch._addmm_activation(bias, a, b)
-    return lambda: torch.matmul(a, b, out=out)
+    out, multiply_add = a @ b, torch.baddbmm if stack else torch.addmm
+    addends = [normal(mode, n)] * ("bias" in steps) + [normal(mode, *out.shape) for step in steps if step == "residual"]
+    in_place = {"relu": torch.relu_, "gelu": torch.ops.aten.gelu_, "silu": torch.ops.aten.silu_,
+                "sigmoid": torch.sigmoid_, "tanh": torch.tanh_}
+    if steps in (["bias", "relu"], ["bias", "gelu"]) and not stack:
+        return lambda: torch._addmm_activation(addends[0], a, b, use_gelu="gelu" in steps)
+
+    def call():
+        left = list(addends)
+        if "beta" in steps:
+            multiply_add(out, a, b, beta=0.5, out=out)
+        elif left:
+            multiply_add(left.pop(0), a, b, out=out)
+        else:
+            torch.matmul(a, b, out=out)
+        for addend in left:
+            out.add_(addend)
+        for step in in_place.keys() & steps:
+            in_place[step](out)
+
+    return call
 
 
-def convolution(mode, result, x, w, stride, padding, groups, input_order, output_order):
-    formats = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
-    x, w = (normal(mode, *shape).contiguous(memory_format=formats[input_order]) for shape in (x, w))
+def in_order(x, is_channels_last):
+    return x.movedim(1, -1).contiguous().movedim(-1, 1) if is_channels_last else x.contiguous()
+
+
+def planar(*lists, filler=1):
+    """One spatial axis as two, since only then does PyTorch keep the channels last."""
+    return [[*values[:-1], filler, values[-1]] for values in lists]
+
+
+def convolution(mode, result, x, w, stride, padding, dilation, groups, operands_last, result_last):
+    if len(padding) == 1:
+        (x, w), (padding,) = planar(x, w), planar(padding, filler=0)
+    x, w = (in_order(normal(mode, *shape), operands_last) for shape in (x, w))
+    rank = len(padding)
+    options = [stride] * rank, padding, [dilation] * rank, False, [0] * rank, groups
     if result != "y":
-        dy = torch.randn_like(F.conv2d(x, w, None, stride, padding, 1, groups))
-        options = [stride] * 2, [padding] * 2, [1, 1], False, [0, 0], groups, [result == "dx", result == "dw", False]
-        return lambda: torch.ops.aten.convolution_backward(dy, x, w, None, *options)
-    return lambda: F.conv2d(x, w, None, stride, padding, 1, groups).contiguous(memory_format=formats[output_order])
+        dy = in_order(torch.randn_like(torch.convolution(x, w, None, *options)), operands_last)
+        return lambda: torch.ops.aten.convolution_backward(dy, x, w, None, *options, [result == "dx", result == "dw", False])
+    return lambda: in_order(torch.convolution(x, w, None, *options), result_last)
+
+
+def pooling(mode, function, x, window, stride, padding, is_channels_last, is_gradient):
+    """The gradient of a maximum is given the indices, which the forward pass would have kept."""
+    if len(padding) == 1:
+        (x, window), (padding,) = planar(x, window), planar(padding, filler=0)
+    x, rank = in_order(normal(mode, *x), is_channels_last), len(padding)
+    if function == "mean" and window == list(x.shape[2:]):
+        def forward():
+            return x.mean(tuple(range(2, 2 + rank)), keepdim=True)
+
+        dy, dx = forward(), torch.empty_like(x)
+        return (lambda: torch.div(dy.expand_as(x), math.prod(window), out=dx)) if is_gradient else forward
+    name = f"max_pool{rank}d_with_indices" if function == "max" else f"avg_pool{rank}d"
+    options = window, [stride] * rank, padding, *([[1] * rank, False] if function == "max" else [False, True, None])
+
+    def forward():
+        return getattr(torch.ops.aten, name)(x, *options)
+
+    y, *indices = forward() if function == "max" else [forward()]
+    dy = torch.randn_like(y)
+    return (lambda: getattr(torch.ops.aten, name + "_backward")(dy, x, *options, *indices)) if is_gradient else forward
+
+
+def statistic(mode, name, shape):
+    x = normal(mode, *shape)
+    return {"Sum": lambda: x.sum(1), "Mean": lambda: x.mean(1), "Max": lambda: x.amax(1),
+            "Var": lambda: x.var(1, correction=0)}[name]
 
 
 def reduction(name, shape, axis):
@@ -103,6 +160,112 @@ def heat(side):
         around = grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]
         following[1:-1, 1:-1] = here + 0.2 * (around - 4.0 * here)
 
+    return step
+
+
+def softmax(mode, shape, is_gradient, _order):
+    x, dy = normal(mode, *shape), normal(mode, *shape)
+    y = x.softmax(1)
+    return (lambda: torch._softmax_backward_data(dy, y, 1, y.dtype)) if is_gradient else (lambda: x.softmax(1))
+
+
+def layer_norm(mode, shape, is_gradient, _order):
+    x, dy, scale, bias = normal(mode, *shape), normal(mode, *shape), normal(mode, shape[1]), normal(mode, shape[1])
+
+    def forward():
+        return torch.native_layer_norm(x, shape[1:], scale, bias, 1e-5)
+
+    _, mean, inverse = forward()
+    arguments = dy, x, shape[1:], mean, inverse, scale, bias, [True] * 3
+    return (lambda: torch.ops.aten.native_layer_norm_backward(*arguments)) if is_gradient else forward
+
+
+def batch_norm(mode, shape, is_gradient, order):
+    """The parameters are f32 in both modes, as cuDNN needs."""
+    x, dy = (lying(mode, shape, "ChannelsLast" if order == "NHWC" else "Dense") for _ in range(2))
+    scale, bias = normal("f32", shape[1]), normal("f32", shape[1])
+
+    def forward():
+        return torch._batch_norm_impl_index(x, scale, bias, None, None, True, 0.1, 1e-5, True)
+
+    _, mean, inverse, reserve, backend = forward()
+    arguments = backend, x, dy, scale, None, None, mean, inverse, True, 1e-5, [True] * 3, reserve
+    return (lambda: torch.ops.aten._batch_norm_impl_index_backward(*arguments)) if is_gradient else forward
+
+
+def lookup(shape, count, distinct, adds):
+    table, rows = normal("f32", *shape), normal("f32", count, shape[1])
+    ids = torch.randint(distinct, [count], device="cuda")
+    return (lambda: table.index_add_(0, ids, rows)) if adds else (lambda: torch.index_select(table, 0, ids, out=rows))
+
+
+def cumsum(shape, axis):
+    x, out = normal("f32", *shape).squeeze(0), normal("f32", *shape).squeeze(0)
+    return lambda: torch.cumsum(x, axis - 2, out=out)
+
+
+def greatest(shape, k):
+    x = normal("f32", *shape).squeeze(0)
+    return (lambda: x.topk(k)) if k < shape[1] else (lambda: x.sort(stable=True, descending=True))
+
+
+def draw(size):
+    return normal("f32", size).normal_
+
+
+def offset_distances(queries, points):
+    return torch.addmm(points.square().sum(1), queries, points.T, alpha=-2)
+
+
+def k_means(count, clusters, dimensions):
+    points, centres = normal("f32", count, dimensions), normal("f32", clusters, dimensions)
+    ones = torch.ones(count, device="cuda")
+
+    def step():
+        owners = offset_distances(points, centres).argmin(1)
+        sums = torch.zeros_like(centres).index_add_(0, owners, points)
+        counts = torch.zeros(clusters, device="cuda").index_add_(0, owners, ones)[:, None]
+        torch.where(counts > 0, sums / counts, centres, out=centres)
+
+    return step
+
+
+def nearest(count, queries, dimensions, k):
+    points, queries = normal("f32", count, dimensions), normal("f32", queries, dimensions)
+    return lambda: offset_distances(queries, points).topk(k, largest=False)
+
+
+def training(mode, batch, side, widths, classes):
+    """Like the example, it keeps no running statistics."""
+    images, parameters = lying(mode, [batch, 3, side, side], "ChannelsLast"), []
+    labels = torch.arange(batch, device="cuda") % classes
+
+    def learned(tensor):
+        parameters.append(tensor.requires_grad_())
+        return tensor
+
+    def layer(channels, filters, window, stride):
+        w = learned(lying(mode, [filters, channels, window, window], "ChannelsLast") * (2 / channels) ** 0.5 / window)
+        scale, bias = learned(torch.ones(filters, device="cuda")), learned(torch.zeros(filters, device="cuda"))
+        return lambda x: F.batch_norm(F.conv2d(x, w, None, stride, window // 2), None, None, scale, bias, True)
+
+    stem = layer(3, widths[0], 3, 1)
+    blocks = [(layer(a, b, 3, 1 + (a != b)), layer(b, b, 3, 1), layer(a, b, 1, 2) if a != b else lambda x: x)
+              for a, b in zip(widths[:1] + widths, widths)]
+    weights, bias = learned(normal(mode, classes, widths[-1]) * 0.01), learned(torch.zeros(classes, device="cuda"))
+    adam = torch.optim.Adam(parameters, 1e-4, fused=True, capturable=True)
+
+    def step():
+        x = stem(images).relu_()
+        for first, second, shortcut in blocks:
+            x = second(first(x).relu_()).add_(shortcut(x)).relu_()
+        loss = F.cross_entropy(F.linear(x.mean((2, 3)), weights, bias), labels)
+        for parameter, gradient in zip(parameters, torch.autograd.grad(loss, parameters)):
+            parameter.grad = gradient.contiguous(memory_format=torch.channels_last) if gradient.dim() == 4 else gradient
+        adam.step()
+
+    # The optimiser makes its state in its first step, which must not be part of a graph.
+    step()
     return step
 
 
@@ -242,4 +405,7 @@ def times(replays):
 
 
 for line in sys.stdin:
-    print(eval(line), flush=True)
+    try:
+        print(eval(line), flush=True)
+    except Exception as failure:
+        print("failed:", repr(failure), flush=True)

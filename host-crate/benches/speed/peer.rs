@@ -30,6 +30,7 @@ impl Peer {
             answered,
             "the peer stopped at {expression}. It needs PyTorch with CUDA; --alone does without"
         );
+        ensure!(!answer.starts_with("failed:"), "the peer's {expression} {}", answer.trim());
         Ok(answer.trim().into())
     }
 

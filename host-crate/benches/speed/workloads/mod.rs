@@ -1,14 +1,22 @@
-//! The products and convolutions of the benchmark, without their data. The snapshot tests plan the same ones.
+//! The benchmark's products, convolutions, pooling and reductions, without their data. The snapshot tests plan the same ones.
 
 mod assorted;
 mod dry_run;
 mod layer;
+mod pooling;
 mod product;
+pub mod random;
+mod reduction;
+mod sliding;
 
 pub use layer::{Layer, Pass};
-pub use product::Product;
+pub use pooling::Pooling;
+pub use product::{Epilogue, Product};
+pub use reduction::{Reduction, Statistic};
+pub use sliding::{Order, Sliding};
 
-use warpfold::Precision;
+use warpfold::ndarray::IxDyn;
+use warpfold::{Device, DeviceArray, Float, Precision, from_f64};
 
 /// An element type and a precision, as rows name them.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +28,19 @@ pub enum Mode {
     F16,
     Bf16,
 }
+
+/// Calls a generic function with the mode's element type.
+macro_rules! for_mode {
+    ($mode:expr, $function:ident($($argument:expr),*)) => {
+        match $mode {
+            Mode::F32 | Mode::Ieee | Mode::Tf32 => $function::<f32>($($argument),*),
+            Mode::F64 => $function::<f64>($($argument),*),
+            Mode::F16 => $function::<warpfold::half::f16>($($argument),*),
+            Mode::Bf16 => $function::<warpfold::half::bf16>($($argument),*),
+        }
+    };
+}
+pub(crate) use for_mode;
 
 impl Mode {
     pub const ALL: [Self; 6] = [Self::F32, Self::Ieee, Self::Tf32, Self::Bf16, Self::F16, Self::F64];
@@ -44,6 +65,10 @@ impl Mode {
         if self == Self::Ieee { "f32" } else { self.name() }
     }
 
+    pub fn element_bytes(self) -> usize {
+        for_mode!(self, size_of())
+    }
+
     pub fn precision(self) -> Precision {
         match self {
             Self::Ieee => Precision::Ieee,
@@ -53,38 +78,38 @@ impl Mode {
     }
 }
 
-/// Calls a generic function with the mode's element type.
-macro_rules! for_mode {
-    ($mode:expr, $function:ident($($argument:expr),*)) => {
-        match $mode {
-            Mode::F32 | Mode::Ieee | Mode::Tf32 => $function::<f32>($($argument),*),
-            Mode::F64 => $function::<f64>($($argument),*),
-            Mode::F16 => $function::<warpfold::half::f16>($($argument),*),
-            Mode::Bf16 => $function::<warpfold::half::bf16>($($argument),*),
-        }
-    };
-}
-pub(crate) use for_mode;
-
 /// How an operand lies in memory.
-#[derive(Clone, Copy)]
-pub struct Stored<const N: usize> {
+#[derive(Clone)]
+pub struct Stored {
     /// Of a row-major array.
-    pub shape: [usize; N],
+    pub shape: Vec<usize>,
     /// The permutation that makes that array the operand.
-    pub axes: [usize; N],
+    pub axes: Vec<usize>,
 }
 
-impl<const N: usize> Stored<N> {
+impl Stored {
+    pub fn row_major(shape: &[usize]) -> Self {
+        Self { shape: shape.to_vec(), axes: (0..shape.len()).collect() }
+    }
+
     pub fn size(&self) -> usize {
         self.shape.iter().product()
     }
+
+    /// An array that lies so, with one value.
+    pub fn full<T: Float>(&self, device: &Device, value: f64) -> warpfold::Result<Array<T>> {
+        Ok(device.full(&self.shape[..], from_f64(value))?.into_permuted_axes(&self.axes[..]))
+    }
 }
 
-#[derive(Clone, Copy)]
+pub type Array<T> = DeviceArray<T, IxDyn>;
+
+#[derive(Clone)]
 pub enum Workload {
     Product(Product),
     Convolution(Layer),
+    Pooling(Pooling),
+    Reduction(Reduction),
 }
 
 /// A workload under the name of its group.
@@ -94,17 +119,65 @@ pub struct Listed {
 }
 
 impl Workload {
-    pub fn name(self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::Product(product) => product.name(),
             Self::Convolution(layer) => layer.name(),
+            Self::Pooling(pooling) => pooling.name(),
+            Self::Reduction(reduction) => reduction.name(),
+        }
+    }
+
+    pub fn mode(&self) -> Mode {
+        match self {
+            Self::Product(Product { mode, .. })
+            | Self::Convolution(Layer { mode, .. })
+            | Self::Pooling(Pooling { mode, .. })
+            | Self::Reduction(Reduction { mode, .. }) => *mode,
+        }
+    }
+
+    /// Its operands, and then its result.
+    pub fn arrays(&self) -> Vec<Stored> {
+        match self {
+            Self::Product(product) => product.arrays().to_vec(),
+            Self::Convolution(layer) => layer.arrays().to_vec(),
+            Self::Pooling(pooling) => pooling.arrays(),
+            Self::Reduction(reduction) => reduction.arrays().to_vec(),
+        }
+    }
+
+    /// The least that it can read and write.
+    pub fn bytes(&self) -> usize {
+        let addends = if let Self::Product(product) = self { product.added_elements() } else { 0 };
+        (self.arrays().iter().map(Stored::size).sum::<usize>() + addends) * self.mode().element_bytes()
+    }
+
+    pub fn multiply_adds(&self) -> usize {
+        match self {
+            Self::Product(product) => product.batch * product.sizes.iter().product::<usize>(),
+            Self::Convolution(layer) => layer.multiply_adds(),
+            Self::Pooling(_) | Self::Reduction(_) => 0,
         }
     }
 
     /// Reads a filter such as `bf16:300x5000x700:NT` or `bf16:8,64,30,96,3,1,1:NHWC:dw`.
     pub fn parse(text: &str) -> Option<Self> {
-        Product::parse(text).map(Self::Product).or_else(|| Layer::parse(text).map(Self::Convolution))
+        let fields: Vec<&str> = text.split(':').collect();
+        let (mode, fields) = (Mode::named(fields[0])?, &fields[1..]);
+        (Product::parse(mode, fields).map(Self::Product))
+            .or_else(|| Layer::parse(mode, fields).map(Self::Convolution))
+            .or_else(|| Pooling::parse(mode, fields).map(Self::Pooling))
     }
+}
+
+/// Reads lengths such as `24x240`.
+fn parse_lengths(text: &str) -> Option<Vec<usize>> {
+    text.split('x').map(|len| len.parse().ok()).collect()
+}
+
+fn show_lengths(lengths: &[usize]) -> String {
+    lengths.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
 }
 
 pub fn all() -> Vec<Listed> {

@@ -1,8 +1,7 @@
 //! The shapes of the matrix products.
 
-use super::{Listed, Mode, Stored, Workload};
-use warpfold::ndarray::{Ix1, Ix3};
-use warpfold::{Activation, DeviceArray, Float, Matmul};
+use super::{Array, Listed, Mode, Stored, Workload, parse_lengths, show_lengths};
+use warpfold::{Activation, Float, Matmul};
 
 /// m, n and k.
 const SIZES: [[usize; 3]; 10] = [
@@ -26,8 +25,45 @@ pub struct Product {
     pub sizes: [usize; 3],
     /// For `a` and for `b`: `N` is row-major, and `T` is a transposed view.
     pub transposes: &'static str,
-    /// Whether it also adds a bias and applies ReLU.
-    pub fused: bool,
+    pub epilogue: Epilogue,
+    /// Whether the first element of `a` is [`Self::TINY`], as some trained weights are.
+    pub has_tiny_value: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Epilogue {
+    pub has_bias: bool,
+    /// Of [`Self::BETA`].
+    pub has_beta: bool,
+    pub has_residual: bool,
+    pub activation: Activation,
+}
+
+impl Epilogue {
+    pub const BETA: f64 = 0.5;
+    const ACTIVATIONS: [Activation; 5] =
+        [Activation::Relu, Activation::Gelu, Activation::Silu, Activation::Sigmoid, Activation::Tanh];
+
+    /// Reads steps such as `bias+gelu`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let has = |step: &str| text.split('+').any(|given| given == step);
+        let activation =
+            Self::ACTIVATIONS.into_iter().find(|known| has(&format!("{known:?}").to_lowercase()));
+        let (has_bias, has_beta, has_residual) = (has("bias"), has("beta"), has("residual"));
+        Some(Self { has_bias, has_beta, has_residual, activation: activation.unwrap_or_default() })
+            .filter(|epilogue| epilogue.steps().len() == text.split('+').count())
+    }
+
+    pub fn steps(&self) -> Vec<String> {
+        let activation = format!("{:?}", self.activation).to_lowercase();
+        let all = [
+            (self.has_beta, "beta"),
+            (self.has_bias, "bias"),
+            (self.has_residual, "residual"),
+            (self.activation != Activation::Identity, &activation),
+        ];
+        all.into_iter().filter(|(is_there, _)| *is_there).map(|(_, step)| step.into()).collect()
+    }
 }
 
 pub fn all() -> Vec<Listed> {
@@ -52,39 +88,54 @@ pub fn all() -> Vec<Listed> {
     }
     for sizes in [[4096; 3], [8192, 1024, 256]] {
         for mode in [Mode::F32, Mode::Bf16] {
-            add("bias+ReLU", Product { transposes: "NT", fused: true, ..Product::plain(mode, sizes) });
+            let epilogue = Epilogue { has_bias: true, activation: Activation::Relu, ..Epilogue::default() };
+            add("bias+ReLU", Product { transposes: "NT", epilogue, ..Product::plain(mode, sizes) });
         }
     }
     all
 }
 
 impl Product {
+    pub const TINY: f32 = 1e-20;
+
     pub fn plain(mode: Mode, sizes: [usize; 3]) -> Self {
-        Self { mode, batch: 1, sizes, transposes: "NN", fused: false }
+        Self { mode, batch: 1, sizes, transposes: "NN", epilogue: Epilogue::default(), has_tiny_value: false }
     }
 
-    /// Reads `mode:[batch x]m x n x k:transposes`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let [mode, sizes, transposes] = text.split(':').collect::<Vec<_>>()[..] else { return None };
+    /// Reads `[batch x]m x n x k:transposes`, which may be followed by an epilogue such as `:bias+gelu`, or by `:tiny`.
+    pub fn parse(mode: Mode, fields: &[&str]) -> Option<Self> {
+        let (&[sizes, transposes], more) = fields.split_first_chunk()?;
         let transposes = ["NN", "NT", "TN", "TT"].into_iter().find(|&known| known == transposes)?;
-        let sizes: Vec<usize> =
-            sizes.split('x').map(|size| size.parse().ok().filter(|&size| size > 0)).collect::<Option<_>>()?;
+        let sizes = parse_lengths(sizes).filter(|sizes| !sizes.contains(&0))?;
         let (batch, sizes) = sizes.split_last_chunk().filter(|(batch, _)| batch.len() <= 1)?;
-        Some(Self { batch: batch.iter().product(), transposes, ..Self::plain(Mode::named(mode)?, *sizes) })
+        let plain = Self { batch: batch.iter().product(), transposes, ..Self::plain(mode, *sizes) };
+        match more {
+            [] => Some(plain),
+            ["tiny"] => Some(Self { has_tiny_value: true, ..plain }),
+            [steps] => Some(Self { epilogue: Epilogue::parse(steps)?, ..plain }),
+            _ => None,
+        }
     }
 
     pub fn name(&self) -> String {
-        let Self { mode, batch, sizes: [m, n, k], transposes, .. } = *self;
-        let stack = if batch > 1 { format!("{batch} of ") } else { String::new() };
-        format!("{} {stack}{m}x{n}x{k} {transposes}", mode.name())
+        let stack = if self.batch > 1 { format!("{} of ", self.batch) } else { String::new() };
+        let mut name =
+            format!("{} {stack}{} {}", self.mode.name(), show_lengths(&self.sizes), self.transposes);
+        if self.epilogue != Epilogue::default() {
+            name += &format!(" {}", self.epilogue.steps().join("+"));
+        }
+        if self.has_tiny_value {
+            name += &format!(" with one value of {:e}", Self::TINY);
+        }
+        name
     }
 
     /// `a`, `b` and the output.
-    pub fn arrays(&self) -> [Stored<3>; 3] {
+    pub fn arrays(&self) -> [Stored; 3] {
         let Self { batch, sizes: [m, n, k], transposes, .. } = *self;
         let stored = |rows, columns, transposed| match transposed {
-            false => Stored { shape: [batch, rows, columns], axes: [0, 1, 2] },
-            true => Stored { shape: [batch, columns, rows], axes: [0, 2, 1] },
+            false => Stored::row_major(&[batch, rows, columns]),
+            true => Stored { shape: vec![batch, columns, rows], axes: vec![0, 2, 1] },
         };
         [
             stored(m, k, transposes.starts_with('T')),
@@ -93,17 +144,35 @@ impl Product {
         ]
     }
 
-    /// Only a fused product reads the `bias`.
+    /// Those of the old output and the residual.
+    pub fn added_elements(&self) -> usize {
+        let arrays = usize::from(self.epilogue.has_beta) + usize::from(self.epilogue.has_residual);
+        arrays * self.batch * self.sizes[0] * self.sizes[1]
+    }
+
+    /// The bias and the residual, where there are those.
+    pub fn addends(&self) -> [Option<Stored>; 2] {
+        let [_, _, out] = self.arrays();
+        [
+            self.epilogue.has_bias.then(|| Stored::row_major(&[self.sizes[1]])),
+            self.epilogue.has_residual.then_some(out),
+        ]
+    }
+
     pub fn run<T: Float>(
         &self,
-        [a, b]: [&DeviceArray<T, Ix3>; 2],
-        bias: &DeviceArray<T, Ix1>,
-        out: &mut DeviceArray<T, Ix3>,
+        [a, b]: [&Array<T>; 2],
+        [bias, residual]: &[Option<Array<T>>; 2],
+        out: &mut Array<T>,
     ) -> warpfold::Result<()> {
-        let matmul = Matmul::new().precision(self.mode.precision());
-        match self.fused {
-            true => matmul.activation(Activation::Relu).bias(bias).run_into(a, b, out),
-            false => matmul.run_into(a, b, out),
+        let Epilogue { has_beta, activation, .. } = self.epilogue;
+        let matmul = Matmul::new().precision(self.mode.precision()).activation(activation);
+        let matmul = matmul.beta(if has_beta { Epilogue::BETA } else { 0.0 });
+        match (bias, residual) {
+            (None, None) => matmul.run_into(a, b, out),
+            (Some(bias), None) => matmul.bias(bias).run_into(a, b, out),
+            (None, Some(residual)) => matmul.residual(residual).run_into(a, b, out),
+            (Some(bias), Some(residual)) => matmul.bias(bias).residual(residual).run_into(a, b, out),
         }
     }
 }
