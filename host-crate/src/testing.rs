@@ -17,14 +17,15 @@ pub fn catalog() -> Vec<&'static str> {
 /// The names of the kernels that [`Preference`] can choose among for a product.
 pub fn product_kernels() -> Vec<&'static str> {
     kernels()
-        .filter(|kernel| !matches!(kernel.entry, KernelEntry::Implicit(_)))
+        .filter(|kernel| !matches!(kernel.entry, KernelEntry::Implicit(_)) && kernel.cluster == 1)
         .map(|kernel| kernel.point.name)
         .collect()
 }
 
 /// The names of the kernels that can do a convolution with no im2col matrix.
 pub fn convolution_kernels() -> Vec<&'static str> {
-    let implicit = kernels().filter(|kernel| !matches!(kernel.entry, KernelEntry::Plain(_)));
+    let implicit =
+        kernels().filter(|kernel| !matches!(kernel.entry, KernelEntry::Plain(_)) && kernel.cluster == 1);
     let direct = TILED
         .iter()
         .map(|entry| &entry.point)

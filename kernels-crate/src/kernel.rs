@@ -18,8 +18,6 @@ pub trait Kernel {
     /// much shared memory it needs and how large its cluster is.
     const THREADS: u32;
     const SHARED_BYTES: u32 = 0;
-    /// The blocks in a cluster.
-    const CLUSTER: u32 = 1;
     /// How many [`TensorMap`](crate::hw::TensorMap)s its parameters begin with.
     const TENSOR_MAPS: usize = 0;
     /// Whether it uses programmatic dependent launch: it may start while the launch before it is still running, and so
@@ -51,7 +49,7 @@ pub enum Architecture {
 }
 
 /// How to launch a kernel.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct EntryPoint {
     /// The name of the PTX entry point, and of its file.
     pub name: &'static str,
@@ -60,7 +58,6 @@ pub struct EntryPoint {
     /// How many blocks the registers of one multiprocessor are sure to hold.
     pub resident_blocks: u32,
     pub shared_bytes: u32,
-    pub cluster: u32,
     pub tensor_maps: usize,
     pub dependent_launch: bool,
     /// The work of one emulated thread, given the address of the parameters.
@@ -93,7 +90,6 @@ impl<Params, Traits> Entry<Params, Traits> {
             threads: K::THREADS,
             resident_blocks: bounds.resident_blocks,
             shared_bytes: K::SHARED_BYTES,
-            cluster: K::CLUSTER,
             tensor_maps: K::TENSOR_MAPS,
             dependent_launch: K::DEPENDENT_LAUNCH,
             emulate: emulate::<K>,

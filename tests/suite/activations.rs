@@ -7,8 +7,9 @@ use ndarray::{Array1, Axis};
 use rayon::prelude::*;
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 use warpfold::half::{bf16, f16};
-use warpfold::{Activation, Algorithm, Conv, Device, Float, Matmul};
-use warpfold_tests::devices;
+use warpfold::testing::{self, Preference};
+use warpfold::{Activation, Algorithm, Architecture, Conv, Device, Float, Matmul};
+use warpfold_tests::devices::{self, Setup};
 use warpfold_tests::scalar::Scalar;
 
 const CURVES: [Activation; 4] = [Activation::Gelu, Activation::Silu, Activation::Sigmoid, Activation::Tanh];
@@ -91,18 +92,24 @@ fn alone<T: Scalar + Float>((activation, part): (Activation, Part), xs: &Array1<
     result.unwrap().to_host().unwrap().to_vec()
 }
 
-/// The activation in the epilogues of a product and of each convolution. The values arrive as the bias, and so exactly.
-fn fused<T: Scalar + Float>(device: &Device, activation: Activation, xs: &Array1<T>) -> Vec<Vec<T>> {
+/// The activation in the epilogue of a product. The values arrive as the bias, and so exactly.
+fn after_product<T: Scalar + Float>(device: &Device, activation: Activation, xs: &Array1<T>) -> Vec<T> {
     let bias = device.upload(xs).unwrap();
     let (a, b) = (device.zeros::<T, _>((8, 16)).unwrap(), device.zeros((16, xs.len())).unwrap());
     let product = Matmul::new().activation(activation).bias(&bias).run(&a, &b).unwrap();
+    product.index_axis(Axis(0), 7).to_host().unwrap().to_vec()
+}
+
+/// The same, and then in the epilogue of each convolution.
+fn fused<T: Scalar + Float>(device: &Device, activation: Activation, xs: &Array1<T>) -> Vec<Vec<T>> {
+    let bias = device.upload(xs).unwrap();
     let (images, filters) =
         (device.zeros::<T, _>((1, 1, 3)).unwrap(), device.zeros((xs.len(), 1, 3)).unwrap());
     let layers = [Algorithm::Implicit, Algorithm::Direct].map(|algorithm| {
         let layer = Conv::new().algorithm(algorithm).activation(activation).bias(&bias);
         layer.run(&images, &filters).unwrap().to_host().unwrap().into_iter().collect()
     });
-    [product.index_axis(Axis(0), 7).to_host().unwrap().to_vec()].into_iter().chain(layers).collect()
+    [after_product(device, activation, xs)].into_iter().chain(layers).collect()
 }
 
 fn functions() -> impl Iterator<Item = (Activation, Part)> {
@@ -178,6 +185,33 @@ fn fused_activations_are_as_accurate() {
     for device in devices::each_architecture() {
         [check::<f32>, check::<f16>, check::<bf16>].iter().for_each(|check| check(&device));
     }
+}
+
+/// Hopper's epilogue has shorter formulas for a half result.
+#[test]
+fn hopper_rounds_every_half_once() {
+    fn check<T: Scalar + Float>(kernel: &'static str, from_bits: fn(u16) -> T) {
+        let device =
+            Setup { preference: Preference::of(kernel, 1), ..Setup::new(Architecture::Sm90) }.device();
+        let xs: Array1<T> = (0..=u16::MAX).map(from_bits).filter(|x| x.to_f64().is_finite()).collect();
+        let extremes: Array1<T> =
+            [f64::NEG_INFINITY, f64::INFINITY, f64::NAN].into_iter().map(T::from_f64).collect();
+        for activation in CURVES {
+            let run = |xs| {
+                testing::take_launches(&device);
+                let got = after_product(&device, activation, xs);
+                assert_eq!(testing::take_launches(&device).last(), Some(&kernel));
+                got
+            };
+            let truth = |i: usize| by_formula(activation, Part::Value, xs[i].to_f64());
+            let error = worst((activation, Part::Value), &xs, &run(&xs), truth);
+            println!("{kernel} {activation:?}: {error:.3}");
+            let (got, limits) = (run(&extremes), alone((activation, Part::Value), &extremes));
+            assert!(got[..2] == limits[..2] && got[2].to_f64().is_nan(), "{activation:?} gives {got:?}");
+        }
+    }
+    check("hopper_f16_64x128", f16::from_bits);
+    check("hopper_bf16_64x128", bf16::from_bits);
 }
 
 #[test]

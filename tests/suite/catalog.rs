@@ -15,7 +15,7 @@ use crate::{indexing, sort};
 use std::collections::BTreeSet;
 use warpfold::half::bf16;
 use warpfold::testing::{self, Preference};
-use warpfold::{Activation, Architecture, Precision};
+use warpfold::{Activation, Algorithm, Architecture, Precision};
 use warpfold_tests::devices::Setup;
 use warpfold_tests::epilogue::Epilogue;
 use warpfold_tests::geometry::Geometry;
@@ -29,7 +29,7 @@ pub fn architecture_of(kernel: &str) -> Architecture {
     match kernel.split('_').next() {
         _ if kernel == "pack_bf16x3" || kernel.ends_with("sm90") => Architecture::Sm90,
         Some("hopper") => Architecture::Sm90,
-        Some("mma" | "pack" | "skinny" | "unstaged") => Architecture::Sm80,
+        Some("mma" | "narrow" | "pack" | "skinny" | "unstaged") => Architecture::Sm80,
         _ if kernel.ends_with("sm80") => Architecture::Sm80,
         _ => Architecture::Sm52,
     }
@@ -67,7 +67,8 @@ pub fn launched(setup: Setup, checks: impl FnOnce()) -> Vec<&'static str> {
 /// Checks a product that is suited to one kernel and held to it, and gives what it launched.
 pub fn run_on(kernel: &'static str, splits: u32, product: Product) -> Vec<&'static str> {
     let mut product = suited_to(kernel, product);
-    product.setup.preference = Preference { kernel: Some(kernel), splits: Some(splits) };
+    product.setup.preference =
+        Preference { cluster: product.setup.preference.cluster, ..Preference::of(kernel, splits) };
     launched(product.setup, || product.check())
 }
 
@@ -95,6 +96,7 @@ fn product_kernels(reverse: bool) -> Vec<&'static str> {
             let mut product = Product::new(FloatType::F32, [136, 264, 328], setup);
             product.operands = transposes.map(|transposed| Placement::ordered(&[transposed, 0]));
             product.epilogue = epilogues[epilogue].clone();
+            product.setup.preference.cluster = Some(if reverse { splits } else { 3 - splits });
             reached.extend(check_on(kernel, splits, product));
         }
     }
@@ -116,6 +118,7 @@ fn convolution_kernels(reverse: bool) -> Vec<&'static str> {
             let (pass, order, counts) = match kernel.ends_with("mixing") {
                 true => (Pass::Forward, &last, [2, 3, 8, 4]),
                 false if is_grouped => (pass, &last, [2, 12, 1, 1]),
+                false if kernel.starts_with("narrow") => (Pass::Forward, order, counts),
                 false => (pass, order, counts),
             };
             let setup = Setup { reverse, ..Setup::new(Architecture::Sm52) };
@@ -123,6 +126,10 @@ fn convolution_kernels(reverse: bool) -> Vec<&'static str> {
             let mut layer =
                 Layer { pass, epilogue: layer_epilogue.clone(), ..layer }.placed(order).suited_to(kernel);
             layer.setup.preference.splits = Some(splits);
+            layer.setup.preference.cluster =
+                Some(if pass == Pass::Forward { 1 + u32::from(reverse) } else { 3 - splits });
+            // Only a failed test shows this.
+            println!("{layer:?}");
             let kernels = launched(layer.setup, || layer.check());
             assert!(kernels.contains(&kernel), "{kernel} was not used for {layer:?}");
             reached.extend(kernels);
@@ -164,7 +171,15 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
             let geometry = Geometry::explicit(vec![slide; 2]);
             with_float!(element, check_window(&geometry, [2, 5], &Default::default(), setup));
             for at in [Placement::default(), Placement::channels_last()] {
-                with_float!(element, check_pooling(&geometry, [2, 8], &[at.clone(), at], setup));
+                with_float!(element, check_pooling(&geometry, [2, 8], &[at.clone(), at.clone()], setup));
+                // Its col2im adds up shares that are still `f32`.
+                let layer = Layer {
+                    element,
+                    pass: Pass::InputGradient,
+                    algorithm: Algorithm::Im2col,
+                    ..Layer::new([1, 1, 8, 3], geometry.clone(), setup)
+                };
+                layer.placed(&at).check();
             }
         }
         for element in FLOAT_TYPES.map(Some).into_iter().chain([None]) {

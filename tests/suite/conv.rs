@@ -71,7 +71,7 @@ impl Layer {
     }
 
     /// Half the cases are channels-last throughout, as the vector loads need.
-    fn any(counts: impl Strategy<Value = [usize; 4]>) -> impl Strategy<Value = Self> {
+    pub fn any(counts: impl Strategy<Value = [usize; 4]>) -> impl Strategy<Value = Self> {
         let choices = (
             prop::sample::select(&PASSES[..]),
             prop::sample::select(&ALGORITHMS[..]),
@@ -85,7 +85,7 @@ impl Layer {
             placements,
             Epilogue::any(),
             Setup::any(),
-            prop::option::of(1..5u32),
+            (prop::option::of(1..5u32), prop::option::of(1..3u32)),
         )
             .prop_map(
                 |(
@@ -95,9 +95,9 @@ impl Layer {
                     (operands, is_last),
                     epilogue,
                     mut setup,
-                    splits,
+                    (splits, cluster),
                 )| {
-                    setup.preference = Preference { kernel: None, splits };
+                    setup.preference = Preference { splits, cluster, kernel: None };
                     let layer =
                         Self { pass, algorithm, element, counts, geometry, operands, epilogue, setup };
                     if is_last { layer.placed(&Placement::channels_last()) } else { layer }
@@ -298,9 +298,8 @@ fn windows_at_and_past_the_limits_of_tma() {
     }
 }
 
-/// Splitting `f32` for the tensor cores cannot keep tiny values, and they must still count.
 #[test]
-fn a_split_convolution_falls_back_on_values_out_of_range() {
+fn a_split_convolution_keeps_subnormal_values() {
     for (channels, splits) in [(3, 1), (40, 3)] {
         let mut layer =
             Layer::new([2, 1, channels, 6], Geometry::square(9, 3, 1, 1), Setup::new(Architecture::Sm90));

@@ -64,7 +64,7 @@ fn gradients_of_pooling_and_col2im() {
 #[test]
 fn matrices_by_vectors() {
     for kernel in ["dots_f32_4", "dots_f32_32", "axpy_f32_4", "axpy_f32_32"] {
-        let device = cramped(Preference { kernel: Some(kernel), splits: Some(1) });
+        let device = cramped(Preference::of(kernel, 1));
         let (terms, one) = (device.full(TERMS, TERM).unwrap(), device.full(1, 1.0).unwrap());
         let ones = one.broadcast(TERMS).unwrap();
         assert!(Matmul::new().explain(&terms, &ones).unwrap().launches[0].kernel == kernel);
@@ -80,7 +80,7 @@ fn matrices_by_vectors() {
 #[test]
 fn many_partial_sums() {
     let (splits, k) = (1 << 13, 1 << 17);
-    let preference = Preference { kernel: Some("fma_f32_32x32"), splits: Some(splits) };
+    let preference = Preference::of("fma_f32_32x32", splits);
     let device = Setup { preference, ..Setup::new(Architecture::Sm52) }.device();
     let (a, b) = (device.full((4, k), TERM).unwrap(), device.full((k, 4), 1.0).unwrap());
     assert_all_near(a.dot(&b), f64::from(TERM) * k as f64);

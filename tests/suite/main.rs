@@ -9,6 +9,7 @@ mod closures;
 mod conv;
 mod conv_cases;
 mod devices;
+mod epilogues;
 mod errors;
 mod extremes;
 mod filter;

@@ -10,7 +10,7 @@ const SPLIT_KERNEL: &str = "hopper_f32_128x128";
 const FMA_KERNEL: &str = "fma_f32_128x64";
 
 fn hopper(scratch_limit: usize) -> Device {
-    let preference = Preference { kernel: Some(SPLIT_KERNEL), splits: None };
+    let preference = Preference::of(SPLIT_KERNEL, None);
     Setup { preference, scratch_limit, ..Setup::new(Architecture::Sm90) }.device()
 }
 
@@ -47,7 +47,7 @@ fn assert_no_worse_than_fma(side: usize, k: usize) {
             |got: Array2<f32>| ((got.mapv(f64::from) - &exact) / &scale).pow2().mean().unwrap().sqrt();
         // One pass over k on both sides: how k is shared out changes the error more than the arithmetic does.
         let [split, fma] = [SPLIT_KERNEL, FMA_KERNEL].map(|kernel| {
-            testing::prefer(&device, Preference { kernel: Some(kernel), splits: Some(1) });
+            testing::prefer(&device, Preference::of(kernel, 1));
             testing::take_launches(&device);
             let product = a.dot(&b).unwrap().to_host().unwrap();
             let launches = testing::take_launches(&device);
@@ -79,6 +79,12 @@ fn a_product_with_the_identity_keeps_every_bit() {
     let mut a = matrix(100, 72, 1).mapv(wide_range);
     // Each rounds up into the next power of two, so its first term has a larger exponent than it has itself.
     a.slice_mut(s![0, ..3]).assign(&ndarray::array![1.0f32.next_down(), -(4.0f32.next_down()), 255.9]);
+    a.slice_mut(s![1, ..4]).assign(&ndarray::array![
+        1.234_567_8e-20,
+        -7.654_321e-38,
+        f32::from_bits(0x12_3457),
+        f32::from_bits(1)
+    ]);
     let bits = |matrix: &Array2<f32>| matrix.mapv(f32::to_bits);
     assert_eq!(bits(&both_ways(&hopper(1 << 20), &a, &Array2::eye(72))[0]), bits(&a));
     assert_eq!(bits(&both_ways(&hopper(1 << 20), &Array2::eye(100), &a)[0]), bits(&a));
@@ -101,6 +107,29 @@ fn values_that_cannot_be_split_come_out_as_from_fma() {
     }
 }
 
+/// Gaussian kernels and gradients hold values down to the subnormal ones, and the largest must not overflow on the way.
+#[test]
+fn splitting_is_accurate_at_every_scale() {
+    let (a, b) = (matrix(40, 100, 1), matrix(100, 24, 2));
+    for [a_exponent, b_exponent] in
+        [[-66, 0], [-125, 0], [-135, 90], [-60, -60], [-70, -70], [60, 60], [120, -120], [125, -135]]
+    {
+        let scaled =
+            |matrix: &Array2<f32>, exponent| matrix.mapv(|x| (f64::from(x) * 2f64.powi(exponent)) as f32);
+        let (a, b) = (scaled(&a, a_exponent), scaled(&b, b_exponent));
+        for (a, b) in [(a.clone(), b.clone()), (b.reversed_axes(), a.reversed_axes())] {
+            let (left, right) = (a.mapv(f64::from), b.mapv(f64::from));
+            // Each of the four k-iterations may also round a subnormal sum.
+            let bound = left.abs().dot(&right.abs()) * f64::from(f32::EPSILON) + 2.0 * 2f64.powi(-149);
+            let error = (both_ways(&hopper(1 << 20), &a, &b)[0].mapv(f64::from) - left.dot(&right)).abs();
+            assert!(
+                error.iter().zip(&bound).all(|(error, bound)| error <= bound),
+                "2^{a_exponent} by 2^{b_exponent}"
+            );
+        }
+    }
+}
+
 /// Truncating the operands would make every sum of positive terms about 0.07% too small.
 #[test]
 fn tf32_has_no_bias() {
@@ -109,7 +138,7 @@ fn tf32_has_no_bias() {
     for (architecture, kernel) in
         [(Architecture::Sm80, "mma_tf32_64x64"), (Architecture::Sm90, "hopper_tf32_64x64")]
     {
-        let preference = Preference { kernel: Some(kernel), splits: None };
+        let preference = Preference::of(kernel, None);
         let device = Setup { preference, ..Setup::new(architecture) }.device();
         let (tf32, a, b) = (
             Matmul::new().precision(Precision::Tf32),

@@ -4,8 +4,9 @@ use crate::catalog::{check_on, launched, run_on};
 use crate::conv::{Layer, PASSES, Pass};
 use crate::matmul::Product;
 use proptest::prelude::*;
-use warpfold::testing::{self, Preference};
-use warpfold::{Activation, Architecture};
+use warpfold::half::bf16;
+use warpfold::testing::{self, Card, Preference};
+use warpfold::{Activation, Algorithm, Architecture, Conv};
 use warpfold_tests::devices::Setup;
 use warpfold_tests::epilogue::Epilogue;
 use warpfold_tests::geometry::Geometry;
@@ -23,13 +24,15 @@ fn layer_epilogue() -> Epilogue {
     }
 }
 
-/// An odd and an even number of turns, since they alternate between two sets of registers.
+/// An odd and an even number of k-iterations, since they alternate between two sets of registers.
 #[test]
 fn tf32_copies_an_operand_only_if_neither_has_k_contiguous() {
     let kernels = testing::product_kernels().into_iter().filter(|kernel| kernel.starts_with("hopper_tf32"));
     for (i, kernel) in kernels.enumerate() {
         for (transposes, copies) in [([0, 0], 0), ([1, 1], 0), ([1, 0], 1)] {
-            let sizes = [[100, 276, 92], [276, 20, 108]][i % 2];
+            // A copy may rightly be chosen if it saves a wave, and the emulated card holds only four of the tallest tiles.
+            let long = if kernel.ends_with("256x64") { 244 } else { 276 };
+            let sizes = [[100, long, 92], [long, 20, 108]][i % 2];
             let mut product = Product::new(FloatType::F32, sizes, Setup::new(Architecture::Sm90));
             product.operands = transposes.map(|transposed| Placement::ordered(&[transposed, 0]));
             product.epilogue = if i % 3 == 0 { Epilogue::default() } else { layer_epilogue() };
@@ -64,16 +67,35 @@ fn each_phase_of_a_stride_is_stored_straight_into_the_output() {
         let layer = Layer { pass, epilogue: layer_epilogue(), ..layer }
             .placed(&Placement::channels_last())
             .suited_to(kernel);
-        let layer = Layer {
-            setup: Setup { preference: Preference { kernel: Some(kernel), splits: Some(1) }, ..layer.setup },
-            ..layer
-        };
+        let layer = Layer { setup: Setup { preference: Preference::of(kernel, 1), ..layer.setup }, ..layer };
         let kernels = launched(layer.setup, || layer.check());
         assert!(
             kernels.contains(&kernel) && !kernels.iter().any(|name| name.starts_with("splitk")),
             "{kernels:?}"
         );
     }
+}
+
+#[test]
+fn the_launches_of_a_transposed_layer_do_not_grow_with_its_stride() {
+    let device = testing::planning_device(Card::H100);
+    let launches = [4, 16, 32].map(|stride| {
+        let dy = device.zeros::<bf16, _>((16, 96, 224 / stride, 224 / stride)).unwrap();
+        let w = device.zeros::<bf16, _>((96, 3, stride, stride)).unwrap();
+        testing::take_launches(&device);
+        Conv::new().stride(stride).input_grad(&dy, &w, (16, 3, 224, 224)).unwrap();
+        testing::take_launches(&device).len()
+    });
+    assert!(launches.iter().all(|&count| count <= 4), "{launches:?}");
+}
+
+#[test]
+fn an_input_gradient_reads_channels_last_filters_where_they_lie() {
+    let layer = Layer::new([2, 1, 64, 128], Geometry::square(7, 3, 1, 1), Setup::new(Architecture::Sm90));
+    let mut layer = Layer { pass: Pass::InputGradient, ..layer }.placed(&Placement::channels_last());
+    layer.setup.preference.splits = Some(1);
+    let layer = layer.suited_to("hopper_bf16_64x64");
+    assert_eq!(launched(layer.setup, || layer.check()), ["hopper_bf16_64x64"]);
 }
 
 proptest! {
@@ -90,6 +112,24 @@ proptest! {
         let operands = [a, Placement { aligned, ..Placement::default() }];
         let is_product = epilogue.alpha != 0.0;
         prop_assert_eq!(run_on(kernel, 1, Product { operands, epilogue, ..product }).contains(&kernel), is_product);
+    }
+
+    #[test]
+    fn depthwise_layers_on_the_window_kernels(
+        layer in Layer::any((1..4usize, prop::sample::select(&[3, 8, 13, 16][..])).prop_map(|(images, groups)| [images, groups, 1, 1])),
+        is_forward in any::<bool>(),
+    ) {
+        let (pass, family) = if is_forward { (Pass::Forward, "pool") } else { (Pass::InputGradient, "spread") };
+        let epilogue = Epilogue { alpha: 0.3, out: layer.epilogue.out.clone(), ..Epilogue::default() };
+        let mut layer = Layer { pass, epilogue, algorithm: Algorithm::Auto, ..layer };
+        let name = format!("{family}_{:?}_", layer.element).to_lowercase();
+        let mut is_reached = layer.geometry.slides.iter().all(|slide| slide.window == 1);
+        for kernel in testing::catalog().into_iter().filter(|kernel| kernel.starts_with(&name)).take(2) {
+            layer.setup.preference.kernel = Some(kernel);
+            is_reached |= launched(layer.setup, || layer.check()).contains(&kernel);
+        }
+        // A filter of one tap, or one that covers its whole input, is a plain product.
+        prop_assert!(is_reached || layer.geometry.slides.iter().all(|slide| slide.window == 1 || slide.outputs() == 1));
     }
 
     #[test]

@@ -13,7 +13,7 @@ use workloads::Listed;
 /// Of the shapes, the other cards get one in so many. It is prime, so that the sample meets every type and layout.
 const SAMPLED: usize = 5;
 
-/// A line for one shape in `step`: its launches with their grids, and the estimate.
+/// A line for one shape in `step`: its launches with their grids (as clusters, if they have any), and the estimate.
 fn plans(card: Card, step: usize) -> String {
     let device = testing::planning_device(card);
     let line = |Listed { group, workload }: Listed| {
@@ -21,7 +21,10 @@ fn plans(card: Card, step: usize) -> String {
             .dry_run(&device)
             .unwrap()
             .map_or(String::new(), |cycles| format!("{cycles:.2e} cycles in "));
-        let describe = |LoggedLaunch { kernel, blocks }| format!("{kernel}[{blocks}]");
+        let describe = |LoggedLaunch { kernel, blocks, cluster }| match cluster {
+            1 => format!("{kernel}[{blocks}]"),
+            _ => format!("{kernel}[{}x{cluster}]", blocks / cluster),
+        };
         let launches: Vec<String> = testing::take_launch_log(&device).into_iter().map(describe).collect();
         format!("{group} {}: {estimate}{}\n", workload.name(), launches.join(" "))
     };

@@ -37,7 +37,7 @@ fn product(device: &Device, kernel: &'static str, a: &Array2<f64>, b: &Array2<f6
         FloatType::Bf16 => typed::<bf16>,
         _ => typed::<f32>,
     };
-    testing::prefer(device, Preference { kernel: Some(kernel), splits: Some(1) });
+    testing::prefer(device, Preference::of(kernel, 1));
     testing::take_launches(device);
     let product = multiply(device, Matmul::new().precision(precision), [a, b]);
     assert!(testing::take_launches(device).contains(&kernel));

@@ -118,6 +118,36 @@ fn pooling_with_little_scratch_or_one_window() {
     }
 }
 
+/// Large windows go one axis at a time, and over 256 taps a winner no longer fits a byte.
+#[test]
+fn pooling_with_large_windows() {
+    let setup = Setup::new(Architecture::Sm52);
+    for geometry in
+        [Geometry::square(20, 13, 1, 6), Geometry::square(40, 17, 17, 3), Geometry::square(19, 19, 1, 0)]
+    {
+        for (element, at) in
+            FLOAT_TYPES.into_iter().zip([Placement::default(), Placement::channels_last()].iter().cycle())
+        {
+            with_float!(element, check_pooling(&geometry, [1, 8], &[at.clone(), at.clone()], setup));
+        }
+    }
+}
+
+/// Once there are enough planes, a thread takes several, whose number need not divide them.
+#[test]
+fn pooling_of_many_planes() {
+    let setup = Setup::new(Architecture::Sm52);
+    let side = if setup.device().is_gpu() { 200 } else { 36 };
+    for (element, planes) in FLOAT_TYPES.into_iter().zip([[2, 61], [13, 3], [3, 27], [19, 2]]) {
+        for at in [Placement::default(), Placement::channels_last()] {
+            with_float!(
+                element,
+                check_pooling(&Geometry::square(side, 3, 2, 1), planes, &[at.clone(), at], setup)
+            );
+        }
+    }
+}
+
 #[test]
 fn a_maximum_takes_nan_first_and_never_the_padding() {
     let (nan, low) = (f32::NAN, f32::NEG_INFINITY);

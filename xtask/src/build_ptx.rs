@@ -12,6 +12,9 @@ use std::path::PathBuf;
 /// Of all the PTX, deflated as the host crate embeds it. A published crate may take 10 MB in all.
 const SIZE_LIMIT: usize = 7_000_000;
 
+/// A kernel that has variants is assembled in these. Each of a variant's bits is set in one and clear in another.
+const SAMPLE_VARIANTS: [u32; 2] = [0b1001_0100, 0b0110_1011];
+
 /// File contents by kernel name.
 type Files = BTreeMap<String, String>;
 
@@ -87,12 +90,20 @@ fn build(names: &[&str]) -> Result<Files> {
         }
         for (kernel, ptx) in module::split(&compiled)? {
             let path = work.join(format!("{kernel}.ptx"));
-            let is_skeleton = ptx.contains("%give");
-            fs::write(
-                &path,
-                if is_skeleton { primitives::with_placeholders_declared(&ptx)? } else { ptx.clone() },
-            )?;
-            match compiler.assemble(&path, architecture) {
+            let assemble = |text: String| {
+                fs::write(&path, text)?;
+                compiler.assemble(&path, architecture)
+            };
+            let registers = if ptx.contains("%give") {
+                assemble(primitives::with_placeholders_declared(&ptx)?)
+            } else if ptx.contains("%variant") {
+                let mut samples =
+                    SAMPLE_VARIANTS.iter().map(|variant| ptx.replace("%variant", &variant.to_string()));
+                samples.try_fold(0, |most, text| Ok(most.max(assemble(text)?)))
+            } else {
+                assemble(ptx.clone())
+            };
+            match registers {
                 Ok(registers) => {
                     println!("  {kernel:<32} {registers:>3} registers {:>4} kB", ptx.len() / 1000)
                 }

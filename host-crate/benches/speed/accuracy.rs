@@ -50,7 +50,7 @@ pub fn report(device: &Device, peer: &mut Peer) -> Result<()> {
             (Precision::Ieee, None),
         ];
         let [full, tf32, ieee] = modes.map(|(precision, kernel)| {
-            testing::prefer(device, Preference { kernel, splits: None });
+            testing::prefer(device, Preference { kernel, ..Preference::default() });
             product::<f32>(&values, precision).map(error)
         });
         let halves = [product::<f16>(&values, Precision::Full)?, product::<bf16>(&values, Precision::Full)?]

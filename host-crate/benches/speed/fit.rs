@@ -85,7 +85,8 @@ fn rows(sweep: &Sweep, workloads: impl Iterator<Item = Workload>) -> Vec<Row> {
     let (kernels, mut by_row) = (sweep::kernels(), HashMap::<&str, Vec<Choice>>::new());
     for sample in &sweep.samples {
         if let Some(&kernel) = kernels.get(sample.kernel.as_str()) {
-            let preference = Preference { kernel: Some(kernel), splits: Some(sample.splits) };
+            let preference =
+                Preference { cluster: Some(sample.cluster), ..Preference::of(kernel, sample.splits) };
             by_row
                 .entry(&sample.row)
                 .or_default()

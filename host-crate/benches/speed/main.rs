@@ -30,6 +30,7 @@ use blind::Ceilings;
 use noise::Noise;
 use peer::Peer;
 use results::{Amount, Measured, Results};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use sweep::Sweep;
 use timing::{Rotation, Times};
@@ -95,6 +96,13 @@ impl Options {
         Ok(options)
     }
 
+    /// All that a sweep may have: the usual ones, those of the filters, and the random ones.
+    fn workloads(&self) -> impl Iterator<Item = Workload> {
+        let listed = workloads::all().into_iter().map(|listed| listed.workload);
+        let custom = self.filters.iter().filter_map(|filter| Workload::parse(filter));
+        listed.chain(custom).chain(self.drawn.iter().flatten().cloned())
+    }
+
     /// Whether one of the usual rows is to be run.
     fn wants(&self, name: &str) -> bool {
         self.matches(name) && (self.drawn.is_none() || !self.filters.is_empty())
@@ -153,8 +161,7 @@ fn main() -> Result<()> {
         drawn.filter(|case| options.matches(&format!("{} {}", blind::GROUP, case.name()))).collect();
     let custom = options.filters.iter().filter_map(|filter| Workload::parse(filter));
     if let Some(path) = &options.fit {
-        let listed = workloads::all().into_iter().map(|listed| listed.workload);
-        return fit::fit(&Sweep::load(path)?, listed.chain(custom).chain(drawn));
+        return fit::fit(&Sweep::load(path)?, options.workloads());
     }
     let mut rows: Vec<Row> = workloads::all().into_iter().map(Row::from).collect();
     let others = [memory::rows, closures::rows, rows::rows, ordering::rows, resnet::rows, programs::rows];
@@ -205,10 +212,12 @@ fn run_on_gpu(options: &Options, drawn: &[Workload], rows: &[Row], results: &mut
     let against = peer.as_mut().map(Peer::version).transpose()?.unwrap_or("no peer".into());
     println!("{device}, {} kernels, against {against}\n", device.architecture());
     let mut sweep = options.sweep.then(|| Sweep::new(&device));
+    let known: HashMap<String, Workload> =
+        options.workloads().map(|workload| (workload.name(), workload)).collect();
     for (number, row) in blind.iter().chain(rows).enumerate() {
         let least_time = ceilings.as_ref().zip(drawn.get(number)).map(|(ceilings, case)| ceilings.time(case));
-        if let Err(error) = run_row(options, row, least_time, &noise, peer.as_mut(), sweep.as_mut(), results)
-        {
+        let swept = sweep.as_mut().zip(known.get(&row.name));
+        if let Err(error) = run_row(options, row, least_time, &noise, peer.as_mut(), swept, results) {
             results.add_failure(format!("{} {}: {error:#}", row.group, row.name));
         }
     }
@@ -236,11 +245,11 @@ fn run_row(
     least_time: Option<f64>,
     noise: &Noise,
     mut peer: Option<&mut Peer>,
-    sweep: Option<&mut Sweep>,
+    swept: Option<(&mut Sweep, &Workload)>,
     results: &mut Results,
 ) -> Result<()> {
     let device: &Device = noise.device();
-    testing::prefer(device, Preference { kernel: row.kernel, splits: None });
+    testing::prefer(device, Preference { kernel: row.kernel, ..Preference::default() });
     let mut rotation = Rotation::new(noise, row)?;
     testing::take_launches(device);
     rotation.first().run()?;
@@ -257,5 +266,5 @@ fn run_row(
     let note: String =
         share.into_iter().chain(kernels[..shown].iter().map(|kernel| format!(" {kernel}"))).collect();
     results.add_with_note(Measured { group, name: row.name.clone(), amount: row.amount, ours, peer }, &note);
-    sweep.map_or(Ok(()), |sweep| sweep.add_row(device, &row.name, &mut rotation, ours))
+    swept.map_or(Ok(()), |(sweep, workload)| sweep.add_row(device, workload, &mut rotation, ours))
 }

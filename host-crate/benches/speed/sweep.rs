@@ -1,12 +1,14 @@
 //! Times the choices that the planner did not make. Those samples are what the cost model is [fitted](crate::fit) to.
 
 use crate::timing::Rotation;
+use crate::workloads::Workload;
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
-use warpfold::testing::{self, Card, DeviceProperties, Preference};
+use warpfold::testing::{self, Card, DeviceProperties, LoggedLaunch, Preference};
 use warpfold::{Architecture, Device};
 
 /// A choice that is estimated at this many times the planner's own is not worth timing.
@@ -18,12 +20,14 @@ pub struct Sweep {
     pub samples: Vec<Sample>,
 }
 
-/// The time of a row with one kernel and one split of k.
+/// The time of a row with one kernel, one split of k and one size of cluster.
 #[derive(Serialize, Deserialize)]
 pub struct Sample {
     pub row: String,
     pub kernel: String,
     pub splits: u32,
+    /// The blocks in a cluster.
+    pub cluster: u32,
     pub microseconds: f64,
 }
 
@@ -78,7 +82,9 @@ impl CardFigures {
 
 /// The kernels that a [`Preference`] can choose.
 pub fn kernels() -> BTreeSet<&'static str> {
-    testing::product_kernels().into_iter().chain(testing::convolution_kernels()).collect()
+    let is_window = |kernel: &&str| kernel.starts_with("pool") || kernel.starts_with("spread");
+    let windows = testing::catalog().into_iter().filter(is_window);
+    windows.chain(testing::product_kernels()).chain(testing::convolution_kernels()).collect()
 }
 
 impl Sweep {
@@ -96,43 +102,84 @@ impl Sweep {
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Samples every kernel and split of k that the cost model does not rule out, for a row whose own plan takes
-    /// `planned` microseconds. It prints them as `splits:time/estimate`, in microseconds and thousands of cycles.
-    pub fn add_row(&mut self, device: &Device, row: &str, case: &mut Rotation, planned: f64) -> Result<()> {
-        let estimate = |case: &mut Rotation, preference| -> Result<f64> {
-            testing::prefer(device, preference);
-            testing::take_launches(device);
-            device.record(|| case.first().run())?;
-            Ok(testing::last_estimate(device))
-        };
-        let best = estimate(case, Preference::default())?;
-        for kernel in kernels() {
-            let (mut line, mut previous) = (String::new(), 0.0);
-            for splits in [1, 2, 4, 8, 16, 32, 64, 128, 256] {
-                let cycles = estimate(case, Preference { kernel: Some(kernel), splits: Some(splits) })?;
-                if !testing::take_launches(device).contains(&kernel) {
-                    break;
-                }
-                if cycles != previous && cycles < HOPELESS * best && (splits == 1 || cycles < 1.2 * previous)
-                {
-                    let microseconds = case.glance(planned)?;
-                    line += &format!(" {splits}:{microseconds:.1}/{:.1}", cycles / 1e3);
-                    self.samples.push(Sample {
-                        row: row.into(),
-                        kernel: kernel.into(),
-                        splits,
-                        microseconds,
-                    });
-                } else if cycles > previous && splits > 1 {
-                    break;
-                }
-                previous = cycles;
+    /// Samples every choice that the cost model does not rule out, for a row whose own plan takes `planned`
+    /// microseconds. It prints them as `splits:time/estimate`, in microseconds and thousands of cycles.
+    pub fn add_row(
+        &mut self,
+        device: &Device,
+        workload: &Workload,
+        case: &mut Rotation,
+        planned: f64,
+    ) -> Result<()> {
+        let card = testing::properties(device);
+        let Some(best) = workload.dry_run(&testing::planning_device(card))? else { return Ok(()) };
+        let ways = Vec::from_iter(
+            kernels().into_iter().flat_map(|kernel| [1, 2].map(|cluster| Way { kernel, cluster })),
+        );
+        let choices = ways.par_iter().map(|way| way.hopeful_splits(card, workload, best));
+        for (way @ &Way { kernel, cluster }, choices) in ways.iter().zip(choices.collect::<Result<Vec<_>>>()?)
+        {
+            let mut line = String::new();
+            for Estimated { splits, cycles } in choices {
+                testing::prefer(device, way.preference(splits));
+                let microseconds = case.glance(planned)?;
+                line += &format!(" {splits}:{microseconds:.1}/{:.1}", cycles / 1e3);
+                self.samples.push(Sample {
+                    row: workload.name(),
+                    kernel: kernel.into(),
+                    splits,
+                    cluster,
+                    microseconds,
+                });
             }
             if !line.is_empty() {
-                println!("    {kernel}{line}");
+                println!("    {kernel}{}{line}", if cluster > 1 { " in pairs" } else { "" });
             }
         }
         testing::prefer(device, Preference::default());
         Ok(())
+    }
+}
+
+struct Way {
+    kernel: &'static str,
+    cluster: u32,
+}
+
+struct Estimated {
+    splits: u32,
+    cycles: f64,
+}
+
+impl Way {
+    fn preference(&self, splits: u32) -> Preference {
+        Preference { cluster: Some(self.cluster), ..Preference::of(self.kernel, splits) }
+    }
+
+    /// `best` is the estimate of the planner's own choice. Only planning is needed, so the driver compiles no kernel
+    /// that will not be timed.
+    fn hopeful_splits(
+        &self,
+        card: DeviceProperties,
+        workload: &Workload,
+        best: f64,
+    ) -> Result<Vec<Estimated>> {
+        let (device, mut hopeful, mut previous) = (testing::planning_device(card), Vec::new(), 0.0);
+        for splits in [1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256] {
+            testing::prefer(&device, self.preference(splits));
+            let cycles = workload.dry_run(&device)?.context("it had an estimate before")?;
+            let is_ours =
+                |launch: &LoggedLaunch| (launch.kernel, launch.cluster) == (self.kernel, self.cluster);
+            if !testing::take_launch_log(&device).iter().any(is_ours) {
+                break;
+            }
+            if cycles != previous && cycles < HOPELESS * best && (splits == 1 || cycles < 1.1 * previous) {
+                hopeful.push(Estimated { splits, cycles });
+            } else if cycles > previous && splits > 1 {
+                break;
+            }
+            previous = cycles;
+        }
+        Ok(hopeful)
     }
 }

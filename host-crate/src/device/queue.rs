@@ -17,6 +17,8 @@ pub struct LoggedLaunch {
     pub kernel: &'static str,
     /// In its grid.
     pub blocks: u32,
+    /// The blocks in a cluster.
+    pub cluster: u32,
 }
 
 /// Locked while an operation is queued, so that its launches stay together. That is what lets all
@@ -45,9 +47,11 @@ impl Device {
         queue.last_estimate = work.program.estimate.cycles;
         if let Some(log) = &mut queue.launch_log {
             let launches = work.program.launches.iter();
-            log.extend(
-                launches.map(|launch| LoggedLaunch { kernel: launch.point.name, blocks: launch.blocks }),
-            );
+            log.extend(launches.map(|launch| LoggedLaunch {
+                kernel: launch.point.name,
+                blocks: launch.blocks,
+                cluster: launch.block.cluster,
+            }));
         }
         match queue.recording() {
             Some(recording) => recording.add(work, arrays),

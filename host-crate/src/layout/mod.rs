@@ -145,6 +145,13 @@ impl Tensor {
         view
     }
 
+    /// For a convolution's six axes: the same elements as one group of all the channels, if those axes merge.
+    pub fn ungrouped(&self) -> Option<Self> {
+        let mut shape = self.shape.clone();
+        [shape[1], shape[2]] = [1, shape[1] * shape[2]];
+        self.reshape(&shape)
+    }
+
     /// Whether it is made of aligned vectors of so many contiguous elements along an axis.
     pub fn has_vectors(&self, axis: usize, vector: usize) -> bool {
         let fits = |(i, (len, stride)): (usize, (usize, isize))| match i == axis {

@@ -2,9 +2,10 @@
 
 use crate::Result;
 use crate::device::Submission;
-use crate::plan::program::Launch;
+use crate::plan::program::{Block, Launch};
 use crate::plan::{DeviceProperties, Problem};
 use std::fmt;
+use warpfold_kernels::kernel::EntryPoint;
 
 /// How a call would run: see [`Matmul::explain`](crate::Matmul::explain) and
 /// [`Conv::explain`](crate::Conv::explain). It prints as a short table.
@@ -61,16 +62,21 @@ impl Explanation {
             return Ok(Self { launches: Vec::new(), scratch_bytes: 0, bound: Bound::Memory });
         };
         let (estimate, scratch_bytes) = (program.estimate, program.scratch_bytes);
-        let describe = |&Launch { point, blocks, .. }: &Launch| KernelLaunch {
-            kernel: point.name,
-            blocks,
-            threads: point.threads,
-            cluster: point.cluster,
-            shared_bytes: point.shared_bytes,
-            resident_blocks: properties.resident_blocks(point),
-            occupancy: f64::from(properties.resident_blocks(point) * point.threads)
-                / f64::from(properties.threads_per_multiprocessor),
-        };
+        let describe =
+            |&Launch { point, blocks, block: Block { threads, shared_bytes, cluster }, .. }: &Launch| {
+                let resident_blocks = properties.resident_blocks(&EntryPoint { shared_bytes, ..*point });
+                let occupancy =
+                    f64::from(resident_blocks * threads) / f64::from(properties.threads_per_multiprocessor);
+                KernelLaunch {
+                    kernel: point.name,
+                    blocks,
+                    threads,
+                    cluster,
+                    shared_bytes,
+                    resident_blocks,
+                    occupancy,
+                }
+            };
         let bound = if estimate.arithmetic > estimate.memory { Bound::Arithmetic } else { Bound::Memory };
         Ok(Self { launches: program.launches.iter().map(describe).collect(), scratch_bytes, bound })
     }

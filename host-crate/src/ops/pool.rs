@@ -7,10 +7,10 @@ use crate::error::Call;
 use crate::layout::PerAxis;
 use crate::plan::Problem;
 use crate::plan::geometry::Geometry;
-use crate::plan::pool::{Pool, Unpool};
+use crate::plan::pool::{Pool, Pooler, Unpool};
 use crate::{Data, DataMut, DeviceArray, DeviceArrayBase, Float, Result};
 use ndarray::{Dimension, IntoDimension};
-use warpfold_kernels::conv::pool::Pooling;
+use warpfold_kernels::conv::window::Pooling;
 
 /// How much longer than the input a window may be. A gradient's kernel may try every tap for each pixel, and no array
 /// has the window's size, so nothing else bounds that search.
@@ -195,8 +195,9 @@ impl Window {
         let mut submission = Submission::new(&out.storage.device, call);
         let (input, pooled) = (as_one_group(&submission.reads(x)), as_one_group(&submission.writes(out)));
         let last_taps = self.sliding.last_taps(call, &x.tensor.shape, self.size)?;
+        let pooler = Pooler { pooling, geometry, last_taps };
         // SAFETY: views of the submission's tensors, whose shapes `fit_pool` has matched with the geometry.
-        unsafe { submission.run(Problem::Pool(Pool { pooling, geometry, last_taps, input, pooled })) }
+        unsafe { submission.run(Problem::Pool(Pool { pooler, input, pooled })) }
     }
 
     /// Only the gradient of a maximum has an `x`.
@@ -241,11 +242,9 @@ impl Window {
         let mut submission = Submission::new(&dx.storage.device, call);
         let input = x.map(|x| as_one_group(&submission.reads(x)));
         let (slopes, gradient) = (as_one_group(&submission.reads(dy)), as_one_group(&submission.writes(dx)));
-        let last_taps = self.sliding.last_taps(call, shape, self.size)?;
+        let pooler = Pooler { pooling, geometry, last_taps: self.sliding.last_taps(call, shape, self.size)? };
         // SAFETY: views of the submission's tensors, whose shapes `fit_gradient` has matched with the geometry.
-        unsafe {
-            submission.run(Problem::Unpool(Unpool { pooling, geometry, last_taps, input, slopes, gradient }))
-        }
+        unsafe { submission.run(Problem::Unpool(Unpool { pooler, input, slopes, gradient })) }
     }
 }
 

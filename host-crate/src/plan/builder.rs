@@ -8,7 +8,7 @@ use crate::expr::Filling;
 use crate::layout::{Tensor, checked_size};
 use std::sync::Arc;
 use warpfold_kernels::element::DType;
-use warpfold_kernels::kernel::Entry;
+use warpfold_kernels::kernel::{Architecture, Entry};
 use warpfold_kernels::late_bound::LateBound;
 
 /// Why a way to do the work was given up. Most of these only steer the planner to another way, or to smaller chunks.
@@ -45,9 +45,16 @@ pub struct Preference {
     pub kernel: Option<&'static str>,
     /// The splits of split-K, as far as k and the scratch limit allow.
     pub splits: Option<u32>,
+    /// The blocks in a cluster of a Hopper GEMM: 1 or 2.
+    pub cluster: Option<u32>,
 }
 
 impl Preference {
+    /// For one kernel, with its clusters left to the planner.
+    pub fn of(kernel: &'static str, splits: impl Into<Option<u32>>) -> Self {
+        Self { kernel: Some(kernel), splits: splits.into(), cluster: None }
+    }
+
     /// Keeps only the options that use the preferred kernel, if any do.
     pub(super) fn narrow<T>(&self, options: &mut Vec<T>, kernel: impl Fn(&T) -> &'static str) {
         let is_preferred = |option: &T| self.kernel == Some(kernel(option));
@@ -138,6 +145,17 @@ impl Plan {
         Ok(())
     }
 
+    /// Has the driver compile one variant of the kernel that was launched last.
+    pub fn specialise(&mut self, variant: u32) {
+        self.launches.last_mut().expect("there is a launch").variant = Some(variant);
+    }
+
+    /// On Hopper, lets the last launch's blocks become resident while the launch before it ends.
+    pub fn overlap(&mut self) {
+        self.launches.last_mut().expect("there is a launch").overlaps |=
+            self.properties.architecture == Architecture::Sm90;
+    }
+
     pub fn launch_count(&self) -> u64 {
         self.earlier_launches + self.launches.len() as u64
     }
@@ -184,7 +202,12 @@ impl Plan {
 
     pub fn charge(&mut self, estimate: Estimate) -> Planned {
         self.estimate += estimate;
-        if self.estimate.cycles < self.ceiling { Ok(()) } else { Err(Refusal::Slower) }
+        self.check_time(0.0)
+    }
+
+    /// Gives up at once if work that takes at least so many `cycles` could not win.
+    pub fn check_time(&self, cycles: f64) -> Planned {
+        if self.estimate.cycles + cycles < self.ceiling { Ok(()) } else { Err(Refusal::Slower) }
     }
 
     /// Charges for a launch that moves `bytes`, and finds the addresses of so many `elements` one by one.

@@ -93,6 +93,10 @@ calibration! {
     general_epilogue: CyclesPerElement = 0.25;
     /// The same, if the outputs are not contiguous along n.
     scattered_epilogue: CyclesPerElement = 0.75;
+    /// GELU, SiLU, the sigmoid or tanh of an output.
+    curve: CyclesPerElement = 0.4;
+    /// The same by the shorter formulas for a half type.
+    half_curve: CyclesPerElement = 0.2;
     /// In an implicit GEMM without TMA: for each thread, locating a k-iteration's k in both operands.
     gather_locating: CyclesPerElement = 0.6;
 
@@ -115,8 +119,29 @@ calibration! {
     /// The time of the ladder's kernels, over that of their FMAs alone.
     ladder_overhead: Ratio = 8.0;
 
+    // GEMM with a work tile for each thread.
+
+    /// Loading an operand's element, as part of a vector.
+    tiny_vector_load: Instructions = 2.0;
+    /// The same, on its own.
+    tiny_scalar_load: Instructions = 6.0;
+    /// Each L1 line that a warp's load touches.
+    tiny_line: CyclesPerElement = 1.1;
+    /// The same for a store.
+    tiny_stored_line: CyclesPerElement = 5.0;
+    /// Locating a work tile, and its plain epilogue.
+    tiny_setup: Instructions = 200.0;
+    /// The wait before its first k-iteration and after its last.
+    tiny_prologue: Latencies = 0.5;
+    /// Any other epilogue of an output.
+    tiny_epilogue: CyclesPerElement = 0.1;
+
     // GEMM on `mma.sync`.
 
+    /// The mainloop's time, over that of its `mma`s at the peak rate.
+    mma_overhead: Ratio = 1.0;
+    /// The same in `f64`.
+    mma_f64_overhead: Ratio = 1.0;
     /// Staging the operands' tiles takes time from the tensor cores: their bytes, divided by this rate.
     mma_load_rate: BytesPerCycle = 128.0;
     /// The same, if they are gathered.
@@ -131,6 +156,14 @@ calibration! {
     unstaged_load: CyclesPerElement = 0.0625;
     /// Its slowdown on work tiles of a few k-iterations, when the operands are not in L2.
     unstaged_brief_penalty: Ratio = 1.08;
+    /// In the narrow kernel, what a block issues in a k-iteration to gather its operands.
+    narrow_gather: Cycles = 230.0;
+    /// What its `mma`s add to that, over their time at the peak rate.
+    narrow_overhead: Ratio = 0.6;
+    /// What a lone block waits in a k-iteration.
+    narrow_latency: Cycles = 500.0;
+    /// Locating a block's windows and filters.
+    narrow_setup: Cycles = 600.0;
 
     // GEMM on `wgmma`.
 
@@ -138,22 +171,65 @@ calibration! {
     wgmma_overhead: Ratio = 1.05;
     /// The same, if `a` goes through registers, as TF32 must unless it is K-major.
     wgmma_register_overhead: Ratio = 1.1;
-    /// The same with only two stages, which leave it waiting for its loads.
-    wgmma_two_stage_overhead: Ratio = 1.2;
+    /// The same in bf16x3.
+    bf16x3_overhead: Ratio = 1.05;
+    /// What splitting a row of a stage of `a` adds to that.
+    bf16x3_split: CyclesPerElement = 0.8;
     /// TMA's writes to shared memory take time from `wgmma`'s reads: the tiles' bytes, divided by this rate.
     wgmma_load_rate: BytesPerCycle = 400.0;
     /// The least that a k-iteration takes, since each `wgmma` waits for the accumulators of the one before.
     wgmma_chain: Cycles = 290.0;
     /// The same, if `a` goes through registers.
     wgmma_register_chain: Cycles = 330.0;
+    /// The same in bf16x3, beside the time of a consumer's own `wgmma`s.
+    bf16x3_chain: Cycles = 450.0;
+    /// A factor on that time, for the work on their sums.
+    bf16x3_chain_growth: Ratio = 1.35;
+    /// The same if the producer has to locate windows.
+    im2col_chain: Cycles = 350.0;
     /// What is left of a work tile's prologue, given that the producer loads it while the last one is stored.
     persistent_prologue: Latencies = 0.5;
-    /// TMA's filling of one row of a box with zeros, where that row lies outside the array.
+    /// TMA's loading of a line of 128 bytes.
+    tma_line: CyclesPerElement = 2.3;
+    /// The same for a line of 64.
+    tma_short_line: CyclesPerElement = 1.4;
+    /// What a line that straddles two cache lines adds, over the time of one that does not.
+    tma_straddle: Ratio = 1.0;
+    /// A line's time through an im2col map, over that through a tiled one.
+    im2col_line: Ratio = 1.0;
+    /// The time of a line that is multicast, over that of one that is not.
+    multicast_delivery: Ratio = 1.1;
+    /// TMA's filling of a K-major row of a box with zeros, where that row lies outside the array.
     tma_zero_fill: CyclesPerElement = 4.5;
+    /// The same for an MN-major row.
+    tma_zero_fill_across: CyclesPerElement = 4.5;
+    /// An addend of an output that comes by TMA.
+    boxed_addend: CyclesPerElement = 0.05;
+    /// One that comes by ordinary loads.
+    unboxed_addend: CyclesPerElement = 0.2;
+    /// What an output adds if TMA cannot store it.
+    store_without_tma: CyclesPerElement = 0.1;
+    /// Of a mainloop and an epilogue in ping-pong, the share of the shorter that the longer fails to hide.
+    ping_pong_overlap_loss: Ratio = 0.15;
+    /// A block's last epilogue there, over its time in two cooperative consumers.
+    ping_pong_tail: Ratio = 1.3;
     /// A launch's time with multicast, over that without. Fewer loads take less power, so the clock runs faster.
     multicast_saving: Ratio = 0.985;
     /// The blocks of a cluster meeting at their start and at their end.
     cluster_sync: Cycles = 1500.0;
+
+    // The window kernels, in a convolution.
+
+    /// Locating a thread's pixel and its window.
+    window_setup: Instructions = 300.0;
+    /// Locating and storing one of its groups.
+    window_group: Instructions = 90.0;
+    /// Locating a term.
+    window_term: Instructions = 35.0;
+    /// One load for a term.
+    window_load: Instructions = 4.0;
+    /// What a lone thread waits for each term.
+    window_term_latency: Cycles = 250.0;
 
     // The tiled direct convolution.
 

@@ -89,6 +89,6 @@ pub fn for_kernel(geometry: &Geometry, shape: &[usize]) -> [geometry::AxisGeomet
     std::array::from_fn(|i| geometry[i].for_kernel(shape[SPATIAL[i]]))
 }
 
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
+pub fn greatest_common_divisor(a: usize, b: usize) -> usize {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

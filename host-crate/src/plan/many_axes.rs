@@ -4,7 +4,7 @@
 //! many and small, the operands are *staged* instead: copied to dense scratch a chunk at a time, where the axes merge
 //! into one. Only a copy has a kernel for any number of axes.
 
-use super::builder::{Plan, Planned, SCRATCH_ALIGNMENT};
+use super::builder::{Plan, Planned, Refusal, SCRATCH_ALIGNMENT};
 use super::copy::copy;
 use crate::layout::axes::{self, Axes, Axis};
 use crate::layout::{PerAxis, Tensor};
@@ -52,17 +52,22 @@ pub fn walk<const N: usize>(
     }
     let (walked, looped) = axes::peel(axes.clone(), most);
     let looping = axes::size(&looped) as f64 * plan.properties.pass(0.0, 0.0);
-    let staging = Staging::new(plan, axes, &operands);
-    if let Some(staging) =
-        staging.filter(|staging| staging.cycles(plan) < looping || !plan.has_launches(axes::size(&looped)))
-    {
-        return staging.run(plan, work);
+    let by_loop = |plan: &mut Plan| {
+        plan.check_launches(axes::size(&looped))?;
+        axes::positions(&looped).try_for_each(|offsets| {
+            let item = |i: usize| operands[i].as_ref().map(|operand| operand.item.moved(offsets[i]));
+            work(plan, walked.clone(), std::array::from_fn(item))
+        })
+    };
+    let Some(staging) = Staging::new(plan, axes, &operands) else { return by_loop(plan) };
+    if staging.cycles(plan) < looping {
+        return staging.run(plan, &work);
     }
-    plan.check_launches(axes::size(&looped))?;
-    axes::positions(&looped).try_for_each(|offsets| {
-        let item = |i: usize| operands[i].as_ref().map(|operand| operand.item.moved(offsets[i]));
-        work(plan, walked.clone(), std::array::from_fn(item))
-    })
+    // Each position may take several launches, so only planning them shows whether they are too many.
+    match plan.attempt(by_loop) {
+        Err(Refusal::TooManyLaunches) => staging.run(plan, &work),
+        outcome => outcome,
+    }
 }
 
 /// A cut of the axes into chunks whose operands fit the scratch.

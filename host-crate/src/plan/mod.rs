@@ -43,6 +43,7 @@ pub mod geometry;
 
 pub mod window;
 
+mod planes;
 pub mod pool;
 
 pub mod solver;

@@ -2,6 +2,7 @@
 
 use super::chunking::Round;
 use super::product::{BIAS, OUT, Precision, Product, ProductAxis, RESIDUAL, Scaling};
+use super::slots::Factor;
 use crate::layout::Tensor;
 use crate::layout::axes::Axis;
 
@@ -18,6 +19,12 @@ impl Outputs {
     /// The sums as they are.
     pub fn bare(array: Tensor) -> Self {
         Self { array, bias: None, residual: None, scaling: Scaling::IDENTITY }
+    }
+
+    pub(super) fn has_only_alpha(&self) -> bool {
+        self.bias.is_none()
+            && self.residual.is_none()
+            && Scaling { alpha: Factor::One, ..self.scaling } == Scaling::IDENTITY
     }
 
     /// Takes the same view of each tensor.
@@ -63,7 +70,7 @@ impl Outputs {
             k: Axis { len: 0, ..Axis::UNIT },
             batch: Default::default(),
             k_major: None,
-            term_strides: [0; 2],
+            term_stride: 0,
             implicit: None,
         };
         self.operands().for_each(|(operand, tensor)| product.addresses[operand] = tensor.address);

@@ -42,8 +42,8 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn of(&EntryPoint { threads, shared_bytes, cluster, .. }: &EntryPoint) -> Self {
-        Self { threads, shared_bytes, cluster }
+    pub fn of(&EntryPoint { threads, shared_bytes, .. }: &EntryPoint) -> Self {
+        Self { threads, shared_bytes, cluster: 1 }
     }
 }
 
@@ -53,6 +53,10 @@ pub struct Launch {
     pub block: Block,
     /// If the entry point is a skeleton. Its numbers are the first of the call's.
     pub filling: Option<Arc<Filling>>,
+    /// If the entry point has [variants](warpfold_kernels::hw::variant).
+    pub variant: Option<u32>,
+    /// Whether it may start while the launch before it ends: Hopper's programmatic dependent launch.
+    pub overlaps: bool,
     /// The entry point's parameter struct, with its type forgotten.
     params: Box<[ParamBlock]>,
     /// [`bind`], for that type.
@@ -80,7 +84,16 @@ impl Launch {
         // SAFETY: the storage is large enough, and aligned.
         unsafe { storage.as_mut_ptr().cast::<P>().write(params) };
         let block = Block::of(&entry.point);
-        Self { point: &entry.point, blocks, block, filling: None, params: storage, bind: bind::<P> }
+        Self {
+            point: &entry.point,
+            blocks,
+            block,
+            filling: None,
+            variant: None,
+            overlaps: entry.point.dependent_launch,
+            params: storage,
+            bind: bind::<P>,
+        }
     }
 
     pub fn bind(&self, bindings: &Bindings) -> BoundParams {

@@ -13,7 +13,7 @@ use super::properties::DeviceProperties;
 use crate::layout::axes::{self, Axes, Axis};
 use crate::layout::{PerAxis, Tensor};
 use warpfold_kernels::element::DType;
-use warpfold_kernels::gemm::catalog::{SPLIT_K, SPLIT_K_SM90};
+use warpfold_kernels::gemm::catalog::SPLIT_K;
 use warpfold_kernels::gemm::epilogue::Epilogue;
 use warpfold_kernels::gemm::split_k::{IN_FLIGHT, SplitKParams, THREADS};
 use warpfold_kernels::gemm::{BATCH_AXES, Matrix};
@@ -78,9 +78,9 @@ pub fn reduce(plan: &mut Plan, product: &Product, partials: u64, splits: u64) ->
         first_batch_axis: FastDivmod64::new(product.batch_axes()[0].len),
         epilogue: product.epilogue(),
     };
-    let dependent =
-        SPLIT_K_SM90.iter().find(|row| row.traits == product.dtype && plan.properties.can_run(&row.point));
-    plan.launch(dependent.unwrap_or(entry(SPLIT_K, product.dtype)), vec4s.div_ceil(width), params)
+    plan.launch(entry(SPLIT_K, product.dtype), vec4s.div_ceil(width), params)?;
+    plan.overlap();
+    Ok(())
 }
 
 /// Split-K for a kernel that writes tensors of any axes: those axes, restated as the reduction's n, m and batches.

@@ -1,24 +1,32 @@
 //! An input's windows as a view, and the plans for im2col and col2im.
 
 use super::builder::{Plan, Planned, Refusal, entry, grid};
-use super::geometry::{self, Geometry};
+use super::geometry::Geometry;
+use super::planes::Gathering;
 use crate::layout::Tensor;
-use crate::layout::axes::{self, Axes, Axis};
+use crate::layout::axes::{self, Axis};
 use unfolded::{CHANNEL, GROUP, IMAGE, OUT_PIXELS, TAPS};
 use warpfold_kernels::conv::axis::SPATIAL;
-use warpfold_kernels::conv::catalog::{COL2IM, IM2COL};
-use warpfold_kernels::conv::col2im::{self, Col2imParams};
+use warpfold_kernels::conv::catalog::IM2COL;
 use warpfold_kernels::conv::im2col::{BLOCK_LANES, BLOCK_LINES, Im2colParams};
 use warpfold_kernels::index::{FastDivmod32, Layout, MAX_AXES, Unravel};
 use warpfold_kernels::tile::walk::{FARTHEST_PIXEL, Point, Walk};
 
 /// The nine axes of an input's windows. The first three are the input's own.
 pub mod unfolded {
+    use crate::layout::Tensor;
     pub use warpfold_kernels::conv::axis::{CHANNEL, GROUP, IMAGE};
     /// Each along z, y and x.
     pub const TAPS: [usize; 3] = [3, 4, 5];
     pub const OUT_PIXELS: [usize; 3] = [6, 7, 8];
     pub const AXES: usize = 9;
+
+    /// An array with these axes as one with a convolution's six, which has each window's first tap, and the taps' strides.
+    pub fn by_window(unfolded: &Tensor) -> (Tensor, [isize; 3]) {
+        let mut first_taps = unfolded.clone();
+        TAPS.into_iter().rev().for_each(|axis| first_taps.remove_axis(axis));
+        (first_taps, TAPS.map(|axis| if unfolded.shape[axis] > 1 { unfolded.strides[axis] } else { 0 }))
+    }
 }
 
 /// An axis of the windows steps through the fields of a [`Point`]: the offset in the input, and the pixel's z, y and x.
@@ -158,23 +166,12 @@ impl Unfolding {
 
     /// Sums each element of the matrix into its pixel of the images.
     pub fn col2im(&self, plan: &mut Plan) -> Planned {
-        const IN_IMAGES: usize = 1;
-        let (matrix, images) = (self.unfolded(), &self.images);
-        // Each axis steps through the matrix's planes, the images, and the pixel's z, y and x.
-        let pixel_axes = images.axes().enumerate().map(|(axis, (len, stride))| {
-            let [z, y, x] = SPATIAL.map(|spatial| isize::from(axis == spatial));
-            let plane = if SPATIAL.contains(&axis) { 0 } else { matrix.strides[axis] };
-            Axis::new(len, [plane, stride, z, y, x])
-        });
-        let pixel_axes: Axes<5> = axes::simplify(pixel_axes, IN_IMAGES);
-        let params = Col2imParams {
-            matrix: matrix.address,
-            image: images.address,
-            pixels: axes::layout(&pixel_axes),
-            geometry: geometry::for_kernel(&self.geometry, &images.shape),
-            tap_strides: TAPS.map(|axis| matrix.strides[axis] as i64),
-            output_strides: OUT_PIXELS.map(|axis| matrix.strides[axis] as i64),
-        };
-        plan.launch(entry(COL2IM, images.dtype), params.pixels.len.div_ceil(col2im::THREADS.into()), params)
+        let (source, source_taps) = unfolded::by_window(&self.unfolded());
+        Gathering {
+            is_spread: true,
+            source_taps,
+            ..Gathering::new(plan, &self.geometry, &source, &self.images)
+        }
+        .launch(plan)
     }
 }

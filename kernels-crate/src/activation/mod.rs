@@ -7,7 +7,7 @@ mod normal;
 mod scaled;
 
 use crate::element::Real;
-use crate::hw;
+use crate::hw::{self, math};
 pub use normal::half_gelu;
 use normal::NormalTail;
 use scaled::Scaled;
@@ -43,12 +43,6 @@ impl Activation {
     /// Applies GELU, SiLU, the sigmoid or tanh. The choice is made once, so that the values' arithmetic interleaves.
     #[inline(always)]
     pub fn apply_curve<A: Real>(self, values: &mut [A]) {
-        #[inline(always)]
-        fn each<A: Real>(values: &mut [A], f: impl Fn(A) -> A) {
-            for i in 0..values.len() {
-                values[i] = f(values[i]);
-            }
-        }
         match self {
             Self::Gelu => each(values, gelu),
             Self::Silu | Self::Sigmoid => each(
@@ -57,6 +51,20 @@ impl Activation {
                 |x| logistic(x, self == Self::Silu),
             ),
             _ => each(values, A::tanh),
+        }
+    }
+
+    /// As [`Self::apply_curve`], for results that will be rounded to a half type. It takes half the instructions.
+    #[inline(always)]
+    pub fn apply_half_curve(self, values: &mut [f32]) {
+        match self {
+            Self::Gelu => each(values, half_gelu),
+            Self::Silu | Self::Sigmoid => each(
+                values,
+                #[inline(always)]
+                |x| half_logistic(x, self == Self::Silu),
+            ),
+            _ => each(values, half_tanh),
         }
     }
 
@@ -88,6 +96,13 @@ impl Activation {
 }
 
 #[inline(always)]
+fn each<A: Real>(values: &mut [A], f: impl Fn(A) -> A) {
+    for i in 0..values.len() {
+        values[i] = f(values[i]);
+    }
+}
+
+#[inline(always)]
 fn gelu<A: Real>(x: A) -> A {
     let tail = NormalTail::new(x.abs()).gelu().value();
     (if x < A::ZERO { -A::ZERO } else { x }) - tail
@@ -105,6 +120,37 @@ fn logistic<A: Real>(x: A, is_silu: bool) -> A {
         x + tail
     } else {
         A::ONE - tail
+    }
+}
+
+/// [`logistic`] to about 17 bits.
+#[inline(always)]
+fn half_logistic(x: f32, is_silu: bool) -> f32 {
+    // The decay is scaled up by 2 to this power, so that it is still normal where the result is subnormal.
+    const HEADROOM: i32 = 24;
+    let a = at_most(128.0, Real::abs(x));
+    let decay = math::rough_exp2(a.fma(-core::f32::consts::LOG2_E, HEADROOM as f32));
+    let upper = math::rough_reciprocal(decay.fma(f32::power_of_two(-HEADROOM), 1.0));
+    let factor = if x < 0.0 {
+        decay * if is_silu { -a } else { 1.0 } * f32::power_of_two(-HEADROOM)
+    } else if is_silu {
+        x
+    } else {
+        1.0
+    };
+    factor * upper
+}
+
+/// `tanh` to about 16 bits, with no branch. The series serves where the exponential form would cancel.
+#[inline(always)]
+fn half_tanh(x: f32) -> f32 {
+    let growth = math::rough_exp2(x * (2.0 * core::f32::consts::LOG2_E));
+    let far = math::rough_reciprocal(growth + 1.0).fma(-2.0, 1.0);
+    let near = x * (x * x).fma(-1.0 / 3.0, 1.0);
+    if Real::abs(x) < 1.0 / 16.0 {
+        near
+    } else {
+        far
     }
 }
 

@@ -1,17 +1,19 @@
 //! The entry points of convolutions, pooling and im2col. [`kernel`](crate::kernel) says how to read the tables.
 
-use super::col2im::{Col2im, Col2imParams};
 use super::direct::grouped::{grouped, GroupedParams, GroupedTraits};
 use super::direct::tiled::params::TiledParams;
 use super::direct::tiled::{tiled, TiledTraits};
 use super::im2col::{Im2col, Im2colParams};
+use super::implicit::narrow::Narrow;
 use super::implicit::{Implicit, ImplicitParams};
-use super::pool::{Pool, PoolParams, PoolTraits, Unpool};
-use crate::element::{Bf16, DType, F16};
+use super::window::pool::Pool;
+use super::window::spread::Spread;
+use super::window::{WindowParams, WindowTraits};
+use crate::element::{Bf16, F16};
 use crate::gemm::fma::fma;
 use crate::gemm::format::Tf32;
 use crate::gemm::mma::mma;
-use crate::gemm::GemmTraits;
+use crate::gemm::{GemmTraits, SIDE_A, SIDE_B};
 use crate::kernel::catalog;
 
 catalog! {
@@ -85,6 +87,15 @@ catalog! {
             Implicit<mma! { format: f64, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 3 }>;
     }
 
+    NARROW: [Entry<ImplicitParams, GemmTraits>] for Sm80 in "narrow" {
+        narrow_f16_64x32 { threads: 128, resident_blocks: 3 } = Narrow<F16, SIDE_A>;
+        narrow_f16_32x64 { threads: 128, resident_blocks: 3 } = Narrow<F16, SIDE_B>;
+        narrow_bf16_64x32 { threads: 128, resident_blocks: 3 } = Narrow<Bf16, SIDE_A>;
+        narrow_bf16_32x64 { threads: 128, resident_blocks: 3 } = Narrow<Bf16, SIDE_B>;
+        narrow_tf32_64x32 { threads: 128, resident_blocks: 3 } = Narrow<Tf32, SIDE_A>;
+        narrow_tf32_32x64 { threads: 128, resident_blocks: 3 } = Narrow<Tf32, SIDE_B>;
+    }
+
     IMPLICIT_HOPPER_F64: [Entry<ImplicitParams, GemmTraits>] for Sm90 in "hopper_f64" {
         hopper_f64_64x64_implicit { threads: 128, resident_blocks: 2 } =
             Implicit<mma! { format: f64, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 4 }>;
@@ -97,30 +108,27 @@ catalog! {
         im2col_8 { threads: 128, resident_blocks: 6 } = Im2col<u64>;
     }
 
-    COL2IM: [Entry<Col2imParams, DType>] for Sm52 in "window" {
-        col2im_f32 { threads: 256, resident_blocks: 4 } = Col2im<f32>;
-        col2im_f64 { threads: 256, resident_blocks: 4 } = Col2im<f64>;
-        col2im_f16 { threads: 256, resident_blocks: 4 } = Col2im<F16>;
-        col2im_bf16 { threads: 256, resident_blocks: 4 } = Col2im<Bf16>;
-    }
-
-    /// The number is the channels that one thread takes.
-    POOL: [Entry<PoolParams, PoolTraits>] for Sm52 in "window" {
-        pool_f32_1 { threads: 256, resident_blocks: 2 } = Pool<f32, 1>;
+    /// The number is the lanes.
+    WINDOW: [Entry<WindowParams, WindowTraits>] for Sm52 in "window" {
+        pool_f32_1 { threads: 256, resident_blocks: 3 } = Pool<f32, 1>;
         pool_f32_4 { threads: 256, resident_blocks: 2 } = Pool<f32, 4>;
         pool_f64_1 { threads: 256, resident_blocks: 2 } = Pool<f64, 1>;
         pool_f64_4 { threads: 256, resident_blocks: 2 } = Pool<f64, 4>;
-        pool_f16_1 { threads: 256, resident_blocks: 2 } = Pool<F16, 1>;
-        pool_f16_4 { threads: 256, resident_blocks: 2 } = Pool<F16, 4>;
-        pool_bf16_1 { threads: 256, resident_blocks: 2 } = Pool<Bf16, 1>;
-        pool_bf16_4 { threads: 256, resident_blocks: 2 } = Pool<Bf16, 4>;
-        unpool_f32_1 { threads: 256, resident_blocks: 2 } = Unpool<f32, 1>;
-        unpool_f32_4 { threads: 256, resident_blocks: 2 } = Unpool<f32, 4>;
-        unpool_f64_1 { threads: 256, resident_blocks: 2 } = Unpool<f64, 1>;
-        unpool_f64_4 { threads: 256, resident_blocks: 1 } = Unpool<f64, 4>;
-        unpool_f16_1 { threads: 256, resident_blocks: 2 } = Unpool<F16, 1>;
-        unpool_f16_4 { threads: 256, resident_blocks: 2 } = Unpool<F16, 4>;
-        unpool_bf16_1 { threads: 256, resident_blocks: 2 } = Unpool<Bf16, 1>;
-        unpool_bf16_4 { threads: 256, resident_blocks: 2 } = Unpool<Bf16, 4>;
+        pool_f16_1 { threads: 256, resident_blocks: 3 } = Pool<F16, 1>;
+        pool_f16_8 { threads: 256, resident_blocks: 2 } = Pool<F16, 8>;
+        pool_bf16_1 { threads: 256, resident_blocks: 3 } = Pool<Bf16, 1>;
+        pool_bf16_8 { threads: 256, resident_blocks: 2 } = Pool<Bf16, 8>;
+        spread_f32_1 { threads: 256, resident_blocks: 2 } = Spread<f32, f32, 1>;
+        spread_f32_4 { threads: 256, resident_blocks: 2 } = Spread<f32, f32, 4>;
+        spread_f64_1 { threads: 256, resident_blocks: 2 } = Spread<f64, f64, 1>;
+        spread_f64_4 { threads: 256, resident_blocks: 2 } = Spread<f64, f64, 4>;
+        spread_f16_1 { threads: 256, resident_blocks: 2 } = Spread<F16, F16, 1>;
+        spread_f16_8 { threads: 256, resident_blocks: 2 } = Spread<F16, F16, 8>;
+        spread_bf16_1 { threads: 256, resident_blocks: 2 } = Spread<Bf16, Bf16, 1>;
+        spread_bf16_8 { threads: 256, resident_blocks: 2 } = Spread<Bf16, Bf16, 8>;
+        spread_f16_1_from_f32 { threads: 256, resident_blocks: 3 } = Spread<f32, F16, 1>;
+        spread_f16_8_from_f32 { threads: 256, resident_blocks: 3 } = Spread<f32, F16, 8>;
+        spread_bf16_1_from_f32 { threads: 256, resident_blocks: 3 } = Spread<f32, Bf16, 1>;
+        spread_bf16_8_from_f32 { threads: 256, resident_blocks: 3 } = Spread<f32, Bf16, 8>;
     }
 }

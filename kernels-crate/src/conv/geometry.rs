@@ -34,10 +34,23 @@ pub struct Terms {
     pub count: u64,
 }
 
+impl Terms {
+    /// The output pixel and the tap of pair number `n`.
+    #[inline(always)]
+    pub fn nth(&self, along: &AxisGeometry, n: u64) -> [i64; 2] {
+        [
+            (self.out_pixel - n * along.output_period.get()) as i64,
+            (self.tap + n * along.tap_period.get()) as i64,
+        ]
+    }
+}
+
 /// Input pixels that are a dilation apart.
 #[derive(Clone, Copy)]
 pub struct Covered {
     pub first: i64,
+    /// The tap that lies on the first.
+    pub tap: u64,
     pub count: u64,
 }
 
@@ -70,14 +83,26 @@ impl AxisGeometry {
     #[inline(always)]
     pub fn pixels_under(&self, out_pixel: u64) -> Covered {
         let start = self.in_pixel(out_pixel, 0);
+        // Most windows are wholly inside, and need no division.
+        if start >= 0 && self.in_pixel(out_pixel, self.taps - 1) < self.in_pixels as i64 {
+            return Covered { first: start, tap: 0, count: self.taps };
+        }
         let taps_before = |pixel: i64| self.dilation.div_ceil((pixel - start).max(0) as u64).min(self.taps);
         let first = taps_before(0);
-        Covered { first: self.in_pixel(out_pixel, first), count: taps_before(self.in_pixels as i64) - first }
+        Covered {
+            first: self.in_pixel(out_pixel, first),
+            tap: first,
+            count: taps_before(self.in_pixels as i64) - first,
+        }
     }
 
     /// The padding must not be negative.
     #[inline(always)]
     pub fn terms(&self, pixel: u64) -> Terms {
+        // As along an axis that the input lacks.
+        if self.taps == 1 && self.stride.get() == 1 && self.padding == 0 {
+            return Terms { tap: 0, out_pixel: pixel, count: (pixel < self.out_pixels).into() };
+        }
         let (padded, dilation) = (pixel + self.padding as u64, self.dilation.get());
         let mut tap =
             self.dilation.div_ceil(padded.saturating_sub((self.out_pixels - 1) * self.stride.get()));
@@ -88,7 +113,7 @@ impl AxisGeometry {
             if misfit == 0 {
                 return Terms { tap, out_pixel, count: self.tap_period.divmod(last - tap).0 + 1 };
             }
-            tap += 1;
+            tap += if dilation == 1 { misfit } else { 1 };
         }
         Terms { tap: 0, out_pixel: 0, count: 0 }
     }

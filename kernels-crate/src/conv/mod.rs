@@ -4,12 +4,11 @@
 //! pixel* is what lies under a tap. [`geometry`] relates the three.
 
 pub mod catalog;
-pub mod col2im;
 pub mod direct;
 pub mod geometry;
 pub mod im2col;
 pub mod implicit;
-pub mod pool;
+pub mod window;
 
 /// The six axes of a convolution's arrays.
 ///

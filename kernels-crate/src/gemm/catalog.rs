@@ -10,6 +10,7 @@ use super::mma::mma;
 use super::pack::{Pack, PackParams, PackTraits, SplitBf16x3};
 use super::skinny::skinny;
 use super::split_k::{SplitKParams, SplitKReduce};
+use super::tiny::tiny;
 use super::unstaged::Unstaged;
 use super::{GemmParams, GemmTraits};
 use crate::element::{Bf16, DType, F16};
@@ -74,6 +75,33 @@ catalog! {
         axpy_bf16_32 { threads: 256, resident_blocks: 2 } = Axpy<Bf16, 32>;
     }
 
+    TINY: [Entry<GemmParams, GemmTraits>] for Sm52 in "tiny" {
+        tiny_f32_1x4 { threads: 256, resident_blocks: 3 } =
+            tiny! { element: f32, rows: 1, lanes: 1 };
+        tiny_f32_4x4 { threads: 256, resident_blocks: 2 } =
+            tiny! { element: f32, rows: 4, lanes: 1 };
+        tiny_f32_1x4_shared { threads: 256, resident_blocks: 3 } =
+            tiny! { element: f32, rows: 1, lanes: 8 };
+        tiny_f64_1x4 { threads: 256, resident_blocks: 2 } =
+            tiny! { element: f64, rows: 1, lanes: 1 };
+        tiny_f64_4x4 { threads: 256, resident_blocks: 1 } =
+            tiny! { element: f64, rows: 4, lanes: 1 };
+        tiny_f64_1x4_shared { threads: 256, resident_blocks: 2 } =
+            tiny! { element: f64, rows: 1, lanes: 8 };
+        tiny_f16_1x4 { threads: 256, resident_blocks: 3 } =
+            tiny! { element: F16, rows: 1, lanes: 1 };
+        tiny_f16_4x4 { threads: 256, resident_blocks: 2 } =
+            tiny! { element: F16, rows: 4, lanes: 1 };
+        tiny_f16_1x4_shared { threads: 256, resident_blocks: 3 } =
+            tiny! { element: F16, rows: 1, lanes: 8 };
+        tiny_bf16_1x4 { threads: 256, resident_blocks: 3 } =
+            tiny! { element: Bf16, rows: 1, lanes: 1 };
+        tiny_bf16_4x4 { threads: 256, resident_blocks: 2 } =
+            tiny! { element: Bf16, rows: 4, lanes: 1 };
+        tiny_bf16_1x4_shared { threads: 256, resident_blocks: 3 } =
+            tiny! { element: Bf16, rows: 1, lanes: 8 };
+    }
+
     /// `Unstaged`'s number is its tile's n.
     SKINNY: [Entry<GemmParams, GemmTraits>] for Sm80 in "skinny" {
         skinny_f32 { threads: 128, resident_blocks: 3 } =
@@ -122,54 +150,76 @@ catalog! {
 
     /// These also run implicit GEMMs.
     HOPPER: [Entry<HopperParams, GemmTraits>] for Sm90 in "hopper" {
-        hopper_f16_128x256_pair { threads: 384, resident_blocks: 1 } =
-            hopper! { format: F16, block_m: 128, block_n: 256, consumers: 2, stages: 4, cluster: 2 };
         hopper_f16_128x256 { threads: 384, resident_blocks: 1 } =
-            hopper! { format: F16, block_m: 128, block_n: 256, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: F16, block_m: 128, block_n: 256, consumers: Cooperative, stages: 4, buffers: 2 };
+        hopper_f16_128x192 { threads: 384, resident_blocks: 1 } =
+            hopper! { format: F16, block_m: 128, block_n: 192, consumers: Cooperative, stages: 4, buffers: 4 };
+        hopper_f16_128x160 { threads: 384, resident_blocks: 1 } =
+            hopper! { format: F16, block_m: 128, block_n: 160, consumers: Cooperative, stages: 4, buffers: 4 };
         hopper_f16_256x128 { threads: 384, resident_blocks: 1 } =
-            hopper! { format: F16, block_m: 256, block_n: 128, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: F16, block_m: 256, block_n: 128, consumers: Cooperative, stages: 4, buffers: 2 };
         hopper_f16_256x64 { threads: 288, resident_blocks: 1 } =
-            hopper! { format: F16, block_m: 256, block_n: 64, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: F16, block_m: 256, block_n: 64, consumers: Cooperative, stages: 4, buffers: 2 };
         hopper_f16_128x128 { threads: 288, resident_blocks: 1 } =
-            hopper! { format: F16, block_m: 128, block_n: 128, consumers: 2, stages: 6, cluster: 1 };
+            hopper! { format: F16, block_m: 128, block_n: 128, consumers: Cooperative, stages: 6, buffers: 2 };
+        hopper_f16_128x128_pingpong { threads: 384, resident_blocks: 1 } =
+            hopper! { format: F16, block_m: 128, block_n: 128, consumers: PingPong, stages: 5, buffers: 4 };
+        hopper_f16_128x96 { threads: 288, resident_blocks: 1 } =
+            hopper! { format: F16, block_m: 128, block_n: 96, consumers: Cooperative, stages: 6, buffers: 2 };
         hopper_f16_64x128 { threads: 160, resident_blocks: 2 } =
-            hopper! { format: F16, block_m: 64, block_n: 128, consumers: 1, stages: 4, cluster: 1 };
+            hopper! { format: F16, block_m: 64, block_n: 128, consumers: Alone, stages: 4, buffers: 2 };
         hopper_f16_64x64 { threads: 160, resident_blocks: 2 } =
-            hopper! { format: F16, block_m: 64, block_n: 64, consumers: 1, stages: 6, cluster: 1 };
-        hopper_bf16_128x256_pair { threads: 384, resident_blocks: 1 } =
-            hopper! { format: Bf16, block_m: 128, block_n: 256, consumers: 2, stages: 4, cluster: 2 };
+            hopper! { format: F16, block_m: 64, block_n: 64, consumers: Alone, stages: 6, buffers: 2 };
         hopper_bf16_128x256 { threads: 384, resident_blocks: 1 } =
-            hopper! { format: Bf16, block_m: 128, block_n: 256, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: Bf16, block_m: 128, block_n: 256, consumers: Cooperative, stages: 4, buffers: 2 };
+        hopper_bf16_128x192 { threads: 384, resident_blocks: 1 } =
+            hopper! { format: Bf16, block_m: 128, block_n: 192, consumers: Cooperative, stages: 4, buffers: 4 };
+        hopper_bf16_128x160 { threads: 384, resident_blocks: 1 } =
+            hopper! { format: Bf16, block_m: 128, block_n: 160, consumers: Cooperative, stages: 4, buffers: 4 };
         hopper_bf16_256x128 { threads: 384, resident_blocks: 1 } =
-            hopper! { format: Bf16, block_m: 256, block_n: 128, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: Bf16, block_m: 256, block_n: 128, consumers: Cooperative, stages: 4, buffers: 2 };
         hopper_bf16_256x64 { threads: 288, resident_blocks: 1 } =
-            hopper! { format: Bf16, block_m: 256, block_n: 64, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: Bf16, block_m: 256, block_n: 64, consumers: Cooperative, stages: 4, buffers: 2 };
         hopper_bf16_128x128 { threads: 288, resident_blocks: 1 } =
-            hopper! { format: Bf16, block_m: 128, block_n: 128, consumers: 2, stages: 6, cluster: 1 };
+            hopper! { format: Bf16, block_m: 128, block_n: 128, consumers: Cooperative, stages: 6, buffers: 2 };
+        hopper_bf16_128x128_pingpong { threads: 384, resident_blocks: 1 } =
+            hopper! { format: Bf16, block_m: 128, block_n: 128, consumers: PingPong, stages: 5, buffers: 4 };
+        hopper_bf16_128x96 { threads: 288, resident_blocks: 1 } =
+            hopper! { format: Bf16, block_m: 128, block_n: 96, consumers: Cooperative, stages: 6, buffers: 2 };
         hopper_bf16_64x128 { threads: 160, resident_blocks: 2 } =
-            hopper! { format: Bf16, block_m: 64, block_n: 128, consumers: 1, stages: 4, cluster: 1 };
+            hopper! { format: Bf16, block_m: 64, block_n: 128, consumers: Alone, stages: 4, buffers: 2 };
         hopper_bf16_64x64 { threads: 160, resident_blocks: 2 } =
-            hopper! { format: Bf16, block_m: 64, block_n: 64, consumers: 1, stages: 6, cluster: 1 };
-        hopper_tf32_128x256_pair { threads: 384, resident_blocks: 1 } =
-            hopper! { format: Tf32, block_m: 128, block_n: 256, consumers: 2, stages: 4, cluster: 2 };
+            hopper! { format: Bf16, block_m: 64, block_n: 64, consumers: Alone, stages: 6, buffers: 2 };
         hopper_tf32_128x256 { threads: 384, resident_blocks: 1 } =
-            hopper! { format: Tf32, block_m: 128, block_n: 256, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: Tf32, block_m: 128, block_n: 256, consumers: Cooperative, stages: 4, buffers: 2 };
+        hopper_tf32_128x192 { threads: 384, resident_blocks: 1 } =
+            hopper! { format: Tf32, block_m: 128, block_n: 192, consumers: Cooperative, stages: 4, buffers: 4 };
+        hopper_tf32_128x160 { threads: 384, resident_blocks: 1 } =
+            hopper! { format: Tf32, block_m: 128, block_n: 160, consumers: Cooperative, stages: 4, buffers: 4 };
         hopper_tf32_256x64 { threads: 288, resident_blocks: 1 } =
-            hopper! { format: Tf32, block_m: 256, block_n: 64, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: Tf32, block_m: 256, block_n: 64, consumers: Cooperative, stages: 4, buffers: 2 };
         hopper_tf32_128x128 { threads: 288, resident_blocks: 1 } =
-            hopper! { format: Tf32, block_m: 128, block_n: 128, consumers: 2, stages: 6, cluster: 1 };
+            hopper! { format: Tf32, block_m: 128, block_n: 128, consumers: Cooperative, stages: 6, buffers: 2 };
+        hopper_tf32_128x128_pingpong { threads: 384, resident_blocks: 1 } =
+            hopper! { format: Tf32, block_m: 128, block_n: 128, consumers: PingPong, stages: 5, buffers: 4 };
+        hopper_tf32_128x96 { threads: 288, resident_blocks: 1 } =
+            hopper! { format: Tf32, block_m: 128, block_n: 96, consumers: Cooperative, stages: 6, buffers: 2 };
         hopper_tf32_64x128 { threads: 160, resident_blocks: 2 } =
-            hopper! { format: Tf32, block_m: 64, block_n: 128, consumers: 1, stages: 4, cluster: 1 };
+            hopper! { format: Tf32, block_m: 64, block_n: 128, consumers: Alone, stages: 4, buffers: 2 };
         hopper_tf32_64x64 { threads: 160, resident_blocks: 2 } =
-            hopper! { format: Tf32, block_m: 64, block_n: 64, consumers: 1, stages: 6, cluster: 1 };
-        hopper_f32_128x128_pair { threads: 384, resident_blocks: 1 } =
-            hopper! { format: Bf16x3, block_m: 128, block_n: 128, consumers: 2, stages: 4, cluster: 2 };
+            hopper! { format: Tf32, block_m: 64, block_n: 64, consumers: Alone, stages: 6, buffers: 2 };
         hopper_f32_128x128 { threads: 384, resident_blocks: 1 } =
-            hopper! { format: Bf16x3, block_m: 128, block_n: 128, consumers: 2, stages: 4, cluster: 1 };
+            hopper! { format: Bf16x3, block_m: 128, block_n: 128, consumers: Cooperative, stages: 4, buffers: 4 };
+        hopper_f32_128x96 { threads: 384, resident_blocks: 1 } =
+            hopper! { format: Bf16x3, block_m: 128, block_n: 96, consumers: Cooperative, stages: 4, buffers: 4 };
+        hopper_f32_256x64 { threads: 384, resident_blocks: 1 } =
+            hopper! { format: Bf16x3, block_m: 256, block_n: 64, consumers: Cooperative, stages: 4, buffers: 2 };
         hopper_f32_128x64 { threads: 288, resident_blocks: 1 } =
-            hopper! { format: Bf16x3, block_m: 128, block_n: 64, consumers: 2, stages: 5, cluster: 1 };
+            hopper! { format: Bf16x3, block_m: 128, block_n: 64, consumers: Cooperative, stages: 6, buffers: 2 };
         hopper_f32_64x128 { threads: 160, resident_blocks: 2 } =
-            hopper! { format: Bf16x3, block_m: 64, block_n: 128, consumers: 1, stages: 2, cluster: 1 };
+            hopper! { format: Bf16x3, block_m: 64, block_n: 128, consumers: Alone, stages: 3, buffers: 2 };
+        hopper_f32_64x64 { threads: 160, resident_blocks: 2 } =
+            hopper! { format: Bf16x3, block_m: 64, block_n: 64, consumers: Alone, stages: 4, buffers: 2 };
     }
 
     LADDER: [Entry<GemmParams, GemmTraits>] for Sm52 in "fma" {
@@ -185,16 +235,9 @@ catalog! {
     }
 
     SPLIT_K: [Entry<SplitKParams, DType>] for Sm52 in "gemv" {
-        splitk_f32 { threads: 256, resident_blocks: 2 } = SplitKReduce<f32, false>;
-        splitk_f64 { threads: 256, resident_blocks: 2 } = SplitKReduce<f64, false>;
-        splitk_f16 { threads: 256, resident_blocks: 2 } = SplitKReduce<F16, false>;
-        splitk_bf16 { threads: 256, resident_blocks: 2 } = SplitKReduce<Bf16, false>;
-    }
-
-    /// With programmatic dependent launch.
-    SPLIT_K_SM90: [Entry<SplitKParams, DType>] for Sm90 in "split_k_sm90" {
-        splitk_f32_sm90 { threads: 256, resident_blocks: 2 } = SplitKReduce<f32, true>;
-        splitk_f16_sm90 { threads: 256, resident_blocks: 2 } = SplitKReduce<F16, true>;
-        splitk_bf16_sm90 { threads: 256, resident_blocks: 2 } = SplitKReduce<Bf16, true>;
+        splitk_f32 { threads: 256, resident_blocks: 2 } = SplitKReduce<f32>;
+        splitk_f64 { threads: 256, resident_blocks: 2 } = SplitKReduce<f64>;
+        splitk_f16 { threads: 256, resident_blocks: 2 } = SplitKReduce<F16>;
+        splitk_bf16 { threads: 256, resident_blocks: 2 } = SplitKReduce<Bf16>;
     }
 }

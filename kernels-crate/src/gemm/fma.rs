@@ -256,9 +256,6 @@ impl<
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        if p.fallback_flag != 0 && !p.fallback_is_set() {
-            return;
-        }
         let work = p.schedule.work_tile(hw::block_index(), [Self::ROWS, Self::COLUMNS]);
         let a = MatrixLoader::<T, Self, SIDE_A>::new(&p.a, &work, work.row, p.schedule.m);
         let b = MatrixLoader::<T, Self, SIDE_B>::new(&p.b, &work, work.column, p.schedule.n);

@@ -1,7 +1,7 @@
 //! The ways in which an element type reaches the tensor cores.
 
-use crate::element::{Bf16, Float, F16};
-use crate::hw::MmaType;
+use crate::element::{Bf16, Element, Float, F16};
+use crate::hw::{math, MmaType, Words};
 
 pub trait Format {
     /// The operands' type, as the caller and the epilogue see it.
@@ -10,7 +10,7 @@ pub trait Format {
     const MMA_TYPE: MmaType;
     /// How many of those stand for one element.
     const TERMS: u32 = 1;
-    /// The bytes of k in one stage of a pipeline.
+    /// The bytes of k that each term has in one stage of a pipeline.
     const BLOCK_K_BYTES: u32 = 128;
     const BLOCK_K: u32 = Self::BLOCK_K_BYTES / Self::MMA_TYPE.bytes();
 }
@@ -18,11 +18,75 @@ pub trait Format {
 /// The bytes of k in one `mma` or `wgmma`: one *step* of a k-iteration.
 pub const STEP_BYTES: u32 = 32;
 
+/// Tensor cores truncate to TF32, which would shrink every sum. Scaling by this first, half a unit in the last place
+/// on average, removes that bias and leaves exact values as they are. True rounding takes three instructions.
+const NUDGE: f32 = 1.0 + core::f32::consts::FRAC_1_SQRT_2 / 2048.0;
+
 /// `f32` rounded to 11 significant bits.
 pub struct Tf32;
 
-/// `f32` as the exact sum of three `bf16` *terms*, which [`SplitBf16x3`](super::pack::SplitBf16x3) makes.
+/// `f32` as the exact sum of three `bf16` *terms*. [`SplitBf16x3`](super::pack::SplitBf16x3) splits `b` beforehand, and
+/// the mainloop splits `a` in its registers.
 pub struct Bf16x3;
+
+impl Bf16x3 {
+    /// Values are multiplied by this first. That lifts the last bit of a subnormal `f32` to the last bit of a `bf16`, and
+    /// keeps every product that matters clear of underflow.
+    pub const SCALE: f32 = 65_536.0;
+    /// The first term of a value that cannot be split: one that is not finite, once it is scaled. It is a NaN, so it
+    /// spoils every sum that it joins. The other two terms then hold the value's own bits.
+    const MARK: u16 = 0x7fff;
+
+    /// The terms of two values, largest first, each as a pair. Those of a value that cannot be split include a NaN.
+    #[inline(always)]
+    pub fn split(values: [f32; 2]) -> [u32; 3] {
+        let (mut rest, mut terms) = ([values[0] * Self::SCALE, values[1] * Self::SCALE], [0; 3]);
+        for term in 0..3 {
+            terms[term] = math::pack_bf16(rest[0], rest[1]);
+            rest = [
+                rest[0] - f32::from_bits(terms[term] << 16),
+                rest[1] - f32::from_bits(terms[term] & !0xffff),
+            ];
+        }
+        terms
+    }
+
+    /// The same, in a form from which [`Self::join`] recovers any value.
+    #[inline(always)]
+    pub fn split_losslessly(values: [f32; 2]) -> [u32; 3] {
+        let mut terms = Self::split(values);
+        for i in 0..2 {
+            let (bits, shift) = (values[i].to_bits(), 16 * i);
+            if Bf16((terms[2] >> shift) as u16).widen().is_nan() {
+                let marked = [Self::MARK.into(), bits >> 16, bits & 0xffff];
+                for term in 0..3 {
+                    terms[term] = terms[term] & !(0xffff << shift) | marked[term] << shift;
+                }
+            }
+        }
+        terms
+    }
+
+    #[inline(always)]
+    pub fn join([first, second, third]: [Bf16; 3]) -> f32 {
+        if first.0 == Self::MARK {
+            f32::from_bits(u32::from(second.0) << 16 | u32::from(third.0))
+        } else {
+            (third.widen() + second.widen() + first.widen()) * (1.0 / Self::SCALE)
+        }
+    }
+}
+
+impl Tf32 {
+    /// `mma.sync` truncates. This makes that as unbiased as rounding, in one instruction.
+    #[inline(always)]
+    pub fn nudged(mut words: Words) -> Words {
+        for i in 0..4 {
+            words[i] = (f32::from_bits(words[i]) * NUDGE).to_bits();
+        }
+        words
+    }
+}
 
 impl Format for F16 {
     type Element = F16;

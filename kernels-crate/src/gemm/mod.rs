@@ -23,6 +23,7 @@ pub mod schedule;
 pub mod skinny;
 pub mod split_k;
 pub mod staged;
+pub mod tiny;
 pub mod unstaged;
 
 use crate::element::{Bits, DType, Element};
@@ -73,22 +74,9 @@ pub struct GemmParams {
     pub b: Matrix,
     pub schedule: Schedule,
     pub epilogue: Epilogue,
-    /// The address of the word that [`pack::SplitBf16x3`] sets if an element is out of its range, or 0. A bf16x3
-    /// product is launched both on tensor cores and on FMA, and each reads this word to see whether it is the one to
-    /// run.
-    pub fallback_flag: u64,
 }
 
-late_bound!(GemmParams: a, b, epilogue, fallback_flag);
-
-impl GemmParams {
-    #[inline(always)]
-    pub unsafe fn fallback_is_set(&self) -> bool {
-        let mut word = [0u32];
-        Global::new(self.fallback_flag).load_mutable_vector(&mut word);
-        word[0] != 0
-    }
-}
+late_bound!(GemmParams: a, b, epilogue);
 
 /// How a kernel moves its operands and multiplies them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +93,10 @@ pub enum Mainloop {
     Mma,
     /// `mma.sync` on elements that come straight from global memory.
     Unstaged,
+    /// The same for an implicit GEMM, whose lanes gather vectors of channels.
+    Narrow,
+    /// A thread, or a few, for each work tile.
+    Tiny,
     /// TMA and `wgmma`.
     Hopper,
     /// One thread for each output, to measure the others against.
@@ -141,11 +133,26 @@ pub struct GemmTraits {
     /// What the tensor cores multiply, if they are used, and how many of those stand for one element.
     pub mma_type: Option<MmaType>,
     pub terms: u32,
+    /// The work tiles that a block does side by side.
+    pub tiles_per_block: u32,
+    /// Whether two consumers take turns, so that one's epilogue hides behind the other's mainloop.
+    pub is_ping_pong: bool,
 }
 
 impl GemmTraits {
-    const fn plain(mainloop: Mainloop, dtype: DType, m: u32, n: u32, k: u32) -> Self {
-        Self { mainloop, dtype, tile: TileShape { m, n, k }, stages: 2, vector: 1, mma_type: None, terms: 1 }
+    pub(crate) const fn plain(mainloop: Mainloop, dtype: DType, m: u32, n: u32, k: u32) -> Self {
+        let tile = TileShape { m, n, k };
+        Self {
+            mainloop,
+            dtype,
+            tile,
+            stages: 2,
+            vector: 1,
+            mma_type: None,
+            terms: 1,
+            tiles_per_block: 1,
+            is_ping_pong: false,
+        }
     }
 
     const fn tensor_cores<F: Format>(mainloop: Mainloop, m: u32, n: u32, stages: u32) -> Self {

@@ -1,7 +1,8 @@
 //! Packs an operand: copies it into the aligned lines that the tensor-core loaders need, and for bf16x3 splits it too.
 
-use crate::element::{Bf16, Bits, Element};
-use crate::hw::{self, math};
+use super::format::Bf16x3;
+use crate::element::{Bf16, Bits};
+use crate::hw;
 use crate::index::{remaining, span, FastDivmod64, Layout};
 use crate::kernel::Kernel;
 use crate::late_bound::late_bound;
@@ -31,12 +32,9 @@ pub struct PackParams {
     pub lines: Layout<2>,
     /// For [`SplitBf16x3`]: the distance from one term to the next.
     pub term_stride: i64,
-    /// For [`SplitBf16x3`]: the address of a word that it sets if any element is neither 0 nor of a size from 2^-48 to
-    /// 2^48.
-    pub fallback_flag: u64,
 }
 
-late_bound!(PackParams: from, to, fallback_flag);
+late_bound!(PackParams: from, to);
 
 /// The `width` elements behind one of this thread's vectors, and that vector's offset, unless it is past the end.
 #[inline(always)]
@@ -85,12 +83,8 @@ impl<T: Bits> Kernel for Pack<T> {
     }
 }
 
-/// Writes each `f32` as three `bf16`s whose sum it is, each in an array of its own, the largest term first.
+/// Writes each `f32` as its three [terms](Bf16x3), each in an array of its own.
 pub struct SplitBf16x3;
-
-/// Between this and its reciprocal, no product of terms that is large enough to matter underflows, and a sum of
-/// 2^31 products cannot overflow.
-const LARGEST_SPLIT: f32 = (1u64 << 48) as f32;
 
 impl Kernel for SplitBf16x3 {
     type Params = PackParams;
@@ -101,30 +95,16 @@ impl Kernel for SplitBf16x3 {
     #[inline(always)]
     unsafe fn run(p: &PackParams) {
         let vectors: [_; PER_THREAD] = [gather::<f32>(p, 0, 8), gather(p, 1, 8)];
-        let mut in_range = true;
         for step in 0..PER_THREAD {
-            let (mut rest, offset) = vectors[step];
-            for i in 0..8 {
-                let magnitude = rest[i].to_bits() & !(1 << 31);
-                let (least, most) = ((1.0 / LARGEST_SPLIT).to_bits(), LARGEST_SPLIT.to_bits());
-                in_range &= (magnitude == 0) | (magnitude.wrapping_sub(least) <= most - least);
-            }
-            for term in 0..3 {
-                let mut words = [0; 4];
-                for i in 0..4 {
-                    words[i] = math::pack_bf16(rest[2 * i], rest[2 * i + 1]);
-                }
-                for i in 0..8 {
-                    rest[i] -= Bf16::unpack(&words, i).widen();
-                }
-                if let Some(offset) = offset {
-                    let to = Global::<Bf16>::new(p.to).offset(offset + term * p.term_stride);
+            if let (values, Some(offset)) = vectors[step] {
+                let pair = |i: usize| Bf16x3::split_losslessly([values[2 * i], values[2 * i + 1]]);
+                let pairs = [pair(0), pair(1), pair(2), pair(3)];
+                for term in 0..3 {
+                    let to = Global::<Bf16>::new(p.to).offset(offset + term as i64 * p.term_stride);
+                    let words = [pairs[0][term], pairs[1][term], pairs[2][term], pairs[3][term]];
                     Global::<u32>::new(to.address()).store_vector(&words);
                 }
             }
-        }
-        if !in_range {
-            Global::new(p.fallback_flag).store(1u32);
         }
     }
 }

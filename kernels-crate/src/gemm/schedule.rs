@@ -7,9 +7,9 @@ use super::epilogue::Vec4;
 use super::BATCH_AXES;
 use crate::index::FastDivmod32;
 
-/// Work tiles are numbered down a *raster group* of this many tile rows, and then across it, before the next group. So
-/// the tiles in flight at once form a square rather than a long row, and share more of their operands in L2.
-const RASTER_GROUP: u32 = 16;
+/// Work tiles are numbered down a *raster group* of tile rows, and then across it, before the next group. With this
+/// many rows, the tiles in flight at once form a square rather than a long row, and share more of their operands in L2.
+pub const SQUARE_RASTER: u32 = 16;
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -24,6 +24,8 @@ pub struct Schedule {
     splits: FastDivmod32,
     first_batch_axis: FastDivmod32,
     group_tiles: FastDivmod32,
+    /// The base-2 logarithm of a raster group's rows.
+    raster_bits: u32,
     full_groups: u32,
     last_group_rows: FastDivmod32,
 }
@@ -59,12 +61,13 @@ impl WorkTile {
 }
 
 impl Schedule {
-    /// For the host. `None` if there would be more work tiles than a grid has blocks.
+    /// For the host. `None` if there would be more work tiles than a grid has blocks. The `raster` is a power of two.
     pub fn new(
         [m, n, k]: [u64; 3],
         batch: [u64; BATCH_AXES],
         tile: [u32; 2],
         k_per_split: u32,
+        raster: u32,
     ) -> Option<Self> {
         let count = |len: u64, each: u32| (len + each as u64 - 1) / each as u64;
         let (rows, columns, splits) = (count(m, tile[0]), count(n, tile[1]), count(k, k_per_split));
@@ -80,9 +83,10 @@ impl Schedule {
             tiles: FastDivmod32::new(rows * columns),
             splits: FastDivmod32::new(splits as u32),
             first_batch_axis: FastDivmod32::new(batch[0] as u32),
-            group_tiles: FastDivmod32::new(RASTER_GROUP.min(rows) * columns),
-            full_groups: rows / RASTER_GROUP,
-            last_group_rows: FastDivmod32::new((rows % RASTER_GROUP).max(1)),
+            group_tiles: FastDivmod32::new(raster.min(rows) * columns),
+            raster_bits: raster.trailing_zeros(),
+            full_groups: rows / raster,
+            last_group_rows: FastDivmod32::new((rows % raster).max(1)),
         })
     }
 
@@ -98,7 +102,7 @@ impl Schedule {
         let (outer, inner) = self.first_batch_axis.divmod(matrix);
         let (group, within) = self.group_tiles.divmod(tile_index);
         let (column, row) = if group < self.full_groups {
-            (within / RASTER_GROUP, within % RASTER_GROUP)
+            (within >> self.raster_bits, within & ((1 << self.raster_bits) - 1))
         } else {
             self.last_group_rows.divmod(within)
         };
@@ -106,7 +110,7 @@ impl Schedule {
         WorkTile {
             batch: [inner as u64, outer as u64],
             split,
-            row: (group * RASTER_GROUP + row) as u64 * tile[0] as u64,
+            row: ((group << self.raster_bits) + row) as u64 * tile[0] as u64,
             column: column as u64 * tile[1] as u64,
             k_start,
             k_len: (self.k - k_start).min(self.k_per_split as u64) as u32,

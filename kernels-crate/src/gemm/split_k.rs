@@ -39,17 +39,14 @@ pub struct SplitKParams {
 
 late_bound!(SplitKParams: partials, epilogue);
 
-/// `DEPENDENT_LAUNCH` is for Hopper: its blocks are then resident and waiting by the time that the partial sums are
-/// ready.
-pub struct SplitKReduce<T, const DEPENDENT_LAUNCH: bool>(PhantomData<T>);
+pub struct SplitKReduce<T>(PhantomData<T>);
 
-impl<T: Float, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduce<T, DEPENDENT_LAUNCH> {
+impl<T: Float> Kernel for SplitKReduce<T> {
     type Params = SplitKParams;
     type Traits = DType;
     const TRAITS: DType = T::DTYPE;
     const THREADS: u32 = THREADS;
     const SHARED_BYTES: u32 = THREADS * 4 * T::Accumulator::BYTES as u32;
-    const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
 
     #[inline(always)]
     unsafe fn run(p: &SplitKParams) {
@@ -61,9 +58,6 @@ impl<T: Float, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduce<T, DEPENDEN
         let (column, len) = (4 * vec4, remaining(4 * vec4, p.columns, 4));
         let mut sums = CompensatedSums::ZERO;
         let mut first = member.rank;
-        if DEPENDENT_LAUNCH {
-            hw::grid_dependency_wait();
-        }
         while index < p.vec4s && first < p.splits {
             let mut terms = [[T::Accumulator::ZERO; 4]; IN_FLIGHT as usize];
             let split = |i: usize| first + i as u32 * member.size;

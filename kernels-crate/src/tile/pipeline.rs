@@ -15,49 +15,46 @@
 //! of its laps round the stages.
 
 use crate::hw::{self, WARP};
-use core::marker::PhantomData;
 
-pub trait PipelineShape {
-    const STAGES: u32;
+/// The shared memory that each stage's barriers take.
+pub const STAGE_BARRIER_BYTES: u32 = 16;
+
+/// These are constants by the time that the driver compiles a kernel.
+#[derive(Clone, Copy)]
+pub struct PipelineShape {
+    pub stages: u32,
     /// The blocks in a cluster. A multicast copy writes to the same stage in all of them, so a stage is empty only
     /// once the consumers of every block have released it.
-    const CLUSTER: u32;
+    pub cluster: u32,
+    /// Those of one block that read each stage.
+    pub consumer_warps: u32,
 }
 
 /// One thread's position in the pipeline.
-pub struct Pipeline<S> {
+#[derive(Clone, Copy)]
+pub struct Pipeline {
+    shape: PipelineShape,
     /// The shared address of the first stage's barriers.
     barriers: u32,
     pub stage: u32,
     /// Of the laps made so far.
     parity: u32,
-    shape: PhantomData<S>,
 }
 
-impl<S> Copy for Pipeline<S> {}
-
-impl<S> Clone for Pipeline<S> {
+impl Pipeline {
+    /// Sets up the barriers. Every thread of the cluster must call it, and any other barriers that they have made
+    /// are then ready too.
     #[inline(always)]
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<S: PipelineShape> Pipeline<S> {
-    pub const BARRIER_BYTES: u32 = 16 * S::STAGES;
-
-    /// Sets up the barriers. Every thread of the cluster must call it.
-    #[inline(always)]
-    pub unsafe fn new(barriers: u32, consumer_warps: u32) -> Self {
-        let pipeline = Self { barriers, stage: 0, parity: 0, shape: PhantomData };
-        if hw::thread_index() < S::STAGES {
+    pub unsafe fn new(shape: PipelineShape, barriers: u32) -> Self {
+        let pipeline = Self { shape, barriers, stage: 0, parity: 0 };
+        if hw::thread_index() < shape.stages {
             let mine = Self { stage: hw::thread_index(), ..pipeline };
             hw::barrier_init(mine.full_barrier(), 1);
-            hw::barrier_init(mine.empty_barrier(), consumer_warps * S::CLUSTER);
-            hw::publish_barriers();
-            hw::fence_async_proxy();
+            hw::barrier_init(mine.empty_barrier(), shape.consumer_warps * shape.cluster);
         }
-        if S::CLUSTER > 1 {
+        hw::publish_barriers();
+        hw::fence_async_proxy();
+        if shape.cluster > 1 {
             hw::sync_cluster();
         } else {
             hw::sync_threads();
@@ -67,7 +64,7 @@ impl<S: PipelineShape> Pipeline<S> {
 
     #[inline(always)]
     pub fn full_barrier(&self) -> u32 {
-        self.barriers + 16 * self.stage
+        self.barriers + STAGE_BARRIER_BYTES * self.stage
     }
 
     #[inline(always)]
@@ -78,9 +75,17 @@ impl<S: PipelineShape> Pipeline<S> {
     #[inline(always)]
     pub fn advance(&mut self) {
         self.stage += 1;
-        if self.stage == S::STAGES {
+        if self.stage == self.shape.stages {
             (self.stage, self.parity) = (0, self.parity ^ 1);
         }
+    }
+
+    /// Passes over so many stages, which another consumer reads.
+    #[inline(always)]
+    pub fn skip(&mut self, stages: u32) {
+        let ahead = self.stage + stages;
+        (self.stage, self.parity) =
+            (ahead % self.shape.stages, self.parity ^ (ahead / self.shape.stages % 2));
     }
 
     /// Waits until the consumers have released the stage in the lap before, and announces the `bytes` that will fill
@@ -101,10 +106,51 @@ impl<S: PipelineShape> Pipeline<S> {
     #[inline(always)]
     pub unsafe fn consumer_release(&self) {
         let lane = hw::thread_index() % WARP;
-        if S::CLUSTER == 1 && lane == 0 {
+        if self.shape.cluster == 1 && lane == 0 {
             hw::barrier_arrive(self.empty_barrier());
-        } else if S::CLUSTER > 1 && lane < S::CLUSTER {
+        } else if self.shape.cluster > 1 && lane < self.shape.cluster {
             hw::barrier_arrive_in(lane, self.empty_barrier());
+        }
+    }
+}
+
+/// Has two consumer warpgroups take turns on the tensor cores, so that one's other work hides behind the other's
+/// products. It also keeps each from waiting for a stage more than a lap early, which a parity could not tell apart.
+#[derive(Clone, Copy)]
+pub struct Turns {
+    /// The shared address of the barrier that begins this consumer's turns. The other's shares its 16 aligned bytes.
+    own: u32,
+    parity: u32,
+}
+
+impl Turns {
+    pub const BARRIER_BYTES: u32 = 16;
+
+    /// One thread calls this, before the [`Pipeline`] is made.
+    #[inline(always)]
+    pub unsafe fn set_up(barriers: u32) {
+        hw::barrier_init(barriers, 4);
+        hw::barrier_init(barriers + 8, 4);
+    }
+
+    /// Consumer 0 has the first turn.
+    #[inline(always)]
+    pub fn new(barriers: u32, consumer: u32) -> Self {
+        Self { own: barriers + 8 * consumer, parity: 1 - consumer }
+    }
+
+    #[inline(always)]
+    pub unsafe fn take(&mut self) {
+        hw::barrier_wait(self.own, self.parity);
+        self.parity ^= 1;
+    }
+
+    /// Each of the four warps calls this, once it has started its last product.
+    #[inline(always)]
+    pub unsafe fn pass(&self) {
+        hw::sync_warp();
+        if hw::thread_index() % WARP == 0 {
+            hw::barrier_arrive(self.own ^ 8);
         }
     }
 }

@@ -95,8 +95,9 @@ impl Walk {
         Point { source, pixel: [z, y, if is_real { x } else { -4 * FARTHEST_PIXEL as i32 }] }
     }
 
+    /// The point at some coordinates, which may be those of another walk with the same extents.
     #[inline(always)]
-    fn at(&self, ([first, second, third], last): ([u32; 3], u32)) -> Point<i32> {
+    pub fn at(&self, ([first, second, third], last): ([u32; 3], u32)) -> Point<i32> {
         let (coordinates, mut point) = ([first, second, third, last], self.origin);
         for axis in 0..4 {
             let term = |field: usize| (coordinates[axis] as i32).wrapping_mul(self.steps[axis][field]);

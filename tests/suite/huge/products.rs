@@ -35,7 +35,7 @@ pub fn a_tall_operand(scale: &Scale) {
     // Lines of 63 have to be packed, piece by piece.
     check_tall::<f16>(scale, Precision::Full, [64, 63]);
     check_tall::<f32>(scale, Precision::Full, [64, 64]);
-    scale.with_kernel("hopper_f32_128x128_pair", || check_tall::<f32>(scale, Precision::Full, [64, 64]));
+    scale.with_kernel("hopper_f32_128x128", || check_tall::<f32>(scale, Precision::Full, [64, 64]));
     check_tall::<f32>(scale, Precision::Tf32, [64, 64]);
     check_tall::<f64>(scale, Precision::Full, [8, 64]);
 }

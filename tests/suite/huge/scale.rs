@@ -64,7 +64,7 @@ impl Scale {
 
     /// Panics unless `check` launches `kernel`, which the planner is told to choose.
     pub fn with_kernel(&self, kernel: &'static str, check: impl FnOnce()) {
-        testing::prefer(&self.device, Preference { kernel: Some(kernel), splits: None });
+        testing::prefer(&self.device, Preference::of(kernel, None));
         testing::take_launches(&self.device);
         check();
         let has_it = self.device.architecture() >= architecture_of(kernel);

@@ -7,7 +7,9 @@ use crate::conv::Layer;
 use ndarray::{ArrayD, Axis, Ix3, IxDyn, Slice};
 use warpfold::half::{bf16, f16};
 use warpfold::testing::{self, Preference};
-use warpfold::{Device, DeviceArray, Error, Float, Matmul, Number, Real, Reduce, Solver, Zip, reduction};
+use warpfold::{
+    Algorithm, Device, DeviceArray, Error, Float, Matmul, Number, Real, Reduce, Solver, Zip, reduction,
+};
 use warpfold_tests::devices::Setup;
 use warpfold_tests::geometry::Geometry;
 use warpfold_tests::reference::{Slide, shape};
@@ -65,7 +67,9 @@ impl Workload {
             "pack_bf16x3" => ("hopper_f32_64x128", 1),
             _ => (kernel, if kernel.starts_with("splitk") { 3 } else { 1 }),
         };
-        let preference = Preference { kernel: Some(product), splits: Some(splits) };
+        // Half of the Hopper kernels run in clusters.
+        let cluster = Some(if kernel.contains("_bf16") || kernel.contains("_f32") { 2 } else { 1 });
+        let preference = Preference { cluster, ..Preference::of(product, splits) };
         let setup = Setup { reverse, preference, ..Setup::new(architecture_of(kernel)) };
         Self { setup, run: Builder { kernel, size, setup, device: setup.device() }.build() }
     }
@@ -118,7 +122,7 @@ impl Builder {
                 with_type!(variant, self.statistic(element, "fold"))
             }
             "fold" => with_type!(variant, self.reduction(element, "fold"), "i32" => i32),
-            "im2col" | "col2im" | "pool" | "unpool" => {
+            "im2col" | "pool" | "spread" => {
                 with_type!(element, self.window(words[0], variant != "1"))
             }
             "sweep" | "residual" | "control" if element == "f64" => self.solve::<f64>(),
@@ -223,8 +227,8 @@ impl Builder {
 
     /// Channels-last, with channels that come in runs or do not.
     fn window<T: Scalar + Float>(&self, operation: &str, has_runs: bool) -> Run {
-        let (images, side) = self.sized((2, 9), (16, 56));
-        let (geometry, planes) = (Geometry::square(side, 3, 2, 1), [images, if has_runs { 16 } else { 15 }]);
+        let (images, side) = self.sized((2, 9), (3, 300));
+        let (geometry, planes) = (Geometry::square(side, 3, 2, 1), [images, if has_runs { 16 } else { 3 }]);
         let [input, pooled] = [|slide: &Slide| slide.input, Slide::outputs]
             .map(|length| channels_last(&shape(planes, &geometry.slides, length)));
         let (window, matrix) = (geometry.window(), [images, 9 * planes[1], pooled[1] * pooled[2]]);
@@ -233,10 +237,12 @@ impl Builder {
             "im2col" => self.writing(&matrix, move |out| {
                 window.im2col_into(&x, &mut out.view_mut().into_dimensionality::<Ix3>()?)
             }),
-            "col2im" => {
-                let columns = self.random::<T>(&matrix, 2).into_dimensionality::<Ix3>().unwrap();
-                self.writing(&input, move |out| {
-                    window.col2im_into(&columns, &mut out.permuted_axes_mut(NCHW))
+            "spread" if self.kernel.ends_with("from_f32") => {
+                let dy = self.random::<T>(&pooled, 2).into_permuted_axes(NCHW);
+                let w = self.random::<T>(&[planes[1], planes[1], 3, 3], 3);
+                let conv = geometry.conv().algorithm(Algorithm::Im2col);
+                self.writing::<T>(&input, move |dx| {
+                    conv.input_grad_into(&dy, &w, &mut dx.permuted_axes_mut(NCHW))
                 })
             }
             "pool" => {

@@ -129,6 +129,12 @@ fn product<T: Float, U: OutputOf<T> + Float>(draw: &mut Draw) -> Result<()> {
     matmul.bias(&bias).residual(&residual).run_into(&a.view(), &b.view(), &mut out)
 }
 
+/// A loop over its batch axes would be within the limit on launches, if each product did not take two.
+#[test]
+fn a_loop_of_split_products_gives_way_to_staging() {
+    check(4_217_062_658_143_802_094, |draw| with_any_output!(draw, product));
+}
+
 /// A seed has no simpler neighbours, so a failure is not shrunk.
 fn cases(count: u32) -> ProptestConfig {
     ProptestConfig { max_shrink_iters: 0, ..config(count) }

@@ -38,14 +38,14 @@ static LAUNCH: LazyLock<Option<LaunchKernelEx>> =
     LazyLock::new(|| unsafe { driver::function("cuLaunchKernelEx") });
 
 /// # Safety
-/// As for `cuLaunchKernel`: `function` is the launch's kernel, and its parameters are valid.
+/// As for `cuLaunchKernel`: `function` is the launch's kernel, and its parameters and any `numbers` are valid.
 pub unsafe fn launch(
     function: CUfunction,
     launch: &Launch,
     params: &mut BoundParams,
+    numbers: *const u8,
     stream: CUstream,
 ) -> CUresult {
-    let point = launch.point;
     let mut used = params.tensor_maps_mut().iter_mut().filter(|map| map.address != 0);
     if let Some(failure) =
         used.find_map(|map| Some(encode(map)).filter(|&code| code != CUresult::CUDA_SUCCESS))
@@ -58,7 +58,7 @@ pub unsafe fn launch(
         value: std::array::from_fn(|i| *words.get(i).unwrap_or(&0)),
     };
     let attributes = [
-        attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [point.dependent_launch.into(), 0, 0]),
+        attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [launch.overlaps.into(), 0, 0]),
         attribute(CLUSTER_DIMENSION, [launch.block.cluster, 1, 1]),
     ];
     let config = Config {
@@ -71,9 +71,7 @@ pub unsafe fn launch(
     };
     // SAFETY: the caller vouches for the kernel and its parameters. The driver copies those, and the attributes that
     // `config` counts, before it returns.
-    failure::note(
-        LAUNCH.map(|call| unsafe {
-            call(&config, function, &mut params.as_ptr().cast_mut().cast(), null_mut())
-        }),
-    )
+    failure::note(LAUNCH.map(|call| unsafe {
+        call(&config, function, [params.as_ptr(), numbers].as_mut_ptr().cast(), null_mut())
+    }))
 }

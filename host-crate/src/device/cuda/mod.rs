@@ -13,6 +13,7 @@ mod hopper;
 mod memory;
 mod modules;
 mod own_calls;
+mod source;
 mod staging;
 mod stream;
 mod tensor_map;

@@ -1,13 +1,13 @@
-//! The embedded PTX, loaded one kernel at a time on first use, and the launching of kernels.
+//! Loads kernels one at a time on first use, and launches them.
 
 use super::context::{Context, Handle};
 use super::failure::Checked;
 use super::hopper;
+use super::source::{Edition, source};
 use super::stream::Stream;
 use crate::Result;
 use crate::device::backend::Work;
 use crate::expr::Filling;
-use crate::expr::ptx::Library;
 use crate::plan::Program;
 use crate::plan::program::{Block, Launch};
 use cust::module::Module;
@@ -17,28 +17,8 @@ use smallvec::SmallVec;
 use std::collections::hash_map::{Entry, HashMap};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use warpfold_kernels::kernel::{Architecture, EntryPoint};
-
-/// Each kernel's name and its deflated PTX, from `build.rs`.
-static PTX: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
-
-fn ptx(name: &str) -> Option<String> {
-    let deflated = PTX.iter().find(|file| file.0 == name)?.1;
-    String::from_utf8(miniz_oxide::inflate::decompress_to_vec(deflated).ok()?).ok()
-}
-
-/// The PTX of a catalog's kernel, or of a skeleton with its filling.
-fn source(point: &EntryPoint, filling: Option<&Filling>) -> String {
-    let embedded =
-        |name| ptx(name).unwrap_or_else(|| panic!("{name} has no PTX: run `cargo xtask build-ptx`"));
-    static PRIMITIVES: LazyLock<Library> =
-        LazyLock::new(|| Library::new(&ptx("primitives").expect("run `cargo xtask build-ptx`")));
-    match filling {
-        Some(filling) => PRIMITIVES.join(&embedded(point.name), &filling.body),
-        None => embedded(point.name),
-    }
-}
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use warpfold_kernels::kernel::Architecture;
 
 /// When a device has this many closures' kernels, it unloads those that it used longest ago. That waits for the queued
 /// work, so it unloads several at once.
@@ -72,12 +52,12 @@ pub type Kernels = SmallVec<[Arc<Loaded>; 4]>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Closure {
-    skeleton: &'static str,
+    skeleton: Edition,
     filling: Arc<Filling>,
 }
 
 struct Cache {
-    catalog: HashMap<&'static str, Arc<Loaded>>,
+    catalog: HashMap<Edition, Arc<Loaded>>,
     closures: LruCache<Closure, Arc<Loaded>>,
 }
 
@@ -89,14 +69,14 @@ impl Default for Cache {
 
 impl Cache {
     fn kernel(&mut self, launch: &Launch, stream: &Stream) -> Result<Arc<Loaded>> {
-        let name = launch.point.name;
+        let edition = Edition::of(launch);
         let Some(filling) = &launch.filling else {
-            return Ok(Arc::clone(match self.catalog.entry(name) {
+            return Ok(Arc::clone(match self.catalog.entry(edition) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(compile(launch)?),
             }));
         };
-        let closure = Closure { skeleton: name, filling: Arc::clone(filling) };
+        let closure = Closure { skeleton: edition, filling: Arc::clone(filling) };
         if let Some(kernel) = self.closures.get(&closure) {
             return Ok(Arc::clone(kernel));
         }
@@ -146,17 +126,16 @@ impl Modules {
     /// As for [`Backend::run`](crate::device::backend::Backend::run). The kernels are the work's.
     pub unsafe fn launch(work: &Work, kernels: &Kernels, stream: &Stream) -> Result<()> {
         for (launch, kernel) in work.program.launches.iter().zip(kernels) {
-            let EntryPoint { name, architecture, .. } = *launch.point;
             let Block { threads, shared_bytes, .. } = launch.block;
             let (function, blocks, stream) = (kernel.function.0, launch.blocks, stream.raw());
             let mut params = launch.bind(&work.bindings);
-            let mut arguments: [*const u8; 2] = [params.as_ptr(), work.bindings.scalars.as_ptr().cast()];
+            let numbers = work.bindings.scalars.as_ptr().cast();
             // SAFETY: the kernel takes its parameters, and if it is a closure's perhaps some numbers. The driver copies
             // them before it returns. The caller vouches for the addresses.
             let outcome = unsafe {
-                match architecture {
-                    Architecture::Sm90 => hopper::launch(function, launch, &mut params, stream),
-                    Architecture::Sm52 | Architecture::Sm80 => sys::cuLaunchKernel(
+                match launch.overlaps || launch.point.architecture == Architecture::Sm90 {
+                    true => hopper::launch(function, launch, &mut params, numbers, stream),
+                    false => sys::cuLaunchKernel(
                         function,
                         blocks,
                         1,
@@ -166,19 +145,19 @@ impl Modules {
                         1,
                         shared_bytes,
                         stream,
-                        arguments.as_mut_ptr().cast(),
+                        [params.as_ptr(), numbers].as_mut_ptr().cast(),
                         null_mut(),
                     ),
                 }
             };
-            outcome.to(format_args!("launch {name}"))?;
+            outcome.to(format_args!("launch {}", launch.point.name))?;
         }
         Ok(())
     }
 }
 
-fn compile(Launch { point, filling, .. }: &Launch) -> Result<Arc<Loaded>> {
-    let (name, text) = (point.name, source(point, filling.as_deref()));
+fn compile(launch: &Launch) -> Result<Arc<Loaded>> {
+    let (name, text) = (launch.point.name, source(launch));
     let module = Module::from_ptx(text, &[]).to(format_args!("compile {name}"))?;
     let function = module.get_function(name).to(format_args!("find {name}"))?.to_raw();
     Ok(Arc::new(Loaded {
@@ -191,50 +170,5 @@ fn compile(Launch { point, filling, .. }: &Launch) -> Result<Arc<Loaded>> {
 impl Drop for Modules {
     fn drop(&mut self) {
         self.context.clean_up(|| *self.cache() = Cache::default());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use warpfold_kernels::closure::catalog::{COLUMNS, FOLD, MAP};
-    use warpfold_kernels::closure::columns::{TERMS, WIDTH};
-    use warpfold_kernels::closure::fold::LANES;
-    use warpfold_kernels::closure::interpreter::{Body, Input, Step};
-    use warpfold_kernels::closure::primitives::{PRIMITIVES, Primitive};
-    use warpfold_kernels::entry_points;
-    use warpfold_kernels::reduce::Operation;
-
-    #[test]
-    fn the_embedded_ptx_is_the_catalog() {
-        assert_eq!(PTX.len(), entry_points().count() + 1, "a file for each kernel, and one of primitives");
-        for point in entry_points() {
-            let text = ptx(point.name).unwrap_or_else(|| panic!("{} has no PTX", point.name));
-            let target = crate::Architecture::of(point.architecture);
-            assert!(text.contains(&format!(".target {target}")), "{}", point.name);
-            assert!(text.contains(&format!(".entry {}(", point.name)));
-            assert!(text.contains(&format!(".maxntid {},1,1", point.threads)), "{}", point.name);
-        }
-    }
-
-    /// Joining panics if a piece is missing, or has a placeholder too many or too few.
-    #[test]
-    fn every_primitive_fits_every_skeleton() {
-        let step = |primitive: &'static Primitive| Step {
-            primitive,
-            inputs: vec![Input::Literal(0); primitive.inputs],
-            output: 0,
-            lanes: 1,
-        };
-        let library = Library::new(&ptx("primitives").unwrap());
-        let terms = |operation| if operation == Operation::SumPair { 2 * LANES } else { LANES };
-        let folds = FOLD.iter().map(|entry| (&entry.point, terms(entry.traits.operation)));
-        let columns = COLUMNS.iter().map(|entry| (&entry.point, WIDTH * TERMS));
-        for (skeleton, results) in folds.chain(columns).chain([(&MAP[0].point, 0)]) {
-            let (steps, results) = (PRIMITIVES.iter().map(step).collect(), vec![Input::Shared(0); results]);
-            let joined = library
-                .join(&ptx(skeleton.name).unwrap(), &Body { numbers: 2, registers: 64, steps, results });
-            assert!(["%take", "%give", "%number"].iter().all(|placeholder| !joined.contains(placeholder)));
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! The forward convolution: plans it by each algorithm, and keeps the one with the lowest estimate.
 
 use super::convolution::Convolution;
-use super::{direct, epilogue, im2col, implicit, pointwise};
+use super::{depthwise, direct, epilogue, im2col, implicit, pointwise};
 use crate::plan::builder::{Plan, Planned};
 use crate::plan::geometry::AxisGeometry;
 use crate::plan::slots::Factor;
@@ -17,7 +17,7 @@ pub enum Algorithm {
     Implicit,
     /// Plain FMA on tiles of the input. It suits depthwise layers, few channels and large windows.
     Direct,
-    /// A copy of the windows into scratch memory, and then a product.
+    /// A copy of the windows into scratch memory, and then a product. Transposed, it is a product and then col2im.
     Im2col,
 }
 
@@ -33,7 +33,13 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution, algorithm: Algorithm) -> Pl
         Algorithm::Im2col => im2col::convolve(plan, conv),
         Algorithm::Auto if pointwise::is_plain_product(conv) => pointwise::convolve(plan, conv),
         Algorithm::Auto => {
-            let all = [direct::convolve, implicit::convolve, pointwise::convolve, im2col::convolve];
+            let all = [
+                depthwise::convolve,
+                direct::convolve,
+                implicit::convolve,
+                pointwise::convolve,
+                im2col::convolve,
+            ];
             plan.cheapest(all, |plan, algorithm| algorithm(plan, conv))
         }
     }

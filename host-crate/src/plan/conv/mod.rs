@@ -1,4 +1,4 @@
-//! Plans convolutions. Both gradients are restated as forward convolutions, so every algorithm serves all three passes.
+//! Plans convolutions. Both gradients can be restated as forward convolutions, so most algorithms serve all three passes.
 //!
 //! Each module uses only those that are listed before it.
 
@@ -9,6 +9,10 @@ mod epilogue;
 mod chunks;
 
 // The algorithms.
+mod col2im;
+
+mod depthwise;
+
 mod direct;
 
 mod im2col;

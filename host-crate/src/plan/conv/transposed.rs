@@ -3,10 +3,13 @@
 //! Along an axis, the pixels that are a stride apart form a *phase*, and all meet the same few taps. Each phase is a
 //! forward convolution with those taps reversed, and no stride. So no work goes on zeros, and each pixel is written
 //! once.
+//!
+//! That takes a launch or more for each phase. [`col2im`] and [`depthwise`] take two at most, and win where the phases
+//! are many or small.
 
 use super::convolution::Convolution;
-use super::epilogue;
 use super::forward::{self, Algorithm};
+use super::{col2im, depthwise, epilogue};
 use crate::layout::Tensor;
 use crate::plan::builder::{Plan, Planned, Refusal};
 use crate::plan::copy::copy;
@@ -24,9 +27,27 @@ pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) ->
     if adjoint.input.is_empty() {
         return epilogue::alone(plan, &adjoint.outputs, None);
     }
+    let is_pointwise = adjoint.geometry.iter().all(|along| along.taps == 1 && along.stride == 1);
+    let by_phases = |plan: &mut Plan, adjoint: &Convolution| by_phases(plan, adjoint, algorithm);
+    match algorithm {
+        // These are quick to plan, and their estimates cut short any plan of very many phases.
+        Algorithm::Auto if !is_pointwise => {
+            let ways: [&dyn Fn(&mut Plan, &Convolution) -> Planned; 3] =
+                [&depthwise::transposed, &col2im::convolve, &by_phases];
+            plan.cheapest(ways, |plan, way| way(plan, adjoint))
+        }
+        Algorithm::Im2col => {
+            plan.attempt(|plan| col2im::convolve(plan, adjoint)).or_else(|_| by_phases(plan, adjoint))
+        }
+        _ => by_phases(plan, adjoint),
+    }
+}
+
+fn by_phases(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) -> Planned {
     let conv = Convolution { filters: adjoint.filters.swapped(FILTER, CHANNEL), ..adjoint.clone() };
     // Every phase reads the whole input, so one copy of it in the other memory order may repay them all.
     let phase_count: usize = conv.geometry.iter().map(|along| along.tap_period().min(along.taps)).product();
+    plan.check_time(phase_count.min(MANY_PHASES) as f64 * plan.properties.calibration.launch)?;
     let (input, has_phases, folds) = (&conv.input, phase_count > 1, phase_count > MANY_PHASES);
     let convolve = |plan: &mut Plan, conv: &Convolution| Phases { algorithm, folds }.convolve(plan, conv, 0);
     let is_channels_last = input.strides[CHANNEL].abs() < input.strides[X].abs();

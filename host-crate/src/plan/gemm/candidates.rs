@@ -17,8 +17,8 @@ const LARGEST_TILE: u64 = 256;
 
 pub fn candidates<'a>(plan: &Plan, product: &'a Product) -> Vec<Config<'a>> {
     let (mut configs, room) = (Vec::new(), plan.scratch_left());
-    let multiprocessors = u64::from(plan.properties.multiprocessors);
     for kernel in suitable_kernels(plan, product) {
+        let multiprocessors = u64::from(plan.properties.multiprocessors * kernel.traits.tiles_per_block);
         let (cutter, longest_k) = (Cutter::new(product, kernel), longest_k(plan, &kernel));
         for chunk in cutter.for_packing(room).filter_map(|chunk| cutter.for_launching(chunk, room, longest_k))
         {
@@ -44,14 +44,14 @@ pub fn candidates<'a>(plan: &Plan, product: &'a Product) -> Vec<Config<'a>> {
 }
 
 /// The kernels that can do a product, once any operand that they cannot load has been packed.
-pub fn suitable_kernels(plan: &Plan, product: &Product) -> impl Iterator<Item = Kernel> {
+fn suitable_kernels(plan: &Plan, product: &Product) -> impl Iterator<Item = Kernel> {
     kernels().filter(move |kernel| {
-        let can_load = match &product.implicit {
+        let can_load = || match &product.implicit {
             Some(implicit) => kernel.can_gather() && implicit.operands.feed == Feed::of(&kernel.traits),
             None => kernel.can_read_matrices(),
         };
-        can_load
-            && kernel.computes(&plan.properties, product.dtype, product.precision)
+        kernel.computes(&plan.properties, product.dtype, product.precision)
+            && can_load()
             && kernel.family().suits(plan, kernel, product)
     })
 }
@@ -66,7 +66,7 @@ pub fn splittable(plan: &Plan, Config { product, kernel, chunk, .. }: &Config) -
         iterations: chunk.extents[K].div_ceil(kernel.block_k()),
         additions_per_iteration: kernel.family().additions_per_iteration(kernel),
         work_tiles,
-        wave: plan.properties.wave(kernel.point),
+        wave: plan.properties.wave(kernel.point) * u64::from(kernel.traits.tiles_per_block),
         most_splits: sets.min(MOST_BLOCKS / work_tiles).max(1),
     }
 }
@@ -79,24 +79,20 @@ fn longest_k(plan: &Plan, kernel: &Kernel) -> u64 {
 }
 
 /// Finds the chunks in which a kernel can do a product.
-pub struct Cutter<'a> {
+struct Cutter<'a> {
     product: &'a Product,
     kernel: Kernel,
     loads: [Load; 2],
 }
 
 impl<'a> Cutter<'a> {
-    pub fn new(product: &'a Product, kernel: Kernel) -> Self {
+    fn new(product: &'a Product, kernel: Kernel) -> Self {
         let loads = [A, B].map(|side| {
             let load = kernel.family().load(&kernel, product, side);
             // A convolution has already laid its operands out for the kernel.
             Load { is_packed: load.is_packed && product.implicit.is_none(), ..load }
         });
         Self { product, kernel, loads }
-    }
-
-    pub fn whole(&self) -> Chunk {
-        self.chunk(self.product.extents(), false)
     }
 
     fn chunk(&self, extents: Extents, carries_in_output: bool) -> Chunk {
@@ -110,8 +106,8 @@ impl<'a> Cutter<'a> {
         let carries_in_scratch = extents[K] < product.k.len && !carries_in_output;
         let carry_bytes = if carries_in_scratch { split_k::set_bytes(product.dtype, &extents) } else { 0 };
         let scratch_bytes = if loads.iter().any(|load| load.is_packed) {
-            // Each of the three may be padded, and bf16x3 has its fallback flag.
-            packed_bytes.into_iter().fold(carry_bytes + 4 * SCRATCH_ALIGNMENT, u64::saturating_add)
+            // Each of the three may be padded.
+            packed_bytes.into_iter().fold(carry_bytes + 3 * SCRATCH_ALIGNMENT, u64::saturating_add)
         } else {
             carry_bytes.next_multiple_of(SCRATCH_ALIGNMENT)
         };

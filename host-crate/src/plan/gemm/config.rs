@@ -58,10 +58,10 @@ impl Config<'_> {
         Self { k_per_split: k_per_split.min(LONGEST_AXIS), ..*self }
     }
 
-    /// A bound on its launches. Each chunk has its kernel and perhaps a reduction of split-K. Each packed operand adds
-    /// two: one packs it, and the other leaves room for bf16x3's flag and fallback.
+    /// A bound on its launches. Each chunk has its kernel and perhaps a reduction of split-K, and one for each packed
+    /// operand.
     pub fn most_launches(&self) -> u64 {
         let packed = self.chunk.loads.iter().filter(|load| load.is_packed).count() as u64;
-        self.chunking().count().saturating_mul(2 + 2 * packed)
+        self.chunking().count().saturating_mul(2 + packed)
     }
 }

@@ -6,17 +6,18 @@
 //! block        = prologue + k-iterations x the longer of (computing, loading) + epilogue
 //! ```
 //!
-//! The kernel's [family](super::family) supplies the last line's terms. Clusters and bf16x3 each add a little to a
-//! chunk.
+//! The kernel's [family](super::family) supplies the last line's terms. Clusters add a little to a chunk.
 
 use super::config::Config;
 use super::family::KIteration;
 use super::kernel::Kernel;
 use crate::plan::calibration::Cycles;
-use crate::plan::model::{BlockCost, Estimate};
+use crate::plan::model::{BlockCost, Estimate, overlapped};
 use crate::plan::product::{A, B, EXTENTS, Extents, K, M, N, OUT, Product};
 use crate::plan::properties::DeviceProperties;
 use crate::plan::split_k;
+use warpfold_kernels::activation::Activation;
+use warpfold_kernels::gemm::Mainloop;
 use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::Architecture;
 
@@ -35,29 +36,32 @@ pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     let is_in_l2 = properties.stays_in_l2(bytes);
     let latency = if is_in_l2 { constants.l2_latency } else { constants.memory_latency };
 
-    let blocks = kernel.tiles(&chunk.extents) * config.splits();
-    let working = properties.waves(kernel.point, blocks, block(properties, config, latency));
+    let blocks =
+        (kernel.tiles(&chunk.extents) * config.splits()).div_ceil(kernel.traits.tiles_per_block.into());
+    let mut block = block(properties, config, latency);
+    // In ping-pong, only a block's last epilogue has no mainloop to hide behind.
+    let last_epilogue = if kernel.traits.is_ping_pong { std::mem::take(&mut block.epilogue) } else { 0.0 };
+    block.throughput = overlapped(block.throughput, last_epilogue, constants.ping_pong_overlap_loss);
+    let working = properties.waves(kernel.point, blocks, block) + constants.ping_pong_tail * last_epilogue;
     let mut each = properties.launch(working, bytes)
         + split_k::cycles(properties, product, &chunk.extents, config.splits());
     if !is_in_l2 {
         each *= kernel.family().streaming_penalty(constants, config);
     }
-    if kernel.point.cluster > 1 {
+    if kernel.cluster > 1 {
         each = constants.multicast_saving * each + constants.cluster_sync;
     }
-    // bf16x3 has one launch to clear its fallback flag, and for each chunk a fallback that finds nothing to do.
-    let bf16x3_launch = if kernel.is_bf16x3() { constants.launch } else { 0.0 };
 
     let packing: Cycles = [A, B].map(|side| packing(properties, config, side, latency)).iter().sum();
     let multiply_adds: f64 = whole.iter().map(|&len| len as f64).product();
     Estimate {
-        cycles: config.chunking().count() as f64 * (each + bf16x3_launch) + bf16x3_launch + packing,
+        cycles: config.chunking().count() as f64 * each + packing,
         arithmetic: multiply_adds / peak_rate(properties, kernel) / f64::from(properties.multiprocessors),
         memory: total_bytes(product, &whole) / properties.bytes_per_cycle,
     }
 }
 
-/// One work tile, whose loads have this `latency`.
+/// One block, or one work tile of a persistent one, whose loads have this `latency`.
 fn block(properties: &DeviceProperties, config: &Config, latency: Cycles) -> BlockCost {
     let (kernel, family) = (&config.kernel, config.kernel.family());
     let tile = kernel.traits.tile;
@@ -67,12 +71,14 @@ fn block(properties: &DeviceProperties, config: &Config, latency: Cycles) -> Blo
     // All the stages but one are loading at any time, so no more than those arrive within one latency.
     let alone = family.alone(&iteration, busy).max(latency / f64::from(kernel.traits.stages - 1));
     let iterations = config.k_per_split.div_ceil(kernel.block_k()) as f64;
+    let outputs =
+        f64::from(kernel.traits.tiles_per_block) * iteration.rows_inside(A) * iteration.rows_inside(B);
     BlockCost {
-        throughput: iterations * busy,
+        throughput: iterations * busy + family.block_overhead(&iteration),
         latency: iterations * alone,
         overlap_loss: 0.0,
         prologue: family.prologue(properties.calibration) * latency,
-        epilogue: iteration.rows_inside(A) * iteration.rows_inside(B) * epilogue(properties, config),
+        epilogue: outputs * epilogue(properties, config),
     }
 }
 
@@ -80,15 +86,18 @@ fn block(properties: &DeviceProperties, config: &Config, latency: Cycles) -> Blo
 fn epilogue(properties: &DeviceProperties, config: &Config) -> Cycles {
     let (Config { product, kernel, chunk, .. }, constants) = (config, properties.calibration);
     let stores_partial_sums = config.splits() > 1;
-    let is_general = !kernel.family().has_fast_epilogue(product);
+    let curve = match product.scaling.activation {
+        Activation::Identity | Activation::Relu => 0.0,
+        _ if kernel.traits.mainloop == Mainloop::Hopper && product.out_dtype.bytes() == 2 => {
+            constants.half_curve
+        }
+        _ => constants.curve,
+    };
+    let carrying = if chunk.extents[K] < product.k.len { constants.general_epilogue } else { 0.0 };
     let extra = if stores_partial_sums {
         0.0
-    } else if is_general && product.n.strides[OUT].abs() > 1 {
-        constants.scattered_epilogue
-    } else if is_general || chunk.extents[K] < product.k.len {
-        constants.general_epilogue
     } else {
-        0.0
+        curve + kernel.family().epilogue_extra(constants, product).max(carrying)
     };
     let stored = if stores_partial_sums { product.dtype.accumulator() } else { product.out_dtype };
     kernel.family().store_waste(properties, kernel) * stored.bytes() as f64 / constants.l2_write_rate + extra
@@ -145,5 +154,6 @@ fn operand_bytes(product: &Product, operand: usize, extents: &Extents) -> f64 {
 }
 
 fn total_bytes(product: &Product, extents: &Extents) -> f64 {
-    [A, B, OUT].map(|operand| operand_bytes(product, operand, extents)).iter().sum()
+    let [a, b, out] = [A, B, OUT].map(|operand| operand_bytes(product, operand, extents));
+    a + b + out * f64::from(1 + product.whole_addends())
 }

@@ -1,12 +1,12 @@
 //! The GEMM kernels of all the catalogs' tables, as one list.
 
 use crate::plan::product::gathered::Feed;
-use crate::plan::product::{Extents, Precision};
+use crate::plan::product::{B, Extents, Precision};
 use crate::plan::properties::DeviceProperties;
-use warpfold_kernels::conv::catalog::{IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA};
+use warpfold_kernels::conv::catalog::{IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA, NARROW};
 use warpfold_kernels::conv::implicit::ImplicitParams;
 use warpfold_kernels::element::DType;
-use warpfold_kernels::gemm::catalog::{FMA, GEMV, HOPPER, HOPPER_F64, LADDER, MMA, SKINNY};
+use warpfold_kernels::gemm::catalog::{FMA, GEMV, HOPPER, HOPPER_F64, LADDER, MMA, SKINNY, TINY};
 use warpfold_kernels::gemm::hopper::params::HopperParams;
 use warpfold_kernels::gemm::{GemmParams, GemmTraits};
 use warpfold_kernels::hw::MmaType;
@@ -17,6 +17,8 @@ pub struct Kernel {
     pub point: &'static EntryPoint,
     pub traits: GemmTraits,
     pub entry: KernelEntry,
+    /// The blocks in a cluster.
+    pub cluster: u32,
 }
 
 /// A row of a table, by the parameters that it takes.
@@ -35,12 +37,17 @@ pub fn kernels() -> impl Iterator<Item = Kernel> {
         table: impl IntoIterator<Item = &'static Entry<P, GemmTraits>>,
         entry: fn(&'static Entry<P, GemmTraits>) -> KernelEntry,
     ) -> impl Iterator<Item = Kernel> {
-        table.into_iter().map(move |row| Kernel { point: &row.point, traits: row.traits, entry: entry(row) })
+        table.into_iter().map(move |row| Kernel {
+            point: &row.point,
+            traits: row.traits,
+            entry: entry(row),
+            cluster: 1,
+        })
     }
-    let plain = [FMA, GEMV, SKINNY, MMA, HOPPER_F64, LADDER].into_iter().flatten();
-    let implicit = [IMPLICIT_MMA, IMPLICIT_HOPPER_F64, IMPLICIT_FMA].into_iter().flatten();
+    let plain = [FMA, GEMV, TINY, SKINNY, MMA, HOPPER_F64, LADDER].into_iter().flatten();
+    let implicit = [NARROW, IMPLICIT_MMA, IMPLICIT_HOPPER_F64, IMPLICIT_FMA].into_iter().flatten();
     rows(plain, KernelEntry::Plain)
-        .chain(rows(HOPPER, KernelEntry::Hopper))
+        .chain(rows(HOPPER, KernelEntry::Hopper).flat_map(|kernel| [kernel, Kernel { cluster: 2, ..kernel }]))
         .chain(rows(implicit, KernelEntry::Implicit))
 }
 
@@ -76,9 +83,20 @@ impl Kernel {
         self.traits.dtype == dtype && is_accurate && properties.can_run(self.point)
     }
 
-    /// The size of an operand's element as the kernel loads it. In bf16x3, that is of one term.
-    pub fn term_bytes(&self) -> u32 {
-        self.traits.mma_type.map_or(self.traits.dtype.bytes() as u32, MmaType::bytes)
+    /// The terms that it loads for each element of `a` or `b`.
+    pub fn terms(&self, side: usize) -> u32 {
+        if side == B { self.traits.terms } else { 1 }
+    }
+
+    /// The size of each.
+    pub fn term_bytes(&self, side: usize) -> u32 {
+        let whole = self.traits.dtype.bytes() as u32;
+        self.traits.mma_type.filter(|_| self.terms(side) > 1).map_or(whole, MmaType::bytes)
+    }
+
+    /// Those that use one tile of `a` or `b`, and share its loading.
+    pub fn blocks_sharing(&self, side: usize) -> u32 {
+        if side == B { self.cluster } else { 1 }
     }
 
     pub fn block_k(&self) -> u64 {
@@ -87,12 +105,12 @@ impl Kernel {
 
     /// The rows and the columns of one work tile, which is a whole cluster's.
     pub fn cluster_tile(&self) -> [u32; 2] {
-        [self.traits.tile.m * self.point.cluster, self.traits.tile.n]
+        [self.traits.tile.m * self.cluster, self.traits.tile.n]
     }
 
     /// The blocks' tiles in one split of a product with these extents.
     pub fn tiles(&self, &[m, n, _, inner, outer]: &Extents) -> u64 {
         let [rows, columns] = self.cluster_tile().map(u64::from);
-        m.div_ceil(rows) * n.div_ceil(columns) * inner * outer * u64::from(self.point.cluster)
+        m.div_ceil(rows) * n.div_ceil(columns) * inner * outer * u64::from(self.cluster)
     }
 }

@@ -5,7 +5,7 @@
 
 pub mod kernel;
 
-mod tma;
+pub mod tma;
 
 pub mod pack;
 

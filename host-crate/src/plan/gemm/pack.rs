@@ -14,7 +14,7 @@ use warpfold_kernels::gemm::pack::{BLOCK_VECTORS, PackParams, PackTraits};
 use warpfold_kernels::index::FastDivmod64;
 
 const VECTOR_BYTES: u64 = 16;
-const CACHE_LINE_BYTES: u64 = 128;
+pub const CACHE_LINE_BYTES: u64 = 128;
 
 /// The layout of a chunk of an operand in scratch: lines, then terms, then the batch axes that the operand moves along.
 pub(super) struct Packing {
@@ -23,7 +23,8 @@ pub(super) struct Packing {
     fast: usize,
     slow: usize,
     element_bytes: u64,
-    term_stride: u64,
+    /// For bf16x3.
+    term_stride: Option<u64>,
     pub strides: Extents,
     len: u64,
 }
@@ -31,41 +32,43 @@ pub(super) struct Packing {
 impl Packing {
     pub fn new(product: &Product, kernel: &Kernel, side: usize, k_major: bool, extents: &Extents) -> Self {
         let (fast, slow) = if k_major { (K, side) } else { (side, K) };
-        let element_bytes = u64::from(kernel.term_bytes());
+        let element_bytes = u64::from(kernel.term_bytes(side));
         // Lines that start on a cache line load faster, unless the padding would be much of them.
         let is_long = extents[fast] * element_bytes >= 4 * CACHE_LINE_BYTES;
         let alignment = if is_long { CACHE_LINE_BYTES } else { VECTOR_BYTES };
         let mut strides = [0; EXTENTS];
         (strides[fast], strides[slow]) = (1, extents[fast].next_multiple_of(alignment / element_bytes));
         let term_stride = strides[slow].saturating_mul(extents[slow]);
-        let mut len = term_stride.saturating_mul(kernel.traits.terms.into());
+        let mut len = term_stride.saturating_mul(kernel.terms(side).into());
         for axis in
             [INNER_BATCH, OUTER_BATCH].into_iter().filter(|&axis| product.axes()[axis].strides[side] != 0)
         {
             (strides[axis], len) = (len, len.saturating_mul(extents[axis]));
         }
-        Self { side, fast, slow, element_bytes, term_stride, strides, len }
+        Self {
+            side,
+            fast,
+            slow,
+            element_bytes,
+            term_stride: (kernel.terms(side) > 1).then_some(term_stride),
+            strides,
+            len,
+        }
     }
 
     pub fn bytes(&self) -> u64 {
         self.len.saturating_mul(self.element_bytes)
     }
 
-    /// Copies the operand of a `chunk` to `address`. With a `fallback_flag`, it is split into terms.
-    pub fn pack(
-        &self,
-        plan: &mut Plan,
-        chunk: &Product,
-        address: u64,
-        fallback_flag: Option<u64>,
-    ) -> Planned {
+    /// Copies the operand of a `chunk` to `address`.
+    pub fn pack(&self, plan: &mut Plan, chunk: &Product, address: u64) -> Planned {
         let from = chunk.addresses[self.side];
         let all = [self.fast, self.slow, INNER_BATCH, OUTER_BATCH].map(|axis| {
             let len = if self.strides[axis] == 0 { 1 } else { chunk.axes()[axis].len };
             Axis { len, strides: [chunk.axes()[axis].strides[self.side], self.strides[axis] as i64] }
         });
         let transposes = chunk.input(self.side).k_major != (self.fast == K);
-        if transposes && fallback_flag.is_none() {
+        if transposes && self.term_stride.is_none() {
             let tensor = |address, which: usize| {
                 let (shape, strides) =
                     all.iter().map(|axis| (axis.len as usize, axis.strides[which] as isize)).unzip();
@@ -73,7 +76,7 @@ impl Packing {
             };
             return copy::copy(plan, &tensor(from, FROM), &tensor(address, TO));
         }
-        let target = Target { address, line_len: all[0].len, term_stride: self.term_stride, fallback_flag };
+        let target = Target { address, line_len: all[0].len, term_stride: self.term_stride };
         pack_lines(plan, from, chunk.dtype, &all, &target)
     }
 
@@ -81,15 +84,8 @@ impl Packing {
     pub fn redirect(&self, chunk: &mut Product, address: u64) {
         chunk.addresses[self.side] = address;
         chunk.axes_mut().zip(self.strides).for_each(|(axis, stride)| axis.strides[self.side] = stride as i64);
-        chunk.term_strides[self.side] = self.term_stride;
+        chunk.term_stride = self.term_stride.unwrap_or(chunk.term_stride);
     }
-}
-
-/// Reserves the word that splitting sets if an element is out of its range, clears it, and gives its address.
-pub fn clear_fallback_flag(plan: &mut Plan) -> Planned<u64> {
-    let flag = plan.temporary(DType::I32, &[], [])?;
-    copy::fill(plan, &flag, copy::ZEROS)?;
-    Ok(flag.address)
 }
 
 /// Where packed lines go.
@@ -97,9 +93,8 @@ pub struct Target {
     pub address: u64,
     /// Zeros fill each line up to this, and then to a whole vector.
     pub line_len: u64,
-    /// With a fallback flag, the elements are split into terms this far apart.
-    pub term_stride: u64,
-    pub fallback_flag: Option<u64>,
+    /// If there is one, the elements are split into the terms of bf16x3, this far apart.
+    pub term_stride: Option<u64>,
 }
 
 /// Each axis has its strides in the source and in the target. The first runs along the lines.
@@ -113,7 +108,7 @@ pub fn pack_lines(plan: &mut Plan, from: u64, dtype: DType, axes: &[Axis<2>], ta
     // A warp then takes two vectors of each of sixteen lines, which fills whole sectors on both sides.
     let (lines, abreast_bits) = (axes::layout(&others), if is_faster_across { 4 } else { 0 });
     let (stored, terms) =
-        if target.fallback_flag.is_some() { (DType::Bf16, Bf16x3::TERMS) } else { (dtype, 1) };
+        if target.term_stride.is_some() { (DType::Bf16, Bf16x3::TERMS) } else { (dtype, 1) };
     let line_vectors = target.line_len.div_ceil(per_vector(stored));
     let params = PackParams {
         from,
@@ -124,8 +119,7 @@ pub fn pack_lines(plan: &mut Plan, from: u64, dtype: DType, axes: &[Axis<2>], ta
         abreast_bits,
         vectors: is_aligned && line.strides[FROM] == 1,
         lines,
-        term_stride: target.term_stride as i64,
-        fallback_flag: target.fallback_flag.unwrap_or(0),
+        term_stride: target.term_stride.unwrap_or(0) as i64,
     };
     let blocks = (lines.len.next_multiple_of(1 << abreast_bits) * line_vectors).div_ceil(BLOCK_VECTORS);
     plan.launch(entry(PACK, PackTraits { element_bytes: dtype.bytes(), terms }), blocks, params)

@@ -1,12 +1,10 @@
 //! Chooses the candidate with the lowest estimate, and then settles its splits, which the bound on long sums may raise.
 
-use super::candidates::{Cutter, candidates, splittable, suitable_kernels};
+use super::candidates::{candidates, splittable};
 use super::config::Config;
 use super::cost;
-use super::kernel::Kernel;
 use crate::plan::builder::{Plan, Planned, Refusal};
 use crate::plan::product::Product;
-use warpfold_kernels::gemm::Mainloop;
 
 /// The best way to run a product, either as it is or `transposed`.
 pub fn best<'a>(plan: &mut Plan, product: &'a Product, transposed: &'a Product) -> Planned<Config<'a>> {
@@ -27,18 +25,6 @@ pub fn best<'a>(plan: &mut Plan, product: &'a Product, transposed: &'a Product) 
     let properties = plan.properties;
     let cycles = |splits| cost::estimate(&properties, &fastest.split(splits)).cycles;
     Ok(fastest.split(splittable(plan, &fastest).settle(plan, fastest.splits(), cycles)))
-}
-
-/// The FMA kernel to run in place of a bf16x3 one. It has the same splits, so that one reduction serves both.
-pub fn fallback(plan: &Plan, product: &Product, k_per_split: u64) -> Kernel {
-    let kernels = suitable_kernels(plan, product).filter(|kernel| kernel.traits.mainloop == Mainloop::Fma);
-    let configs = kernels.map(|kernel| Config {
-        product,
-        kernel,
-        chunk: Cutter::new(product, kernel).whole(),
-        k_per_split,
-    });
-    fastest(plan, configs).expect("some FMA kernel takes any strides").kernel
 }
 
 fn fastest<'a>(plan: &Plan, configs: impl IntoIterator<Item = Config<'a>>) -> Option<Config<'a>> {

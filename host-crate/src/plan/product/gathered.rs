@@ -42,25 +42,21 @@ pub struct Gathered {
     /// The memory behind each, for the cost model.
     pub input_bytes: u64,
     pub filter_bytes: u64,
-    /// On Hopper, TMA loads the input by this, and the filters as the matrix that the product describes.
-    pub tma: Option<Im2colMap>,
+    /// Their [`line_alignment`](super::line_alignment)s, likewise.
+    pub input_alignment: u64,
+    pub filter_alignment: u64,
+    /// On Hopper.
+    pub tma: Option<Im2colMaps>,
     /// The x, y, z and images that the output pixels run through, if those do not merge into one axis of the output.
     /// Only TMA can then store the results, and only with the input as `a`.
     pub pixels: Option<[ProductAxis; 4]>,
-    /// For bf16x3.
-    pub fallback: Option<GatheredFallback>,
 }
 
+/// The GEMM planner gives these maps their boxes.
 #[derive(Clone, Copy, Debug)]
-pub struct Im2colMap {
-    pub map: TensorMap,
+pub struct Im2colMaps {
+    pub input: TensorMap,
+    /// It has an axis for the taps. With none, the filters are the matrix that the product describes.
+    pub filters: Option<TensorMap>,
     pub operand: Im2colOperand,
-}
-
-#[derive(Debug)]
-pub struct GatheredFallback {
-    /// The operands before they were split.
-    pub originals: Rc<Gathered>,
-    /// The address of the word that says to use those.
-    pub flag: u64,
 }

@@ -11,7 +11,7 @@ use super::chunking::Round;
 use super::slots::Factor;
 use crate::layout::axes::{Axes, Axis, simplify, size};
 use crate::layout::{Tensor, offset_address};
-use gathered::Implicit;
+use gathered::{Im2colMaps, Implicit};
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::epilogue::Epilogue;
@@ -36,8 +36,8 @@ pub struct Product {
     /// Whether `a` and `b` are K-major, once that is settled. A chunk's own axes might not show it, if one has length
     /// 1.
     pub k_major: Option<[bool; 2]>,
-    /// For bf16x3: from one term of `a`, and of `b`, to the next.
-    pub term_strides: [u64; 2],
+    /// For bf16x3: from one term of `b` to the next.
+    pub term_stride: u64,
     pub implicit: Option<Implicit>,
 }
 
@@ -90,7 +90,6 @@ impl Product {
     pub fn transposed(&self) -> Self {
         let mut other = Self { m: self.n, n: self.m, ..self.clone() };
         other.addresses.swap(A, B);
-        other.term_strides.swap(A, B);
         other.k_major.iter_mut().for_each(|k_major| k_major.swap(A, B));
         other.implicit.iter_mut().for_each(|implicit| implicit.input_side = A + B - implicit.input_side);
         other.axes_mut().for_each(|axis| axis.strides.swap(A, B));
@@ -131,6 +130,23 @@ impl Product {
     /// As [`gathered::Gathered::pixels`].
     pub fn pixels(&self) -> Option<&[ProductAxis; 4]> {
         self.implicit.as_ref()?.operands.pixels.as_ref()
+    }
+
+    /// Whether `a` or `b` is the windows of a convolution's input.
+    pub fn gathers(&self, side: usize) -> bool {
+        self.implicit.as_ref().is_some_and(|implicit| implicit.input_side == side)
+    }
+
+    pub fn im2col(&self) -> Option<&Im2colMaps> {
+        self.implicit.as_ref()?.operands.tma.as_ref()
+    }
+
+    /// How many of the epilogue's addends have a value for each output.
+    pub fn whole_addends(&self) -> u32 {
+        [self.reads_output(), self.addresses[RESIDUAL] != 0, self.addresses[CARRY] != 0]
+            .into_iter()
+            .map(u32::from)
+            .sum()
     }
 
     pub fn matrices(&self) -> u64 {
@@ -219,7 +235,7 @@ impl Product {
         }
     }
 
-    fn has_only_alpha(&self) -> bool {
+    pub fn has_only_alpha(&self) -> bool {
         !self.reads_output()
             && self.scaling.activation == Activation::Identity
             && self.addresses[BIAS..] == [0; 3]
@@ -244,4 +260,13 @@ impl Product {
             plain: self.has_only_alpha() && out.vectors && self.n.len.is_multiple_of(4),
         }
     }
+}
+
+/// The bytes, up to a cache line, that every line of an operand is aligned to if its first is. It has these `strides`
+/// across its lines.
+pub fn line_alignment(strides: impl IntoIterator<Item = i64>, element_bytes: u64) -> u64 {
+    let bits = strides
+        .into_iter()
+        .fold(128, |bits, stride| bits | stride.unsigned_abs().wrapping_mul(element_bytes));
+    1 << bits.trailing_zeros()
 }

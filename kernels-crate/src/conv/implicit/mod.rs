@@ -3,6 +3,7 @@
 //! On Hopper TMA does the gathering, so the plain GEMM kernels serve: see [`im2col`](crate::gemm::hopper::im2col).
 
 mod asynchronous;
+pub mod narrow;
 mod staged;
 
 use crate::element::Bits;

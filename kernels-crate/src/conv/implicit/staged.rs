@@ -72,9 +72,6 @@ impl<
 
     #[inline(always)]
     unsafe fn run(p: &ImplicitParams) {
-        if p.gemm.fallback_flag != 0 && !p.gemm.fallback_is_set() {
-            return;
-        }
         let TileShape { m: rows, n: columns, .. } = Self::TRAITS.tile;
         let work = p.gemm.schedule.work_tile(hw::block_index(), [rows, columns]);
         let (a, b) =

@@ -1,59 +1,121 @@
 //! The shape of a Hopper kernel, and all that follows from it.
 //!
 //! Shared memory holds the pipeline's stages, then the epilogue's buffers, then the barriers. A stage holds a tile of
-//! `a` and then one of `b`, each as *slabs* of 64 rows by `BLOCK_K`: one TMA copy fills one slab, or two copies if it
-//! is MN-major TF32. In bf16x3, a stage holds all of that three times, once for each term.
+//! `a`, as *sub-tiles* of 64 rows by `BLOCK_K`, and then a tile of `b`. In bf16x3, `a` is still `f32` there, and `b` has a
+//! tile for each term.
 
-use super::loader::SLAB_ROWS;
-use super::store::BOX_BYTES;
-use crate::element::Float;
+use super::boxes::BUFFER_BYTES;
+use crate::element::{Bits, Float};
 use crate::gemm::format::Format;
-use crate::hw::{self, WARP};
-use crate::tile::pipeline::PipelineShape;
+use crate::hw::WARP;
+use crate::pointer::Shared;
+use crate::tile::pipeline::{Turns, STAGE_BARRIER_BYTES};
+use crate::tile::shared::{SharedTile, WIDEST_LINE_BYTES};
 use core::marker::PhantomData;
 use core::ops::Range;
 
 /// The threads that issue a `wgmma` together.
 pub const WARPGROUP: u32 = 4 * WARP;
-/// The m of every `wgmma`. A consumer's rows are one or two such *sub-tiles*.
+/// The m of every `wgmma`.
 pub const SUBTILE_ROWS: u32 = 64;
-/// The output buffers of each consumer warp. It fills one while TMA stores the other.
-pub const STORE_BUFFERS: u32 = 2;
 
-pub trait Config: PipelineShape {
+/// The consumer warpgroups, and how they share the work.
+#[derive(Clone, Copy)]
+pub enum Consumers {
+    Alone,
+    /// Two, each with half the rows of every work tile.
+    Cooperative,
+    /// Two, each with every other work tile.
+    PingPong,
+}
+
+impl Consumers {
+    #[inline(always)]
+    pub const fn count(self) -> u32 {
+        if matches!(self, Self::Alone) {
+            1
+        } else {
+            2
+        }
+    }
+
+    #[inline(always)]
+    pub const fn on_each_tile(self) -> u32 {
+        if matches!(self, Self::Cooperative) {
+            2
+        } else {
+            1
+        }
+    }
+}
+
+/// The copies in which a cluster loads a K-major tile of `b`. They have equal shares of its rows, and at most 64.
+#[inline(always)]
+pub const fn k_major_copies(block_n: u32, cluster: u32) -> u32 {
+    match block_n {
+        0..=64 => cluster,
+        65..=128 => 2,
+        _ => 4,
+    }
+}
+
+pub trait Config {
     type Element: Float<Accumulator = f32>;
     type Format: Format<Element = Self::Element>;
     const BLOCK_M: u32;
     const BLOCK_N: u32;
-    /// The consumer warpgroups, which share out the rows.
-    const CONSUMERS: u32;
+    const CONSUMERS: Consumers;
+    const STAGES: u32;
+    /// The epilogue's buffers of each consumer warp.
+    const BUFFERS: u32;
 
     const IS_BF16X3: bool = Self::Format::TERMS > 1;
-    /// The sub-tiles of one consumer.
-    const SUBTILES: u32 = Self::BLOCK_M / SUBTILE_ROWS / Self::CONSUMERS;
+    const IS_PING_PONG: bool = matches!(Self::CONSUMERS, Consumers::PingPong);
+    const CONSUMER_THREADS: u32 = Self::CONSUMERS.count() * WARPGROUP;
+    /// The sub-tiles that one consumer has of a work tile.
+    const SUBTILES: u32 = Self::BLOCK_M / SUBTILE_ROWS / Self::CONSUMERS.on_each_tile();
     /// The accumulators that one thread has for one sub-tile.
     const SUBTILE_ACCUMULATORS: u32 = SUBTILE_ROWS * Self::BLOCK_N / WARPGROUP;
 
-    const A_SLABS: u32 = Self::BLOCK_M / SLAB_ROWS;
-    const B_SLABS: u32 = Self::BLOCK_N / SLAB_ROWS;
-    const SLAB_BYTES: u32 = SLAB_ROWS * Self::Format::BLOCK_K_BYTES;
-    const TERM_BYTES: u32 = (Self::A_SLABS + Self::B_SLABS) * Self::SLAB_BYTES;
-    const STAGE_BYTES: u32 = Self::Format::TERMS * Self::TERM_BYTES;
+    const SUBTILE_BYTES: u32 = SUBTILE_ROWS * WIDEST_LINE_BYTES;
+    const A_BYTES: u32 = Self::BLOCK_M * WIDEST_LINE_BYTES;
+    /// An MN-major `b` comes in whole chunks of 64 rows.
+    const B_CHUNKS: u32 = (Self::BLOCK_N + 63) / 64;
+    const TERM_BYTES: u32 = Self::B_CHUNKS * 64 * Self::Format::BLOCK_K_BYTES;
+    const STAGE_BYTES: u32 = Self::A_BYTES + Self::Format::TERMS * Self::TERM_BYTES;
     const BUFFERS_START: u32 = Self::STAGES * Self::STAGE_BYTES;
-    const BARRIERS_START: u32 = Self::BUFFERS_START + 4 * Self::CONSUMERS * STORE_BUFFERS * BOX_BYTES;
+    const BARRIERS_START: u32 =
+        Self::BUFFERS_START + Self::CONSUMER_THREADS / WARP * Self::BUFFERS * BUFFER_BYTES;
+    const TURNS_START: u32 = Self::BARRIERS_START + Self::STAGES * STAGE_BARRIER_BYTES;
+    const WARP_BARRIERS_START: u32 = Self::TURNS_START + Turns::BARRIER_BYTES;
+    const SHARED_BYTES: u32 = Self::WARP_BARRIERS_START + 8 * Self::CONSUMER_THREADS / WARP;
 
-    /// Two consumers with 128 accumulators a thread need more than an even share of the registers, so they take the
-    /// producer's by `setmaxnreg`. bf16x3 keeps two sets of accumulators.
-    const REALLOCATES_REGISTERS: bool = Self::CONSUMERS == 2
-        && Self::SUBTILES * Self::SUBTILE_ACCUMULATORS * if Self::IS_BF16X3 { 2 } else { 1 } == 128;
+    /// Two consumers with many accumulators need more than an even share of the registers, so they take the producer's
+    /// by `setmaxnreg`. bf16x3 keeps two sets of accumulators.
+    const REALLOCATES_REGISTERS: bool = Self::CONSUMERS.count() == 2
+        && Self::SUBTILES * Self::SUBTILE_ACCUMULATORS * if Self::IS_BF16X3 { 2 } else { 1 } >= 80;
     /// The threads of the producer, of which only one works. `setmaxnreg` needs a whole warpgroup, and otherwise a warp
     /// will do.
     const PRODUCER_THREADS: u32 = if Self::REALLOCATES_REGISTERS { WARPGROUP } else { WARP };
 
-    /// The shared address of a slab of a stage's first term. The slabs of `b` are numbered on from those of `a`.
+    /// A sub-tile of `a`. Its columns are k.
     #[inline(always)]
-    fn slab_address(stage: u32, slab: u32) -> u32 {
-        hw::shared_base() + stage * Self::STAGE_BYTES + slab * Self::SLAB_BYTES
+    fn a_tile(stage: u32, subtile: u32, k_major: bool) -> SharedTile<Self::Element> {
+        let start = Shared::<u8>::base().at(stage * Self::STAGE_BYTES + subtile * Self::SUBTILE_BYTES).cast();
+        let lines = if k_major { SUBTILE_ROWS } else { Self::Format::BLOCK_K };
+        SharedTile { start, is_row_major: k_major, line_bytes: WIDEST_LINE_BYTES, lines }
+    }
+
+    /// A term of `b`, whose elements have the size of `T`. Its columns are k.
+    #[inline(always)]
+    fn b_tile<T: Bits>(stage: u32, term: u32, k_major: bool) -> SharedTile<T> {
+        let start =
+            Shared::<u8>::base().at(stage * Self::STAGE_BYTES + Self::A_BYTES + term * Self::TERM_BYTES);
+        let (line_bytes, lines) = match k_major {
+            true => (Self::Format::BLOCK_K_BYTES, SUBTILE_ROWS),
+            false => (WIDEST_LINE_BYTES, Self::Format::BLOCK_K),
+        };
+        SharedTile { start: start.cast(), is_row_major: k_major, line_bytes, lines }
     }
 
     /// Which of a thread's accumulators belong to a sub-tile.
@@ -71,7 +133,7 @@ pub struct Shape<
     const BLOCK_N: u32,
     const CONSUMERS: u32,
     const STAGES: u32,
-    const CLUSTER: u32,
+    const BUFFERS: u32,
 >(PhantomData<F>);
 
 impl<
@@ -80,27 +142,8 @@ impl<
         const BLOCK_N: u32,
         const CONSUMERS: u32,
         const STAGES: u32,
-        const CLUSTER: u32,
-    > PipelineShape for Shape<F, BLOCK_M, BLOCK_N, CONSUMERS, STAGES, CLUSTER>
-{
-    const STAGES: u32 = {
-        assert!(STAGES >= 2, "loads could not overlap the arithmetic");
-        STAGES
-    };
-    const CLUSTER: u32 = {
-        assert!(BLOCK_N / SLAB_ROWS % CLUSTER == 0, "each block of a cluster loads whole slabs of `b`");
-        CLUSTER
-    };
-}
-
-impl<
-        F,
-        const BLOCK_M: u32,
-        const BLOCK_N: u32,
-        const CONSUMERS: u32,
-        const STAGES: u32,
-        const CLUSTER: u32,
-    > Config for Shape<F, BLOCK_M, BLOCK_N, CONSUMERS, STAGES, CLUSTER>
+        const BUFFERS: u32,
+    > Config for Shape<F, BLOCK_M, BLOCK_N, CONSUMERS, STAGES, BUFFERS>
 where
     F: Format,
     F::Element: Float<Accumulator = f32>,
@@ -108,29 +151,45 @@ where
     type Element = F::Element;
     type Format = F;
     const BLOCK_M: u32 = {
-        let each = BLOCK_M / CONSUMERS;
+        let each = BLOCK_M / Self::CONSUMERS.on_each_tile();
         assert!(each == SUBTILE_ROWS || each == 2 * SUBTILE_ROWS, "a consumer has one or two sub-tiles");
         BLOCK_M
     };
     const BLOCK_N: u32 = {
-        assert!(matches!(BLOCK_N, 64 | 128 | 256), "`hw::wgmma` has no other widths");
+        assert!(matches!(BLOCK_N, 64 | 96 | 128 | 160 | 192 | 256), "`hw::wgmma` has no other widths");
         BLOCK_N
     };
-    const CONSUMERS: u32 = {
-        assert!(matches!(CONSUMERS, 1 | 2), "there are registers for two consumers at most");
-        CONSUMERS
+    const CONSUMERS: Consumers =
+        [Consumers::Alone, Consumers::Cooperative, Consumers::PingPong][CONSUMERS as usize];
+    const STAGES: u32 = {
+        assert!(STAGES >= 2, "loads could not overlap the arithmetic");
+        STAGES
+    };
+    const BUFFERS: u32 = {
+        assert!(matches!(BUFFERS, 2 | 4), "they are used in rotation, and `hw::wait_stores` counts to 3");
+        BUFFERS
     };
 }
 
 /// The type of the Hopper kernel with this configuration.
 macro_rules! hopper {
     (
-        format: $format:ty, block_m: $m:literal, block_n: $n:literal, consumers: $consumers:literal,
-        stages: $stages:literal, cluster: $cluster:literal
+        format: $format:ty, block_m: $m:literal, block_n: $n:literal, consumers: $consumers:ident,
+        stages: $stages:literal, buffers: $buffers:literal
     ) => {
         crate::gemm::hopper::Hopper<
-            crate::gemm::hopper::config::Shape<$format, $m, $n, $consumers, $stages, $cluster>,
-            { $m * $n / ($consumers * crate::gemm::hopper::config::WARPGROUP as usize) },
+            crate::gemm::hopper::config::Shape<
+                $format,
+                $m,
+                $n,
+                { crate::gemm::hopper::config::Consumers::$consumers as u32 },
+                $stages,
+                $buffers,
+            >,
+            {
+                let threads = crate::gemm::hopper::config::WARPGROUP;
+                $m * $n / (crate::gemm::hopper::config::Consumers::$consumers.on_each_tile() * threads) as usize
+            },
         >
     };
 }

@@ -3,7 +3,8 @@
 //! One copy takes the same channels, under the same filter tap, from consecutive windows of a channels-last input, with
 //! zeros for the padding. It is given the first window's corner and image, and the tap's offset and the first channel.
 
-use super::loader::{Slab, SlabLoader};
+use super::loader::{BoxCopy, Loader};
+use super::params::HopperParams;
 use crate::gemm::gather::Gather;
 use crate::gemm::schedule::WorkTile;
 use crate::hw;
@@ -16,19 +17,38 @@ pub struct Im2colOperand {
     /// image as its `source`. The other gives a tap's offset, and the channel. Its group stride counts channels.
     pub gather: Gather,
     pub spatial_axes: u32,
-    /// In bf16x3, the terms follow each other as so many more images.
-    pub term_images: u32,
+    /// The filters' map has one axis for all the taps. These are the first tap's place on it, and the steps along x, y
+    /// and z. They may be negative, so a gradient reads its reversed filters where they lie.
+    pub first_tap: i32,
+    pub tap_steps: [i32; 3],
+}
+
+impl Im2colOperand {
+    /// Where a k lies in the filters' map.
+    #[inline(always)]
+    pub(super) fn channel_and_tap(&self, k: u32) -> [u32; 2] {
+        let ([channel, x, y], z) = self.gather.k.extents.coordinates(k);
+        let term = |axis: usize, tap: u32| self.tap_steps[axis].wrapping_mul(tap as i32);
+        [channel, (self.first_tap + term(0, x) + term(1, y) + term(2, z)) as u32]
+    }
 }
 
 pub struct Im2colLoader<'a> {
-    pub operand: &'a Im2colOperand,
-    pub map: u64,
+    operand: &'a Im2colOperand,
+    map: u64,
     /// Whether the channels run along k and the windows are the rows, as in a convolution. In its weight gradient it is
     /// the other way round.
-    pub k_major: bool,
+    k_major: bool,
 }
 
-impl SlabLoader for Im2colLoader<'_> {
+impl<'a> Im2colLoader<'a> {
+    #[inline(always)]
+    pub(super) fn new(p: &'a HopperParams, side: usize) -> Self {
+        Self { operand: &p.im2col, map: p.map(side), k_major: p.variant().is_k_major(side) }
+    }
+}
+
+impl Loader for Im2colLoader<'_> {
     type Rows = Point<i32>;
 
     #[inline(always)]
@@ -40,16 +60,16 @@ impl SlabLoader for Im2colLoader<'_> {
     }
 
     #[inline(always)]
-    unsafe fn load(&self, work: &WorkTile, rows: &Point<i32>, slab: &Slab) {
-        let Im2colOperand { gather, spatial_axes, term_images } = self.operand;
-        let k = gather.k.locate(slab.k);
+    unsafe fn load(&self, work: &WorkTile, rows: &Point<i32>, copy: &BoxCopy) {
+        let Im2colOperand { gather, spatial_axes, .. } = self.operand;
+        let k = gather.k.locate(copy.k);
         let (corner, tap) = if self.k_major { (*rows, k) } else { (k, *rows) };
         let start = hw::WindowStart {
-            channel: tap.source + work.batch[1] as i32 * gather.group_stride as i32,
-            image: corner.source + (slab.term * term_images) as i32,
+            channel: tap.source + copy.later_rows as i32 + work.batch[1] as i32 * gather.group_stride as i32,
+            image: corner.source,
             corner: corner.pixel,
             tap: tap.pixel,
         };
-        hw::window_load(slab.to, self.map, *spatial_axes, start, slab.barrier, slab.multicast);
+        hw::window_load(copy.to, self.map, *spatial_axes, start, copy.barrier, copy.multicast);
     }
 }

@@ -9,82 +9,99 @@
 //! Only `a` can come from registers, so the planner repacks an MN-major `b` of TF32.
 
 use super::config::Config;
-use super::loader::{MN_MAJOR_LINE_BYTES, SLAB_ROWS};
+use super::params::HopperParams;
 use crate::gemm::format::{Format, STEP_BYTES};
-use crate::gemm::GemmParams;
-use crate::hw::{self, Descriptor, MmaType, Words, WARP};
-use crate::tile::pipeline::Pipeline;
+use crate::gemm::schedule::WorkTile;
+use crate::gemm::{SIDE_A, SIDE_B};
+use crate::hw::{self, MmaType, Words, WARP};
+use crate::tile::pipeline::{Pipeline, Turns};
+use core::marker::PhantomData;
 
 /// The values of `wgmma`'s transpose flag.
-const K_MAJOR: u32 = 0;
+pub const K_MAJOR: u32 = 0;
 const MN_MAJOR: u32 = 1;
-
-/// Which terms of `a` and of `b` to multiply. Term 0 is the largest, and formats other than bf16x3 have no other.
-#[derive(Clone, Copy)]
-struct Terms {
-    a: u32,
-    b: u32,
-}
-
-/// The six of the nine products that matter at `f32`'s precision. The smallest go first, so that none is truncated away
-/// beside a large sum.
-const BF16X3_PRODUCTS: [Terms; 6] = [
-    Terms { a: 2, b: 0 },
-    Terms { a: 0, b: 2 },
-    Terms { a: 1, b: 1 },
-    Terms { a: 1, b: 0 },
-    Terms { a: 0, b: 1 },
-    Terms { a: 0, b: 0 },
-];
 
 /// A lane's share of a stage of `a` in TF32: four steps, for each of up to two sub-tiles.
 type Fragments = [Words; 8];
 
 /// The loop over k of one consumer and one work tile.
 pub struct KLoop<'a, C> {
-    pub consumer: u32,
+    pub p: &'a HopperParams,
+    pub work: &'a WorkTile,
+    /// The first of this consumer's.
+    pub first_subtile: u32,
     /// At least 1.
     pub iterations: u32,
-    pub pipeline: &'a mut Pipeline<C>,
+    pub pipeline: &'a mut Pipeline,
+    /// Only ping-pong uses them.
+    pub turns: &'a Turns,
+    pub config: PhantomData<C>,
 }
 
 impl<C: Config> KLoop<'_, C> {
+    pub const STEP_K: u32 = STEP_BYTES / C::Format::MMA_TYPE.bytes();
+    pub const STEPS: u32 = C::Format::BLOCK_K / Self::STEP_K;
+
     /// Overwrites `accumulators` with the product.
     #[inline(always)]
-    pub unsafe fn run<const N: usize>(&mut self, p: &GemmParams, accumulators: &mut [f32; N]) {
-        let is_tf32 = C::Format::MMA_TYPE == MmaType::Tf32;
-        match (p.a.k_major, p.b.k_major || is_tf32) {
-            (true, true) => self.through_shared::<K_MAJOR, K_MAJOR, N>(accumulators),
-            (false, _) if is_tf32 && C::CONSUMERS == 1 => self.through_two_register_sets(accumulators),
+    pub unsafe fn run<const N: usize>(&mut self, accumulators: &mut [f32; N]) {
+        let (is_tf32, variant) = (C::Format::MMA_TYPE == MmaType::Tf32, self.p.variant());
+        match (variant.is_k_major(SIDE_A), variant.is_k_major(SIDE_B) || is_tf32) {
+            (true, true) => self.in_order::<K_MAJOR, K_MAJOR, N>(accumulators),
+            (false, _) if is_tf32 && C::CONSUMERS.count() == 1 => {
+                self.through_two_register_sets(accumulators)
+            }
             (false, _) if is_tf32 => self.through_registers(accumulators),
-            (true, false) => self.through_shared::<K_MAJOR, MN_MAJOR, N>(accumulators),
-            (false, true) => self.through_shared::<MN_MAJOR, K_MAJOR, N>(accumulators),
-            (false, false) => self.through_shared::<MN_MAJOR, MN_MAJOR, N>(accumulators),
+            (true, false) => self.in_order::<K_MAJOR, MN_MAJOR, N>(accumulators),
+            (false, true) => self.in_order::<MN_MAJOR, K_MAJOR, N>(accumulators),
+            (false, false) => self.in_order::<MN_MAJOR, MN_MAJOR, N>(accumulators),
         }
     }
 
-    /// The usual mainloop. It starts a k-iteration's `wgmma`s before it waits for those of the one before, so the
-    /// tensor cores always have work queued.
     #[inline(always)]
-    unsafe fn through_shared<const A_ORDER: u32, const B_ORDER: u32, const N: usize>(
+    unsafe fn in_order<const A_ORDER: u32, const B_ORDER: u32, const N: usize>(
         &mut self,
         accumulators: &mut [f32; N],
     ) {
         if C::IS_BF16X3 {
-            return self.bf16x3::<A_ORDER, B_ORDER, N>(accumulators);
+            self.bf16x3::<A_ORDER, B_ORDER, N>(accumulators);
+        } else {
+            self.through_shared::<A_ORDER, B_ORDER>(accumulators);
         }
+    }
+
+    /// The usual mainloop. It starts a k-iteration's `wgmma`s before it waits for those of the one before, so the
+    /// tensor cores always have work queued. The first step overwrites the accumulators, which saves zeroing them.
+    #[inline(always)]
+    unsafe fn through_shared<const A_ORDER: u32, const B_ORDER: u32>(&mut self, accumulators: &mut [f32]) {
         let (mut previous, mut iteration) = (*self.pipeline, 0);
         loop {
             self.pipeline.consumer_wait();
             hw::wgmma_fence();
-            self.start_wgmmas::<A_ORDER, B_ORDER>(accumulators, Terms { a: 0, b: 0 }, iteration > 0);
+            for step in 0..Self::STEPS {
+                let (stage, k) = (self.pipeline.stage, step * Self::STEP_K);
+                let b = C::b_tile::<C::Element>(stage, 0, B_ORDER == K_MAJOR).descriptor(k);
+                for subtile in 0..C::SUBTILES {
+                    let a = C::a_tile(stage, self.first_subtile + subtile, A_ORDER == K_MAJOR).descriptor(k);
+                    let (own, accumulate) = (C::accumulators_of(subtile), iteration > 0 || step > 0);
+                    hw::wgmma::<A_ORDER, B_ORDER>(C::Format::MMA_TYPE, accumulators, own, [a, b], accumulate);
+                }
+            }
             iteration = self.end_iteration(iteration, &mut previous, accumulators);
             if iteration == self.iterations {
                 break;
             }
         }
+        self.pass_turn();
         hw::wgmma_wait(accumulators);
         previous.consumer_release();
+    }
+
+    #[inline(always)]
+    unsafe fn pass_turn(&self) {
+        if C::IS_PING_PONG {
+            self.turns.pass();
+        }
     }
 
     /// Commits this k-iteration's `wgmma`s, waits for the `previous` one's, and releases the stage that those read.
@@ -93,7 +110,7 @@ impl<C: Config> KLoop<'_, C> {
     unsafe fn end_iteration(
         &mut self,
         iteration: u32,
-        previous: &mut Pipeline<C>,
+        previous: &mut Pipeline,
         accumulators: &mut [f32],
     ) -> u32 {
         hw::wgmma_commit();
@@ -105,34 +122,6 @@ impl<C: Config> KLoop<'_, C> {
         self.pipeline.advance();
         // Keeps the loop rolled. Unrolled, it takes ptxas a minute.
         hw::opaque(iteration + 1)
-    }
-
-    /// Tensor cores truncate as they add, and over a long k that bias would build up. So each k-iteration is summed
-    /// from zero, and joins the total by an ordinary `f32` addition. That means waiting for its `wgmma`s, and meanwhile
-    /// another warpgroup keeps the tensor cores busy.
-    #[inline(always)]
-    unsafe fn bf16x3<const A_ORDER: u32, const B_ORDER: u32, const N: usize>(
-        &mut self,
-        accumulators: &mut [f32; N],
-    ) {
-        let mut partial = [0.0; N];
-        *accumulators = partial;
-        let mut iteration = 0;
-        while iteration < self.iterations {
-            iteration = hw::opaque(iteration + 1);
-            self.pipeline.consumer_wait();
-            hw::wgmma_fence();
-            for i in 0..BF16X3_PRODUCTS.len() {
-                self.start_wgmmas::<A_ORDER, B_ORDER>(&mut partial, BF16X3_PRODUCTS[i], i > 0);
-            }
-            hw::wgmma_commit();
-            hw::wgmma_wait(&mut partial);
-            self.pipeline.consumer_release();
-            self.pipeline.advance();
-            for i in 0..N {
-                accumulators[i] += partial[i];
-            }
-        }
     }
 
     /// The registers that hold `a` must not change while a `wgmma` reads them. So each of two consumers waits for its
@@ -148,7 +137,7 @@ impl<C: Config> KLoop<'_, C> {
             self.pipeline.advance();
             iteration = hw::opaque(iteration + 1);
             if iteration == self.iterations {
-                return;
+                return self.pass_turn();
             }
         }
     }
@@ -174,37 +163,6 @@ impl<C: Config> KLoop<'_, C> {
         previous.consumer_release();
     }
 
-    /// Describes to `wgmma` one step of one term of the operand that starts at a `slab` of the current stage.
-    #[inline(always)]
-    fn descriptor(&self, slab: u32, order: u32, term: u32, step: u32) -> Descriptor {
-        let (line_bytes, step_bytes) = if order == MN_MAJOR {
-            (MN_MAJOR_LINE_BYTES, SLAB_ROWS * STEP_BYTES)
-        } else {
-            (C::Format::BLOCK_K_BYTES, STEP_BYTES)
-        };
-        Descriptor::new(C::slab_address(self.pipeline.stage, slab), line_bytes, C::SLAB_BYTES)
-            .advanced(term * C::TERM_BYTES + step * step_bytes)
-    }
-
-    /// Starts a `wgmma` for each step and sub-tile of the current stage. Unless they are to `accumulate`, the first
-    /// step overwrites the accumulators, which saves zeroing them.
-    #[inline(always)]
-    unsafe fn start_wgmmas<const A_ORDER: u32, const B_ORDER: u32>(
-        &self,
-        accumulators: &mut [f32],
-        terms: Terms,
-        accumulate: bool,
-    ) {
-        for step in 0..C::Format::BLOCK_K_BYTES / STEP_BYTES {
-            let b = self.descriptor(C::A_SLABS, B_ORDER, terms.b, step);
-            for subtile in 0..C::SUBTILES {
-                let a = self.descriptor(self.consumer * C::SUBTILES + subtile, A_ORDER, terms.a, step);
-                let (own, accumulate) = (C::accumulators_of(subtile), accumulate || step > 0);
-                hw::wgmma::<A_ORDER, B_ORDER>(C::Format::MMA_TYPE, accumulators, own, [a, b], accumulate);
-            }
-        }
-    }
-
     /// Waits for the current stage, loads its `a` into registers, and starts its `wgmma`s. Each call site gets its own
     /// set of registers, which the emulator checks by the caller's location.
     #[inline(always)]
@@ -215,10 +173,17 @@ impl<C: Config> KLoop<'_, C> {
         self.load_fragments(&mut a);
         hw::wgmma_fence();
         for step in 0..4 {
-            let b = self.descriptor(C::A_SLABS, K_MAJOR, 0, step);
+            let b = C::b_tile::<C::Element>(self.pipeline.stage, 0, true).descriptor(step * Self::STEP_K);
             for subtile in 0..C::SUBTILES {
                 let (own, a) = (C::accumulators_of(subtile), a[(4 * subtile + step) as usize]);
-                hw::wgmma_from_registers(accumulators, own, a, b, accumulate || step > 0);
+                hw::wgmma_from_registers::<K_MAJOR>(
+                    MmaType::Tf32,
+                    accumulators,
+                    own,
+                    a,
+                    b,
+                    accumulate || step > 0,
+                );
             }
         }
     }
@@ -227,20 +192,16 @@ impl<C: Config> KLoop<'_, C> {
     #[inline(always)]
     unsafe fn load_fragments(&self, fragments: &mut Fragments) {
         let (warp, lane) = (hw::thread_index() / WARP % 4, hw::thread_index() % WARP);
-        let offset = |row: u32, k: u32| hw::swizzle(k * MN_MAJOR_LINE_BYTES + 4 * row, MN_MAJOR_LINE_BYTES);
         // To avoid bank conflicts, the upper half of the warp loads the two halves of each step's k in the opposite
         // order. Its mask `swaps` is all ones, and puts them back.
-        let first = offset(warp % 2 * 16 + lane / 4, lane % 4 + lane / 16 * 4);
-        let swaps = hw::opaque((lane / 16).wrapping_neg());
-        // A line holds 32 rows, so warps 2 and 3 read the second half of the slab.
-        let start = C::slab_address(self.pipeline.stage, self.consumer * C::SUBTILES)
-            + warp / 2 * C::Format::BLOCK_K * MN_MAJOR_LINE_BYTES;
+        let (row, k, swaps) =
+            (16 * warp + lane / 4, lane % 4 + lane / 16 * 4, hw::opaque((lane / 16).wrapping_neg()));
         for i in 0..4 * C::SUBTILES {
-            let (subtile, step, mut words) = (i / 4, i % 4, [0; 4]);
+            let (tile, step) = (C::a_tile(self.pipeline.stage, self.first_subtile + i / 4, false), i % 4);
+            let mut words = [0; 4];
             for word in 0..4 {
-                let from = start + hw::opaque(first ^ offset(word % 2 * 8, word / 2 * 4));
-                words[word as usize] =
-                    hw::load_shared(from + subtile * C::SLAB_BYTES + step * 8 * MN_MAJOR_LINE_BYTES, 4)[0];
+                let from = tile.beyond([row, k ^ (word / 2 * 4)], [word % 2 * 8, 8 * step]);
+                words[word as usize] = from.cast::<u32>().load();
             }
             for word in 0..4 {
                 // With an `if`, the compiler would index `words` at run time, which puts it in local memory.

@@ -13,13 +13,14 @@
 //!   a  -----.              | a: 64 rows        |      wgmma    consumer 0: rows  0..64,  all BLOCK_N columns
 //!            \     TMA     | a: 64 rows        |    ------->   consumer 1: rows 64..128, all BLOCK_N columns
 //!             +--------->  +---------+---------+---                 |
-//!            /  producer   | b: BLOCK_N rows   |                    |  epilogue: alpha, bias, residual, ReLU
-//!   b  -----'              +---------+---------+---                 v
-//!                           <BLOCK_K>
-//!   out <------- TMA ----- two buffers for each consumer warp <-----'
+//!            /  producer   | b: BLOCK_N rows   |                    |  epilogue
+//!   b  -----'              +---------+---------+---                 |
+//!                           <BLOCK_K>                               v
+//!   out <------- TMA ----- a few buffers for each consumer warp <---'
 //! ```
 //!
-//! That is a `BLOCK_M` of 128. Other [shapes](config) have one consumer, or 128 rows for each.
+//! Those two consumers are *cooperative*. In *ping-pong*, each has whole work tiles instead, and runs its epilogue while
+//! the other runs its mainloop.
 //!
 //! In a cluster of two, the blocks take tiles one below the other, which need the same tile of `b`. Each block loads
 //! half of it, and TMA multicasts that half to both.
@@ -27,37 +28,37 @@
 //! | File | Holds |
 //! |---|---|
 //! | [`config`] | The tile shapes, and the layout of shared memory |
-//! | [`params`] | What the host passes in |
+//! | [`params`] | What the host passes in, and the variants that the driver compiles one at a time |
 //! | `work_tiles` | Which work tiles a block takes |
-//! | `producer`, [`loader`], [`im2col`] | The loop that fills the pipeline, from matrices or from a convolution's input |
-//! | `mainloop` | The consumers' loops over k |
-//! | [`store`], `addends` | The epilogue |
+//! | `producer`, `loader`, [`im2col`] | The loop that fills the pipeline, from matrices or from a convolution's input |
+//! | `mainloop`, `bf16x3` | The consumers' loops over k |
+//! | `epilogue`, `addends`, [`boxes`] | From the accumulators to the output |
 
 mod addends;
+mod bf16x3;
+pub mod boxes;
 pub mod config;
+mod epilogue;
 pub mod im2col;
-pub mod loader;
+mod loader;
 mod mainloop;
 pub mod params;
 mod producer;
-pub mod store;
 mod work_tiles;
 
 use super::format::Format;
-use super::fragments::WarpTile;
-use super::schedule::WorkTile;
 use super::{GemmTraits, Mainloop};
-use crate::activation::Activation;
 use crate::element::Bits;
 use crate::hw::{self, WARP};
 use crate::kernel::Kernel;
-use crate::pointer::Shared;
-use crate::tile::pipeline::Pipeline;
-use config::{Config, STORE_BUFFERS, SUBTILE_ROWS, WARPGROUP};
+use crate::tile::pipeline::{Pipeline, PipelineShape, Turns};
+use crate::tile::register;
+use boxes::Buffers;
+use config::{Config, SUBTILE_ROWS};
 use core::marker::PhantomData;
+use epilogue::WarpEpilogue;
 use mainloop::KLoop;
-use params::{HopperParams, StoreMode};
-use store::{BoxStore, BOX_BYTES};
+use params::HopperParams;
 use work_tiles::WorkTiles;
 
 /// Each consumer thread holds `ACCUMULATORS`. The catalog's `hopper!` works that out from the tile's shape.
@@ -66,15 +67,13 @@ pub struct Hopper<C, const ACCUMULATORS: usize>(PhantomData<C>);
 impl<C: Config, const ACCUMULATORS: usize> Kernel for Hopper<C, ACCUMULATORS> {
     type Params = HopperParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits =
-        GemmTraits::tensor_cores::<C::Format>(Mainloop::Hopper, C::BLOCK_M, C::BLOCK_N, C::STAGES);
-    const THREADS: u32 = C::CONSUMERS * WARPGROUP + C::PRODUCER_THREADS;
-    const SHARED_BYTES: u32 = {
-        assert!(ACCUMULATORS as u32 * C::CONSUMERS * WARPGROUP == C::BLOCK_M * C::BLOCK_N);
-        C::BARRIERS_START + Pipeline::<C>::BARRIER_BYTES
+    const TRAITS: GemmTraits = GemmTraits {
+        is_ping_pong: C::IS_PING_PONG,
+        ..GemmTraits::tensor_cores::<C::Format>(Mainloop::Hopper, C::BLOCK_M, C::BLOCK_N, C::STAGES)
     };
-    const CLUSTER: u32 = C::CLUSTER;
-    const TENSOR_MAPS: usize = 3;
+    const THREADS: u32 = C::CONSUMER_THREADS + C::PRODUCER_THREADS;
+    const SHARED_BYTES: u32 = C::SHARED_BYTES;
+    const TENSOR_MAPS: usize = params::MAPS;
     const DEPENDENT_LAUNCH: bool = true;
 
     #[inline(always)]
@@ -84,89 +83,91 @@ impl<C: Config, const ACCUMULATORS: usize> Kernel for Hopper<C, ACCUMULATORS> {
 
     #[inline(always)]
     unsafe fn run(p: &HopperParams) {
-        let producer_thread = C::CONSUMERS * WARPGROUP;
-        if hw::thread_index() == producer_thread {
-            for map in 0..2 + (p.store_mode != StoreMode::General) as u64 {
-                hw::prefetch_map(p.map(map));
+        let (thread, cluster) = (hw::thread_index(), p.variant().cluster());
+        if thread == C::CONSUMER_THREADS {
+            p.prefetch_maps();
+            if C::IS_PING_PONG {
+                Turns::set_up(hw::shared_base() + C::TURNS_START);
             }
+        } else if thread < C::CONSUMER_THREADS && thread % WARP == 0 && p.variant().has_extras() {
+            Buffers::<C>::set_up();
         }
-        let mut pipeline = Pipeline::<C>::new(hw::shared_base() + C::BARRIERS_START, 4 * C::CONSUMERS);
-        // A bf16x3 product does nothing if its fallback flag is set, since FMA then does the work. An earlier launch
-        // writes that flag, so this kernel must wait for it here. The other formats wait later: see
-        // `WorkTiles::wait_before_first`.
-        if C::IS_BF16X3 {
-            hw::grid_dependency_wait();
-        }
-        let count = if C::IS_BF16X3 && p.gemm.fallback_is_set() { 0 } else { p.gemm.schedule.work_tiles };
+        let shape =
+            PipelineShape { stages: C::STAGES, cluster, consumer_warps: 4 * C::CONSUMERS.on_each_tile() };
+        let mut pipeline = Pipeline::new(shape, hw::shared_base() + C::BARRIERS_START);
 
-        let warpgroup = || hw::uniform(hw::thread_index() / WARPGROUP);
-        if warpgroup() == C::CONSUMERS {
+        // What follows from a uniform value stays out of the registers that the accumulators need.
+        let warp = || hw::uniform(hw::thread_index() / WARP);
+        if warp() >= C::CONSUMER_THREADS / WARP {
             if C::REALLOCATES_REGISTERS {
                 hw::donate_registers();
             }
-            if hw::thread_index() == producer_thread {
-                producer::run::<C>(p, count, &mut pipeline);
+            if hw::thread_index() == C::CONSUMER_THREADS {
+                producer::run::<C>(p, &mut pipeline);
             }
         } else {
             if C::REALLOCATES_REGISTERS {
                 hw::claim_registers();
             }
-            let mut boxes = BoxStore::new(Self::warp_buffers().address());
-            for index in WorkTiles::<C>::for_consumers(count) {
-                let work = WorkTiles::<C>::locate(&p.gemm, index);
-                WorkTiles::<C>::wait_before_first(index);
-                Self::consume(p, &work, warpgroup(), &mut pipeline, &mut boxes);
-            }
-            boxes.wait_until_stored();
+            Self::consume(p, warp(), &mut pipeline);
         }
         // The other block's consumers arrive at this block's barriers, so its shared memory must outlive them.
-        if C::CLUSTER > 1 {
+        if cluster > 1 {
             hw::sync_cluster();
         }
     }
 }
 
 impl<C: Config, const ACCUMULATORS: usize> Hopper<C, ACCUMULATORS> {
-    /// One consumer warpgroup's share of a work tile: the mainloop, and then the epilogue.
+    /// One consumer warp's share of the block's work tiles.
     #[inline(always)]
-    unsafe fn consume(
-        p: &HopperParams,
-        work: &WorkTile,
-        consumer: u32,
-        pipeline: &mut Pipeline<C>,
-        boxes: &mut BoxStore,
-    ) {
-        let mut accumulators = [0.0; ACCUMULATORS];
-        addends::prefetch_bias::<C::Element>(&p.gemm, work, C::BLOCK_N);
-        let iterations = (work.k_len + C::Format::BLOCK_K - 1) / C::Format::BLOCK_K;
-        KLoop { consumer, iterations, pipeline }.run(&p.gemm, &mut accumulators);
-        for subtile in 0..C::SUBTILES {
-            // Each of the four warps has 16 rows of a sub-tile.
-            let row = (consumer * C::SUBTILES + subtile) * SUBTILE_ROWS + hw::thread_index() / WARP % 4 * 16;
-            let own = &accumulators[C::accumulators_of(subtile)];
-            Self::store(p, &WarpTile::new(own, C::BLOCK_N, work, row, 0), boxes);
-        }
-    }
+    unsafe fn consume(p: &HopperParams, warp: u32, pipeline: &mut Pipeline) {
+        let consumer = warp / 4;
+        let mut buffers = Buffers::<C>::new(warp);
+        let mut turns = Turns::new(hw::shared_base() + C::TURNS_START, consumer);
+        let first_subtile = if C::IS_PING_PONG { 0 } else { consumer * C::SUBTILES };
+        let first_row = first_subtile * SUBTILE_ROWS + warp % 4 * register::ROWS;
+        let is_wide = C::Element::BYTES == 2 && p.variant().is_wide();
+        let mut owner = 1;
+        for index in WorkTiles::for_consumers(p) {
+            let work = WorkTiles::locate::<C>(p, index);
+            let iterations = (work.k_len + C::Format::BLOCK_K - 1) / C::Format::BLOCK_K;
+            WorkTiles::wait_before_first(p, index);
+            owner ^= 1;
+            if C::IS_PING_PONG && owner != consumer {
+                pipeline.skip(iterations);
+                continue;
+            }
+            if is_wide {
+                WarpEpilogue::<C, f32>::new(p, &work, first_row).prefetch(&mut buffers);
+            } else {
+                WarpEpilogue::<C, C::Element>::new(p, &work, first_row).prefetch(&mut buffers);
+            }
 
-    /// Each branch is a copy of the epilogue that holds only the code for its case.
-    #[inline(always)]
-    unsafe fn store(p: &HopperParams, tile: &WarpTile<f32>, boxes: &mut BoxStore) {
-        let epilogue = &p.gemm.epilogue;
-        let has_addends = epilogue.bias.address | epilogue.residual.address != 0
-            || epilogue.activation != Activation::Identity;
-        if p.store_mode == StoreMode::General {
-            tile.store_general::<C::Element>(&p.gemm, Self::warp_buffers().cast());
-        } else if C::Element::BYTES == 2 && epilogue.wide {
-            boxes.store_wide(p, tile);
-        } else if has_addends {
-            boxes.store_with_addends::<C::Element>(p, tile);
-        } else {
-            boxes.store_plain::<C::Element>(p, tile);
-        }
-    }
+            let mut accumulators = [0.0; ACCUMULATORS];
+            if C::IS_PING_PONG {
+                turns.take();
+            }
+            KLoop::<C> {
+                p,
+                work: &work,
+                first_subtile,
+                iterations,
+                pipeline,
+                turns: &turns,
+                config: PhantomData,
+            }
+            .run(&mut accumulators);
 
-    #[inline(always)]
-    fn warp_buffers() -> Shared<u8> {
-        Shared::base().at(C::BUFFERS_START + hw::thread_index() / WARP * STORE_BUFFERS * BOX_BYTES)
+            // Locating the work tile again, from an index that the compiler cannot see, frees its registers in the
+            // mainloop.
+            let work = WorkTiles::locate::<C>(p, hw::opaque(index));
+            if is_wide {
+                WarpEpilogue::<C, f32>::new(p, &work, first_row).run(&accumulators, &mut buffers);
+            } else {
+                WarpEpilogue::<C, C::Element>::new(p, &work, first_row).run(&accumulators, &mut buffers);
+            }
+        }
+        buffers.wait_until_stored();
     }
 }

@@ -1,14 +1,10 @@
 //! An operand's tile in shared memory, and the loading of `mma` fragments from it.
 
-use crate::gemm::format::{Format, STEP_BYTES};
+use crate::gemm::format::{Format, Tf32, STEP_BYTES};
 use crate::hw::{self, MmaType, Words, WARP};
 use core::marker::PhantomData;
 
 pub const LINE_BYTES: u32 = 128;
-
-/// Tensor cores truncate to TF32, which would shrink every sum. Scaling by this first, half a unit in the last place
-/// on average, removes that bias and leaves exact values as they are. True rounding takes three instructions.
-const TF32_NUDGE: f32 = 1.0 + core::f32::consts::FRAC_1_SQRT_2 / 2048.0;
 
 /// A tile is as many lines as it has rows, and keeps its operand's memory order. If K-major, a line is one row.
 /// If MN-major, a line is one k of as many rows as fit, and the next rows start after the last k.
@@ -81,10 +77,11 @@ impl<F: Format, const K_MAJOR: bool> Tile<F, K_MAJOR> {
                 let (more_rows, more_k) = Self::quarter(i as u32, is_b);
                 words[i] = hw::load_shared(address(more_rows, more_k), 4)[0];
             }
-            if F::MMA_TYPE == MmaType::Tf32 {
-                words[i] = (f32::from_bits(words[i]) * TF32_NUDGE).to_bits();
-            }
         }
-        words
+        if F::MMA_TYPE == MmaType::Tf32 {
+            Tf32::nudged(words)
+        } else {
+            words
+        }
     }
 }

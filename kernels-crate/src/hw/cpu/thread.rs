@@ -57,3 +57,8 @@ pub fn opaque(value: u32) -> u32 {
 pub fn opaque_address(address: u64) -> u64 {
     address
 }
+
+#[inline(always)]
+pub fn variant(in_params: u32) -> u32 {
+    in_params
+}

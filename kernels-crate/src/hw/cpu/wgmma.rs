@@ -66,7 +66,8 @@ pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
 
 #[track_caller]
 #[inline(never)]
-pub unsafe fn wgmma_from_registers(
+pub unsafe fn wgmma_from_registers<const B_MN_MAJOR: u32>(
+    mma_type: MmaType,
     _accumulators: &mut [f32],
     part: Range<usize>,
     a: Words,
@@ -77,10 +78,10 @@ pub unsafe fn wgmma_from_registers(
     let first = thread_index() as usize % 32 / 4 * 4;
     let rows = warp_exchange(&a, |lanes| {
         [0, 1].map(|half| {
-            Factors::decode(MmaType::Tf32, core::array::from_fn(|k| lanes[first + k % 4][k / 4 * 2 + half]))
+            Factors::decode(mma_type, core::array::from_fn(|k| lanes[first + k % 4][k / 4 * 2 + half]))
         })
     });
-    start(MmaType::Tf32, part, move || rows, (b, false), accumulate);
+    start(mma_type, part, move || rows, (b, B_MN_MAJOR == 1), accumulate);
 }
 
 pub unsafe fn fence_operand(_word: &mut u32) {}
@@ -113,7 +114,7 @@ unsafe fn start(
     (b, mn_major): (Descriptor, bool),
     accumulate: bool,
 ) {
-    if ![32, 64, 128].contains(&part.len()) {
+    if ![32, 48, 64, 80, 96, 128].contains(&part.len()) {
         trap(std::format!("wgmma has no form for sums {part:?}"));
     }
     let (lane, check) = (thread_index() % 32, watch(b));

@@ -95,3 +95,13 @@ pub fn opaque_address(address: u64) -> u64 {
     unsafe { asm!("mov.b64 {}, {};", out(reg64) hidden, in(reg64) address, options(pure, nomem, nostack)) };
     hidden
 }
+
+/// The launch's *variant*, which its parameters hold too. The host writes it into the PTX in place of `%variant`, so the
+/// driver compiles only the branches that this launch takes.
+#[inline(always)]
+pub fn variant(_in_params: u32) -> u32 {
+    let variant;
+    // SAFETY: a move between registers.
+    unsafe { asm!("mov.b32 {}, %variant;", out(reg32) variant, options(pure, nomem, nostack)) };
+    variant
+}

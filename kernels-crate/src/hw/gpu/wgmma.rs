@@ -12,10 +12,23 @@ macro_rules! for_columns {
             32 => $issue!("64",
                 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
                 25 26 27 28 29 30 31),
+            48 => $issue!("96",
+                1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
+                25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47),
             64 => $issue!("128",
                 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
                 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
                 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63),
+            80 => $issue!("160",
+                1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
+                25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
+                49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64 65 66 67 68 69 70 71 72
+                73 74 75 76 77 78 79),
+            96 => $issue!("192",
+                1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
+                25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
+                49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64 65 66 67 68 69 70 71 72
+                73 74 75 76 77 78 79 80 81 82 83 84 85 86 87 88 89 90 91 92 93 94 95),
             _ => $issue!("256",
                 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
                 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
@@ -33,8 +46,8 @@ pub unsafe fn wgmma_fence() {
     asm!("wgmma.fence.sync.aligned;");
 }
 
-/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 32, 64 or
-/// 128, for twice as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in
+/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 32, 48, 64,
+/// 80, 96 or 128, for twice as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in
 /// [`mma`](crate::hw::mma).
 ///
 /// An operand is K-major, or MN-major if its constant is 1. TF32 can only be K-major.
@@ -68,11 +81,12 @@ pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
     for_columns!(accumulators, for_operand);
 }
 
-/// As [`wgmma`] of TF32, with each warp's rows of `a` in its registers, as for [`mma`](crate::hw::mma). Those must be
+/// As [`wgmma`] of TF32 or bf16, with each warp's rows of `a` in its registers, as for [`mma`](crate::hw::mma). Those must be
 /// [fenced](fence_operand) before [`wgmma_fence`], and the same call must not come round again until its group has been
 /// waited for: it would overwrite them, and ptxas does not check that.
 #[inline(always)]
-pub unsafe fn wgmma_from_registers(
+pub unsafe fn wgmma_from_registers<const B_MN_MAJOR: u32>(
+    mma_type: MmaType,
     accumulators: &mut [f32],
     part: Range<usize>,
     a: Words,
@@ -81,15 +95,25 @@ pub unsafe fn wgmma_from_registers(
 ) {
     let accumulators = &mut accumulators[part];
     macro_rules! issue {
-        ($columns:literal, $($i:tt)*) => {
-            asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {keep}, 0; wgmma.mma_async.sync.aligned.m64n", $columns,
-                    "k8.f32.tf32.tf32 {{{0}", $(", {", stringify!($i), "}",)* "}}, {{{w}, {x}, {y}, {z}}}, {b}, p, 1, 1; }}"),
+        ($columns:literal, $k:literal, $ty:literal, $transpose:literal, $($i:tt)*) => {
+            asm!(concat!("{{ .reg .pred p; setp.ne.b32 p, {keep}, 0; wgmma.mma_async.sync.aligned.m64n", $columns, $k,
+                    ".f32.", $ty, ".", $ty, " {{{0}", $(", {", stringify!($i), "}",)* "}}, {{{w}, {x}, {y}, {z}}}, {b}, p, 1, 1",
+                    $transpose),
                 inout(reg32) accumulators[0], $(inout(reg32) accumulators[$i],)*
                 w = in(reg32) a[0], x = in(reg32) a[1], y = in(reg32) a[2], z = in(reg32) a[3],
-                b = in(reg64) b.0, keep = in(reg32) accumulate as u32)
+                b = in(reg64) b.0, keep = in(reg32) accumulate as u32, tb = const B_MN_MAJOR)
         };
     }
-    for_columns!(accumulators, issue);
+    macro_rules! for_operand {
+        ($columns:literal, $($i:tt)*) => {
+            match mma_type {
+                MmaType::Bf16 => issue!($columns, "k16", "bf16", ", {tb}; }}", $($i)*),
+                MmaType::Tf32 => issue!($columns, "k8", "tf32", "; }} // {tb}", $($i)*),
+                MmaType::F16 | MmaType::F64 => unreachable!("no kernel has these in registers"),
+            }
+        };
+    }
+    for_columns!(accumulators, for_operand);
 }
 
 /// Keeps the compiler from moving the work on a register, or a use of it, past this point.

@@ -7,6 +7,7 @@ use crate::plan::builder::{Plan, Planned, Refusal};
 use crate::plan::calibration::Cycles;
 use crate::plan::chains::Splittable;
 use crate::plan::conv::convolution::Convolution;
+use crate::plan::program::Block;
 use crate::plan::properties::DeviceProperties;
 use crate::plan::split_k::PartialSums;
 use warpfold_kernels::conv::axis::{CHANNEL, FILTER, GROUP, IMAGE, X, Y, Z};
@@ -15,6 +16,7 @@ use warpfold_kernels::conv::direct::border::Border;
 use warpfold_kernels::conv::direct::tiled::THREADS;
 use warpfold_kernels::conv::direct::tiled::params::{TileAxes, TiledParams};
 use warpfold_kernels::index::{FastDivmod32, Unravel};
+use warpfold_kernels::kernel::EntryPoint;
 
 /// The limits on a block's threads along each axis that are tried, in every combination. Along y there is no limit.
 const THREADS_ALONG_X: [u32; 6] = [2, 4, 6, 8, 16, 64];
@@ -27,6 +29,7 @@ const WAVES: [u64; 3] = [0, 1, 2];
 #[derive(Clone, Copy)]
 struct Candidate<'a> {
     tiling: Tiling<'a>,
+    point: EntryPoint,
     sums: Splittable,
     partial_sums: &'a PartialSums<'a>,
 }
@@ -86,16 +89,16 @@ fn tilings<'a>(plan: &Plan, conv: &'a Convolution) -> Vec<Tiling<'a>> {
 
 impl<'a> Candidate<'a> {
     fn new(plan: &Plan, tiling: Tiling<'a>, partial_sums: &'a PartialSums) -> Planned<Self> {
-        let work_tiles = tiling.work_tiles(1)?.count.into();
+        let (work_tiles, point) = (tiling.work_tiles(1)?.count.into(), tiling.sized_kernel());
         let sums = Splittable {
             iterations: tiling.iterations()?.count.into(),
             // Shared memory holds a pixel for each tap of a k-iteration, so one alone never makes a long chain.
             additions_per_iteration: (tiling.slices().rows * tiling.taps.columns).into(),
             work_tiles,
-            wave: plan.properties.wave(&tiling.kernel.point),
+            wave: plan.properties.wave(&point),
             most_splits: most_splits(plan, partial_sums, work_tiles),
         };
-        Ok(Self { tiling, sums, partial_sums })
+        Ok(Self { tiling, point, sums, partial_sums })
     }
 
     /// The k-iterations in each of about so many `splits`, and the splits that those make.
@@ -108,7 +111,7 @@ impl<'a> Candidate<'a> {
     fn working(&self, properties: &DeviceProperties, splits: u64) -> Cycles {
         let (iterations, splits) = self.even_out(splits);
         let block = tiled_cost::block(properties, &self.tiling, iterations);
-        properties.waves(&self.tiling.kernel.point, self.sums.work_tiles * splits, block)
+        properties.waves(&self.point, self.sums.work_tiles * splits, block)
     }
 
     /// That, and the time to add the splits up.
@@ -130,7 +133,7 @@ impl<'a> Candidate<'a> {
             let mut direct = direct_params(conv, &outputs, walked, split_stride);
             if iterations.count == 1 {
                 let order = [X, Y, Z, CHANNEL, GROUP, IMAGE];
-                direct.prefetch = prefetch(&properties, &kernel.point, blocks.count, &conv.input, order);
+                direct.prefetch = prefetch(&properties, &self.point, blocks.count, &conv.input, order);
             }
             let params = TiledParams {
                 conv: direct,
@@ -155,7 +158,7 @@ impl<'a> Candidate<'a> {
                 pixels,
                 taps,
             };
-            plan.launch(kernel, blocks.count.into(), params)
+            plan.launch_sized(kernel, blocks.count.into(), Block::of(&self.point), params)
         })
     }
 }

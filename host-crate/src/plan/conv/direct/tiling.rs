@@ -11,7 +11,7 @@ use warpfold_kernels::conv::direct::shared_tile::{ROW_BATCH, SharedTile};
 use warpfold_kernels::conv::direct::tiled::params::{IterationAxes, Taps, TileAxes, TiledParams, WorkAxes};
 use warpfold_kernels::conv::direct::tiled::{THREADS, TiledTraits};
 use warpfold_kernels::index::FastDivmod32;
-use warpfold_kernels::kernel::Entry;
+use warpfold_kernels::kernel::{Entry, EntryPoint};
 
 /// The pixels in a vector of the input.
 pub const VECTOR: u32 = 4;
@@ -186,6 +186,12 @@ impl<'a> Tiling<'a> {
             start: after_tables(table, rows + self.taps.columns) + stray * tap_pitch * element,
         };
         SharedLayout { pixels, taps, bytes: taps.start + rows.max(used + stray) * tap_pitch * element }
+    }
+
+    /// The kernel, with only the shared memory that this tiling needs, so that a multiprocessor holds more blocks.
+    pub fn sized_kernel(&self) -> EntryPoint {
+        let epilogue_bytes = self.kernel.traits.epilogue_bytes(self.slices().count * self.slice_threads());
+        EntryPoint { shared_bytes: self.shared_layout().bytes.max(epilogue_bytes), ..self.kernel.point }
     }
 
     pub fn slice_threads(&self) -> u32 {

@@ -14,9 +14,9 @@ use super::epilogue;
 use crate::layout::Tensor;
 use crate::layout::axes::{self, Axis};
 use crate::plan::builder::{Plan, Planned, Refusal};
-use crate::plan::gemm::{self, kernel, pack};
+use crate::plan::gemm::{self, kernel};
 use crate::plan::outputs::Outputs;
-use crate::plan::product::gathered::{Feed, Gathered, GatheredFallback, Implicit};
+use crate::plan::product::gathered::{Feed, Gathered, Implicit};
 use crate::plan::product::{A, B, OUT, Product, ProductAxis};
 use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, OUT_PIXELS, TAPS};
 use lines::Lines;
@@ -37,8 +37,8 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let mut arrangements = Vec::new();
     for feed in kernel::feeds(&plan.properties, conv.input.dtype, conv.precision) {
         // `wgmma` cannot transpose TF32.
-        let only_k_major =
-            feed == Feed::FMA || (feed.mainloop == Mainloop::Hopper && feed.mma_type == Some(MmaType::Tf32));
+        let only_k_major = matches!(feed.mainloop, Mainloop::Fma | Mainloop::Narrow)
+            || (feed.mainloop == Mainloop::Hopper && feed.mma_type == Some(MmaType::Tf32));
         for k_major in [true, false].into_iter().filter(|&k_major| k_major || !only_k_major) {
             let lines = Lines { feed, k_major };
             arrangements.extend(fold::repays(conv, lines).then_some(Arrangement { lines, folds: true }));
@@ -99,9 +99,7 @@ fn into_outputs(plan: &mut Plan, conv: &Convolution, lines: Lines) -> Planned {
     if let Some(rows) = matrix_rows(&axes, &walks) {
         return multiply(plan, conv, lines, &walks, rows);
     }
-    // The fallback of bf16x3 has no TMA.
-    let Feed { mainloop, terms, .. } = lines.feed;
-    let has_pixel_store = mainloop == Mainloop::Hopper && terms == 1 && lines.k_major && axes[GROUP].len == 1;
+    let has_pixel_store = lines.feed.mainloop == Mainloop::Hopper && lines.k_major && axes[GROUP].len == 1;
     let pixels = has_pixel_store.then(|| Rows::Pixels(walks.rows.map(|name| axes[name])));
     plan.cheapest([None].into_iter().chain(pixels.map(Some)), |plan, rows| match rows {
         Some(rows) => multiply(plan, conv, lines, &walks, rows),
@@ -134,22 +132,22 @@ fn multiply(plan: &mut Plan, conv: &Convolution, lines: Lines, walks: &Walks, ro
         Rows::Pixels(pixels) => (Axis { len: axes::size(&pixels), ..pixels[0] }, Axis::UNIT, Some(pixels)),
     };
     let (feed, image_rows) = (lines.feed, if images.len > 1 { m.len } else { 0 });
-    let gathered = |feed: Feed, input: &Tensor, filters: &Tensor| {
+    let gathered = |input: &Tensor, filters: &Tensor| {
         Ok(Gathered {
             feed,
             input: walks.gather_input(conv, input, image_rows)?,
             filters: walks.gather_filters(conv, filters)?,
             input_bytes: conv.input.region(false).bytes.min(conv.input.bytes() as u64),
             filter_bytes: conv.filters.bytes() as u64,
+            input_alignment: lines::alignment(input),
+            filter_alignment: lines::alignment(filters),
             tma: None,
             pixels,
-            fallback: None,
         })
     };
-    let in_place = || gathered(Feed::FMA, &conv.input, &conv.filters);
     let product = |filters: &Tensor, k_major: [bool; 2], operands: Gathered| {
         let (axes, mut product) = (conv.axes(filters, B), conv.outputs.product());
-        // Only TMA reads the filters as a matrix, and for it they are laid out as one.
+        // Only TMA may read the filters as a matrix, and then they are laid out as one.
         let mut k = Axis { len: volume(&walks.lens, &walks.k_axes), ..Axis::UNIT };
         k.strides[B] =
             walks.k_axes.iter().find(|&&name| walks.lens[name] > 1).map_or(0, |&name| axes[name].strides[B]);
@@ -167,7 +165,7 @@ fn multiply(plan: &mut Plan, conv: &Convolution, lines: Lines, walks: &Walks, ro
         }
     };
     if feed == Feed::FMA {
-        let operands = in_place()?;
+        let operands = gathered(&conv.input, &conv.filters)?;
         let k_major = [&operands.input, &operands.filters].map(walks::is_k_major);
         return gemm::multiply(plan, &product(&conv.filters, k_major, operands));
     }
@@ -176,20 +174,11 @@ fn multiply(plan: &mut Plan, conv: &Convolution, lines: Lines, walks: &Walks, ro
         return Err(Refusal::Unsuited);
     }
 
-    let is_bf16x3 = feed.terms > 1;
-    if is_bf16x3 {
-        plan.charge_pass(0, 0)?;
-    }
-    let fallback_flag = is_bf16x3.then(|| pack::clear_fallback_flag(plan)).transpose()?;
-    let filters = lines.filters(plan, &conv.filters, fallback_flag)?;
-    let input = lines.input(plan, &conv.input, fallback_flag)?;
-    let mut operands = gathered(feed, &input.tensor, &filters.tensor)?;
+    let (filters, input) = (lines.filters(plan, conv)?, lines.input(plan, &conv.input)?);
+    let mut operands = gathered(&input, &filters.tensor)?;
     if uses_tma {
-        operands.tma = Some(walks.tma(conv, lines, &input, image_rows)?);
+        operands.tma = Some(walks.tma(conv, lines, &input, &filters, image_rows)?);
     }
-    if let Some(flag) = fallback_flag {
-        operands.fallback = Some(GatheredFallback { originals: Rc::new(in_place()?), flag });
-    }
-    let product = product(&filters.tensor, [lines.k_major; 2], operands);
-    gemm::multiply(plan, &Product { term_strides: [0, filters.term_stride], ..product })
+    let product = product(&filters.tensor, [lines.k_major, filters.k_major], operands);
+    gemm::multiply(plan, &Product { term_stride: filters.term_stride, ..product })
 }

@@ -2,17 +2,18 @@
 
 use super::lines::{Lines, Loadable};
 use crate::layout::Tensor;
+use crate::layout::axes::Axis;
 use crate::plan::builder::{Planned, Refusal};
 use crate::plan::conv::convolution::{Convolution, Extents};
-use crate::plan::geometry::AxisGeometry;
-use crate::plan::product::gathered::Im2colMap;
+use crate::plan::gemm::tma;
+use crate::plan::geometry::{AxisGeometry, greatest_common_divisor};
+use crate::plan::product::gathered::Im2colMaps;
 use crate::plan::window::unfolded::{CHANNEL, GROUP, IMAGE, OUT_PIXELS};
 use crate::plan::window::{LONGEST_WALK, SOURCE, Windows, walk};
-use warpfold_kernels::conv::axis::{FILTER, SPATIAL, X, Z};
+use warpfold_kernels::conv::axis::{FILTER, SPATIAL, X, Y, Z};
 use warpfold_kernels::gemm::gather::Gather;
 use warpfold_kernels::gemm::hopper::im2col::Im2colOperand;
-use warpfold_kernels::gemm::hopper::loader::SLAB_ROWS;
-use warpfold_kernels::hw::{MmaType, TensorMap};
+use warpfold_kernels::hw::TensorMap;
 use warpfold_kernels::tile::walk::Walk;
 
 /// The axes along the rows and along k, fastest first, and every axis's length with its padding.
@@ -89,37 +90,31 @@ impl Walks {
         self.gather(&Windows::new(filters, &whole), [IMAGE, x, y, z], &lens, 0)
     }
 
-    /// An im2col map of the input, and the walks of its coordinates.
+    /// An im2col map of the input `tensor`, and the walks of its coordinates.
     pub fn tma(
         &self,
         conv: &Convolution,
         lines: Lines,
-        input: &Loadable,
+        tensor: &Tensor,
+        filters: &Loadable,
         image_rows: u64,
-    ) -> Planned<Im2colMap> {
-        let (tensor, inner, outer, axes) = (&input.tensor, lines.inner(), lines.outer(), spatial_axes(conv));
+    ) -> Planned<Im2colMaps> {
+        let (inner, outer, axes) = (lines.inner(), lines.outer(), spatial_axes(conv));
         let (groups, group_stride) =
             (tensor.shape[GROUP], if tensor.shape[GROUP] > 1 { tensor.strides[GROUP] } else { 0 });
-        let (bytes, images) = (tensor.dtype.bytes() as u64, tensor.shape[outer] as u64);
+        let bytes = tensor.dtype.bytes() as u64;
         let channels = (groups as u64 - 1) * group_stride as u64 + tensor.shape[inner] as u64;
         let mut map = TensorMap {
             address: tensor.address,
             extents: [channels, 1, 1, 1, 1],
             strides: [16; 4],
-            tile: if lines.k_major {
-                [lines.feed.block_k, SLAB_ROWS]
-            } else {
-                [SLAB_ROWS, lines.feed.block_k]
-            },
             element_bytes: bytes as u32,
-            round_to_tf32: (lines.feed.mma_type == Some(MmaType::Tf32)).into(),
             spatial_axes: axes as u32,
             ..TensorMap::default()
         };
         let geometry = lines.geometry(conv.geometry);
         for (i, axis) in (0..axes).map(|i| X - i).chain([outer]).enumerate() {
-            map.extents[1 + i] =
-                if axis == outer { images * u64::from(lines.feed.terms) } else { tensor.shape[axis] as u64 };
+            map.extents[1 + i] = tensor.shape[axis] as u64;
             if map.extents[1 + i] > 1 {
                 map.strides[i] = tensor.strides[axis] as u64 * bytes;
             }
@@ -142,9 +137,28 @@ impl Walks {
         if !lines.k_major {
             std::mem::swap(&mut gather.rows.origin, &mut gather.k.origin);
         }
-        Ok(Im2colMap {
-            map,
-            operand: Im2colOperand { gather, spatial_axes: axes as u32, term_images: images as u32 },
-        })
+        let mut operand = Im2colOperand { gather, spatial_axes: axes as u32, ..Im2colOperand::default() };
+        let filters = lines.has_tap_axis().then(|| filter_map(filters, &mut operand));
+        Ok(Im2colMaps { input: map, filters, operand })
     }
+}
+
+/// A map whose third axis runs through every tap, by the longest step that reaches them all. It fills in where the taps
+/// lie on that.
+fn filter_map(Loadable { tensor, k_major, .. }: &Loadable, operand: &mut Im2colOperand) -> TensorMap {
+    let taps = [X, Y, Z].map(|axis| Axis::new(tensor.shape[axis], [tensor.strides[axis]]));
+    let strides = taps.map(|axis| if axis.len > 1 { axis.strides[0] } else { 0 });
+    let step =
+        strides.iter().fold(0, |step, stride| greatest_common_divisor(step, stride.unsigned_abs() as usize))
+            as i64;
+    let steps = strides.map(|stride| stride.checked_div(step).unwrap_or(0));
+    let reaches = [0, 1, 2].map(|i| steps[i] * (taps[i].len as i64 - 1));
+    let before: i64 = reaches.iter().map(|reach| -reach.min(&0)).sum();
+    (operand.first_tap, operand.tap_steps) = (before as i32, steps.map(|step| step as i32));
+
+    let (fast, slow) = if *k_major { (CHANNEL, FILTER) } else { (FILTER, CHANNEL) };
+    let [slow, groups] = [slow, GROUP].map(|axis| Axis::new(tensor.shape[axis], [tensor.strides[axis]]));
+    let all_taps = tma::axis(1 + reaches.iter().map(|reach| reach.unsigned_abs()).sum::<u64>(), step);
+    let (address, bytes) = (tensor.address_at(-before * step), tensor.dtype.bytes() as u32);
+    tma::map(address, bytes, tensor.shape[fast] as u64, &[slow, all_taps, groups])
 }

@@ -5,10 +5,12 @@ use crate::plan::builder::Plan;
 use crate::plan::calibration::{Calibration, Cycles, Ratio};
 use crate::plan::gemm::config::{Config, Load};
 use crate::plan::gemm::kernel::Kernel;
+use crate::plan::gemm::pack::CACHE_LINE_BYTES;
+use crate::plan::product::gathered::Implicit;
 use crate::plan::product::{A, B, K, Product};
 use crate::plan::properties::DeviceProperties;
+use warpfold_kernels::conv::implicit::narrow::{MOST_TAPS, WINDOWS};
 
-const CACHE_LINE_BYTES: f64 = 128.0;
 /// A work tile of up to this many k-iterations spends much of its time starting and storing.
 const BRIEF_ITERATIONS: u64 = 8;
 
@@ -28,7 +30,12 @@ impl Family for Mma {
     fn computing(&self, iteration: &KIteration) -> Cycles {
         let (constants, locating) = (iteration.constants(), iteration.locating());
         let rate = if locating.is_some() { constants.mma_gather_rate } else { constants.mma_load_rate };
-        iteration.at_peak + iteration.operand_bytes() / rate + locating.unwrap_or(0.0)
+        let overhead = if iteration.element_bytes() == 8.0 {
+            constants.mma_f64_overhead
+        } else {
+            constants.mma_overhead
+        };
+        overhead * iteration.at_peak + iteration.operand_bytes() / rate + locating.unwrap_or(0.0)
     }
 
     fn store_waste(&self, properties: &DeviceProperties, kernel: &Kernel) -> Ratio {
@@ -55,7 +62,8 @@ impl Family for Unstaged {
             let (slower, per_line) = if chunk.loads[side].k_major { (side, 4.0) } else { (K, 8.0) };
             let pitch =
                 product.axes()[slower].strides[side].unsigned_abs() as f64 * iteration.element_bytes();
-            iteration.block_k() * iteration.rows_inside(side) / per_line * (pitch / CACHE_LINE_BYTES).min(1.0)
+            iteration.block_k() * iteration.rows_inside(side) / per_line
+                * (pitch / CACHE_LINE_BYTES as f64).min(1.0)
         };
         let issuing = iteration.at_peak + iteration.operand_elements() * constants.unstaged_load;
         issuing.max(constants.unstaged_line * (cache_lines(A) + cache_lines(B)))
@@ -69,5 +77,42 @@ impl Family for Unstaged {
     fn streaming_penalty(&self, constants: &Calibration, config: &Config) -> Ratio {
         let is_brief = config.k_per_split <= BRIEF_ITERATIONS * config.kernel.block_k();
         if is_brief { constants.unstaged_brief_penalty } else { 1.0 }
+    }
+}
+
+pub struct Narrow;
+
+impl Family for Narrow {
+    fn suits(&self, _plan: &Plan, kernel: &Kernel, product: &Product) -> bool {
+        product.implicit.as_ref().is_some_and(|Implicit { operands, input_side }| {
+            let taps: i32 = operands.filters.extents.iter().sum();
+            kernel.traits.tile.rows_of(*input_side) == WINDOWS && taps <= MOST_TAPS
+        })
+    }
+
+    /// It skips the `mma`s of 16 filters that are past the last.
+    fn computing(&self, iteration: &KIteration) -> Cycles {
+        let (Config { kernel, product, .. }, constants) = (iteration.config, iteration.constants());
+        let (filters, tiles) =
+            (iteration.rows_inside(if product.gathers(A) { B } else { A }), kernel.traits.tiles_per_block);
+        let multiplying = f64::from(tiles) * iteration.at_peak * if filters > 16.0 { 1.0 } else { 0.5 };
+        constants.narrow_gather + constants.narrow_overhead * multiplying
+    }
+
+    /// L1 serves most of its loads.
+    fn loading(&self, _iteration: &KIteration) -> Cycles {
+        0.0
+    }
+
+    fn alone(&self, iteration: &KIteration, busy: Cycles) -> Cycles {
+        busy + iteration.constants().narrow_latency
+    }
+
+    fn block_overhead(&self, iteration: &KIteration) -> Cycles {
+        iteration.constants().narrow_setup
+    }
+
+    fn store_waste(&self, properties: &DeviceProperties, _kernel: &Kernel) -> Ratio {
+        properties.calibration.fragment_store_waste
     }
 }

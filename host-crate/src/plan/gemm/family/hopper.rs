@@ -2,27 +2,29 @@
 
 use super::traits::{Family, KIteration};
 use crate::plan::builder::Plan;
-use crate::plan::calibration::{Calibration, Cycles, Latencies};
+use crate::plan::calibration::{Calibration, Cycles, CyclesPerElement, Latencies};
 use crate::plan::gemm::config::{Config, LONGEST_AXIS, Load};
 use crate::plan::gemm::kernel::Kernel;
-use crate::plan::gemm::tma;
-use crate::plan::product::{A, B, Product};
+use crate::plan::gemm::pack::{CACHE_LINE_BYTES, Packing};
+use crate::plan::gemm::tma::{self, Copies};
+use crate::plan::product::{A, B, K, Product, line_alignment};
 use warpfold_kernels::gemm::format::STEP_BYTES;
-use warpfold_kernels::gemm::hopper::loader::SLAB_ROWS;
+use warpfold_kernels::gemm::hopper::config::SUBTILE_ROWS;
 use warpfold_kernels::gemm::hopper::params::StoreMode;
 use warpfold_kernels::hw::MmaType;
-
-/// For the bound on long sums, bf16x3 counts as one rounding in this many k. It really rounds once in 32, but its FMA
-/// fallback shares its splits and rounds at every k. This holds the fallback to four times the usual bound, and leaves
-/// a layer of a thousand channels unsplit.
-const BF16X3_K_PER_ADDITION: u64 = 4;
 
 pub struct Hopper;
 
 impl Family for Hopper {
-    fn suits(&self, _plan: &Plan, _kernel: &Kernel, product: &Product) -> bool {
+    fn suits(&self, plan: &Plan, kernel: &Kernel, product: &Product) -> bool {
+        let has_rows_for_each_block = kernel.cluster == 1 || product.m.len > kernel.traits.tile.m.into();
         product.extents().iter().all(|&len| len <= LONGEST_AXIS / 2)
-            && (product.pixels().is_none() || tma::store_mode(product) == StoreMode::Pixels)
+            && plan.preference.cluster.map_or(has_rows_for_each_block, |cluster| cluster == kernel.cluster)
+            // The filters of a convolution are split beforehand, and only `b` can be.
+            && !(kernel.is_bf16x3() && product.gathers(B))
+            // In a weight gradient, a tile must start on a line of channels, so that no copy runs into the next tap.
+            && (!product.gathers(B) || product.input(B).k_major || kernel.traits.tile.n.is_multiple_of(SUBTILE_ROWS))
+            && product.pixels().is_none_or(|pixels| tma::can_store_pixels(product, pixels))
     }
 
     fn load(&self, kernel: &Kernel, product: &Product, side: usize) -> Load {
@@ -30,72 +32,113 @@ impl Family for Hopper {
         let is_k_major = product.input(side).k_major;
         let k_major = is_k_major || (side == B && kernel.traits.mma_type == Some(MmaType::Tf32));
         Load {
-            is_packed: kernel.is_bf16x3() || k_major != is_k_major || !tma::can_load(product, side),
+            is_packed: kernel.terms(side) > 1 || k_major != is_k_major || !tma::can_load(product, side),
             k_major,
         }
     }
 
+    /// bf16x3 rounds its total once in a k-iteration.
     fn additions_per_iteration(&self, kernel: &Kernel) -> u64 {
-        let k_per_wgmma = u64::from(STEP_BYTES / kernel.term_bytes());
-        kernel.block_k() / if kernel.is_bf16x3() { BF16X3_K_PER_ADDITION } else { k_per_wgmma }
+        if kernel.is_bf16x3() {
+            BF16X3_ADDITIONS
+        } else {
+            kernel.block_k() / u64::from(STEP_BYTES / kernel.term_bytes(B))
+        }
     }
 
     fn computing(&self, iteration: &KIteration) -> Cycles {
-        let constants = iteration.constants();
-        let overhead = match iteration.config.kernel.traits.stages {
-            2 => constants.wgmma_two_stage_overhead,
-            _ if goes_through_registers(iteration.config) => constants.wgmma_register_overhead,
-            _ => constants.wgmma_overhead,
+        let (constants, kernel) = (iteration.constants(), &iteration.config.kernel);
+        let overhead = match goes_through_registers(iteration.config) {
+            _ if kernel.is_bf16x3() => constants.bf16x3_overhead,
+            // Ping-pong has no other consumer to fill the waits.
+            true if kernel.traits.is_ping_pong => constants.wgmma_register_overhead + 1.0,
+            true => constants.wgmma_register_overhead,
+            false => constants.wgmma_overhead,
         };
-        overhead * iteration.at_peak + iteration.operand_bytes() / constants.wgmma_load_rate
+        let splitting =
+            if kernel.is_bf16x3() { constants.bf16x3_split * f64::from(kernel.traits.tile.m) } else { 0.0 };
+        overhead * iteration.at_peak + splitting + iteration.operand_bytes() / constants.wgmma_load_rate
     }
 
     fn loading(&self, iteration: &KIteration) -> Cycles {
-        let kernel = &iteration.config.kernel;
-        let [a, b] = [A, B].map(|side| Copies::new(iteration.config, side));
-        // The blocks of a cluster share the loading of `b`.
-        iteration.reading(a.rows + b.rows / f64::from(kernel.point.cluster))
-            + iteration.constants().tma_zero_fill
-                * f64::from(kernel.traits.terms)
-                * (a.zero_rows + b.zero_rows)
+        let pairing =
+            if iteration.config.kernel.cluster > 1 { iteration.constants().multicast_delivery } else { 1.0 };
+        copying(iteration, A) + pairing * copying(iteration, B)
     }
 
     fn alone(&self, iteration: &KIteration, busy: Cycles) -> Cycles {
-        let constants = iteration.constants();
-        let through_registers = goes_through_registers(iteration.config);
-        busy.max(if through_registers { constants.wgmma_register_chain } else { constants.wgmma_chain })
+        let (constants, Config { kernel, product, .. }) = (iteration.constants(), iteration.config);
+        let chain = if kernel.is_bf16x3() {
+            // A consumer's own work and its `wgmma`s do not overlap.
+            let consumers = if kernel.point.resident_blocks > 1 { 1.0 } else { 2.0 };
+            constants.bf16x3_chain + constants.bf16x3_chain_growth * iteration.at_peak / consumers
+        } else if goes_through_registers(iteration.config) {
+            constants.wgmma_register_chain
+        } else {
+            constants.wgmma_chain
+        };
+        busy.max(chain).max(if product.implicit.is_some() { constants.im2col_chain } else { 0.0 })
     }
 
     fn prologue(&self, constants: &Calibration) -> Latencies {
         constants.persistent_prologue
     }
 
-    fn has_fast_epilogue(&self, product: &Product) -> bool {
-        tma::store_mode(product) != StoreMode::General
+    fn epilogue_extra(&self, constants: &Calibration, product: &Product) -> CyclesPerElement {
+        let (unboxed, is_general) =
+            (tma::unboxed_addends(product), tma::store_mode(product) == StoreMode::General);
+        f64::from(product.whole_addends() - unboxed) * constants.boxed_addend
+            + f64::from(unboxed) * constants.unboxed_addend
+            + if is_general { constants.store_without_tma } else { 0.0 }
     }
 }
+
+/// For the bound on long sums, a k-iteration of bf16x3 counts as this many roundings. It really has one, but each is of
+/// 32 terms, and so is larger.
+const BF16X3_ADDITIONS: u64 = 4;
 
 /// Whether `a` is MN-major TF32, which the consumers must load into registers themselves.
 fn goes_through_registers(config: &Config) -> bool {
     config.kernel.traits.mma_type == Some(MmaType::Tf32) && !config.chunk.loads[A].k_major
 }
 
-/// What TMA does for one operand's tile in a k-iteration.
-struct Copies {
-    /// The rows that it reads. A slab that lies wholly past the operand's end is loaded too, with other rows.
-    rows: f64,
-    /// The rows that it fills with zeros. These count only if the operand has one tile, so that every block meets them.
-    zero_rows: f64,
+/// The time for which a block's copies of one operand occupy TMA in a k-iteration.
+///
+/// TMA asks L2 for one cache line at a time, however little of it is wanted. So a line of a box that straddles two costs
+/// twice as much.
+fn copying(iteration: &KIteration, side: usize) -> Cycles {
+    let (Config { product, kernel, chunk, .. }, constants) = (iteration.config, iteration.constants());
+    let (k_major, rows) = (chunk.loads[side].k_major, chunk.extents[side]);
+    let Copies { count, line_len, lines } = Copies::of(kernel, product, side, k_major);
+    let line_bytes = u64::from(line_len * kernel.term_bytes(side));
+    let wanted_bytes =
+        line_bytes.min(chunk.extents[if k_major { K } else { side }] * u64::from(kernel.term_bytes(side)));
+    let alignment = alignment(iteration.config, side);
+    let straddling = wanted_bytes.saturating_sub(alignment) as f64 / CACHE_LINE_BYTES as f64;
+    let each = if line_bytes < CACHE_LINE_BYTES { constants.tma_short_line } else { constants.tma_line };
+    let gathering = if product.gathers(side) { constants.im2col_line } else { 1.0 };
+    let reading = f64::from(count * lines) * each * gathering * (1.0 + constants.tma_straddle * straddling);
+
+    // These count only if the operand has one tile, so that every block meets them.
+    let box_rows = u64::from(if k_major { lines } else { line_len });
+    let zero_rows =
+        if rows < kernel.cluster_tile()[side].into() { rows.next_multiple_of(box_rows) - rows } else { 0 };
+    let zero_fill = if k_major { constants.tma_zero_fill } else { constants.tma_zero_fill_across };
+    f64::from(kernel.terms(side))
+        * (reading / f64::from(kernel.blocks_sharing(side)) + zero_fill * zero_rows as f64)
 }
 
-impl Copies {
-    fn new(Config { kernel, chunk, .. }: &Config, side: usize) -> Self {
-        let (len, slab_rows) = (chunk.extents[side], u64::from(SLAB_ROWS));
-        let box_rows = if chunk.loads[side].k_major { len.min(slab_rows) } else { slab_rows };
-        let is_short = len < u64::from(kernel.cluster_tile()[side]);
-        Self {
-            rows: (u64::from(kernel.traits.tile.rows_of(side)) / slab_rows * len.min(slab_rows)) as f64,
-            zero_rows: if is_short { (len.next_multiple_of(box_rows) - len) as f64 } else { 0.0 },
-        }
+/// As [`line_alignment`], for an operand as the kernel finds it.
+fn alignment(Config { product, kernel, chunk, .. }: &Config, side: usize) -> u64 {
+    let Load { is_packed, k_major } = chunk.loads[side];
+    let (slow, bytes) = (if k_major { side } else { K }, kernel.term_bytes(side).into());
+    match (&product.implicit, is_packed) {
+        (Some(implicit), _) if side == implicit.input_side => implicit.operands.input_alignment,
+        (Some(implicit), _) => implicit.operands.filter_alignment,
+        (None, true) => line_alignment(
+            [Packing::new(product, kernel, side, k_major, &chunk.extents).strides[slow] as i64],
+            bytes,
+        ),
+        (None, false) => line_alignment([product.axes()[slow].strides[side]], bytes),
     }
 }

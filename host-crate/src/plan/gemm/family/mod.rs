@@ -3,6 +3,7 @@
 mod ampere;
 mod hopper;
 mod simt;
+mod tiny;
 mod traits;
 
 pub use traits::{Family, KIteration};
@@ -20,6 +21,8 @@ impl Kernel {
             Mainloop::Ladder => &simt::Ladder,
             Mainloop::Mma => &ampere::Mma,
             Mainloop::Unstaged => &ampere::Unstaged,
+            Mainloop::Narrow => &ampere::Narrow,
+            Mainloop::Tiny => &tiny::Tiny,
             Mainloop::Hopper => &hopper::Hopper,
         }
     }

@@ -1,10 +1,10 @@
 //! The questions that the planner asks of a family, with the answers that most families give.
 
 use crate::plan::builder::Plan;
-use crate::plan::calibration::{Calibration, Cycles, Latencies, Ratio};
+use crate::plan::calibration::{Calibration, Cycles, CyclesPerElement, Latencies, Ratio};
 use crate::plan::gemm::config::{Config, Load};
 use crate::plan::gemm::kernel::Kernel;
-use crate::plan::product::{A, B, Product};
+use crate::plan::product::{A, B, OUT, Product};
 use crate::plan::properties::DeviceProperties;
 use warpfold_kernels::gemm::format::STEP_BYTES;
 use warpfold_kernels::hw::MmaType;
@@ -51,9 +51,19 @@ pub trait Family {
         constants.gemm_prologue
     }
 
-    /// Whether the results go out by the kernel's own short epilogue, rather than the general one.
-    fn has_fast_epilogue(&self, product: &Product) -> bool {
-        product.epilogue().plain
+    /// The time for which a block occupies its multiprocessor beyond its k-iterations and its outputs, unless that is too
+    /// little to count.
+    fn block_overhead(&self, _iteration: &KIteration) -> Cycles {
+        0.0
+    }
+
+    /// The epilogue of one output, beyond storing it and its activation.
+    fn epilogue_extra(&self, constants: &Calibration, product: &Product) -> CyclesPerElement {
+        match product.n.strides[OUT].abs() {
+            _ if product.epilogue().plain => 0.0,
+            0 | 1 => constants.general_epilogue,
+            _ => constants.scattered_epilogue,
+        }
     }
 
     /// The bytes that its stores take up on the way to L2, over those that they hold.
@@ -90,9 +100,8 @@ impl KIteration<'_> {
         f64::from(self.config.kernel.traits.tile.rows_of(side)).min(self.config.chunk.extents[side] as f64)
     }
 
-    /// With all of its terms.
     pub fn element_bytes(&self) -> f64 {
-        f64::from(self.config.kernel.term_bytes() * self.config.kernel.traits.terms)
+        self.config.kernel.traits.dtype.bytes() as f64
     }
 
     /// In the tiles of `a` and `b`. This grows with a tile's side and the arithmetic with its area, so what is paid for
@@ -103,7 +112,10 @@ impl KIteration<'_> {
     }
 
     pub fn operand_bytes(&self) -> f64 {
-        self.operand_elements() * self.element_bytes()
+        let kernel = &self.config.kernel;
+        let row_bytes =
+            |side: usize| kernel.traits.tile.rows_of(side) * kernel.terms(side) * kernel.term_bytes(side);
+        self.block_k() * f64::from(row_bytes(A) + row_bytes(B))
     }
 
     /// The time to read so many `rows` of the operands' tiles from L2.

@@ -54,6 +54,11 @@ pub struct TiledTraits {
 }
 
 impl TiledTraits {
+    /// The shared memory that the epilogue needs, if so many threads have outputs.
+    pub const fn epilogue_bytes(&self, threads: u32) -> u32 {
+        LINES_IN_PASS as u32 * threads * self.width * self.dtype.accumulator().bytes() as u32
+    }
+
     /// The outputs of one thread.
     #[inline(always)]
     pub const fn thread_tile(&self) -> TileAxes<u32> {
@@ -89,7 +94,7 @@ impl<T: Float, const WIDTH: usize, const LINES: usize, const BY_FILTER: bool, co
         TiledTraits { dtype: T::DTYPE, width: WIDTH as u32, lines: LINES as u32, by_filter: BY_FILTER }
     };
     const THREADS: u32 = THREADS;
-    /// The most that every card allows.
+    /// The most that every card allows. A launch takes only what its tile needs.
     const SHARED_BYTES: u32 = 48 << 10;
 
     #[inline(always)]

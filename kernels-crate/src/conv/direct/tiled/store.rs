@@ -18,11 +18,12 @@ impl<T: Float, const WIDTH: usize, const LINES: usize, const BY_FILTER: bool, co
         // whose banks clash with the pixels' in the mainloop. So copies are stored: the products with a 1 that ptxas
         // cannot see.
         let (passes, one) = (LINES / LINES_IN_PASS, T::Accumulator::from_count(p.slices.min(1)));
+        let busy = p.slices * p.slice_threads;
         for pass in 0..if passes > 1 { hw::opaque(passes as u32) } else { 1 } {
             hw::sync_threads();
             for line in 0..LINES {
-                let slot = (line % LINES_IN_PASS) as u32 * THREADS + hw::thread_index();
-                if (line / LINES_IN_PASS) as u32 == pass {
+                let slot = (line % LINES_IN_PASS) as u32 * busy + hw::thread_index();
+                if (line / LINES_IN_PASS) as u32 == pass && hw::thread_index() < busy {
                     let mut copies = accumulators[line];
                     for i in 0..WIDTH {
                         copies[i] = copies[i] * one;
@@ -60,7 +61,7 @@ impl<T: Float, const WIDTH: usize, const LINES: usize, const BY_FILTER: bool, co
                 let partial_sums = |slice: u32| {
                     let mut stack = [[T::Accumulator::ZERO; 4]; LINES_IN_PASS];
                     for i in 0..LINES_IN_PASS {
-                        let start = i as u32 * THREADS * WIDTH as u32;
+                        let start = i as u32 * p.slices * p.slice_threads * WIDTH as u32;
                         Shared::base()
                             .at(start + 4 * (slice * slice_vec4s + index))
                             .load_vector(&mut stack[i]);

@@ -1,0 +1,109 @@
+//! The PTX that the driver compiles for a launch: what is embedded, with the few edits that depend on the launch.
+
+use crate::expr::ptx::Library;
+use crate::plan::program::Launch;
+use std::sync::LazyLock;
+
+/// Each kernel's name and its deflated PTX, from `build.rs`.
+static PTX: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
+
+fn embedded(name: &str) -> String {
+    let deflated = PTX.iter().find(|file| file.0 == name).map(|file| file.1);
+    let inflated = deflated.and_then(|deflated| miniz_oxide::inflate::decompress_to_vec(deflated).ok());
+    let text = inflated.and_then(|inflated| String::from_utf8(inflated).ok());
+    text.unwrap_or_else(|| panic!("{name} has no PTX: run `cargo xtask build-ptx`"))
+}
+
+/// What a launch's [`source`] depends on, apart from a closure's filling.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Edition {
+    name: &'static str,
+    variant: Option<u32>,
+    overlaps: bool,
+}
+
+impl Edition {
+    pub fn of(launch: &Launch) -> Self {
+        Self { name: launch.point.name, variant: launch.variant, overlaps: launch.overlaps }
+    }
+}
+
+pub fn source(Launch { point, filling, variant, overlaps, .. }: &Launch) -> String {
+    static PRIMITIVES: LazyLock<Library> = LazyLock::new(|| Library::new(&embedded("primitives")));
+    let mut text = embedded(point.name);
+    if let Some(filling) = filling {
+        text = PRIMITIVES.join(&text, &filling.body);
+    }
+    if let Some(variant) = variant {
+        text = text.replace("%variant", &variant.to_string());
+    }
+    if *overlaps && !point.dependent_launch { waiting_first(&text) } else { text }
+}
+
+/// Makes a kernel for any card into one for Hopper's programmatic dependent launch. It begins with the instructions of
+/// [`grid_dependency_wait`](warpfold_kernels::hw::grid_dependency_wait), which only that card has. It also stays off the
+/// read-only cache, which is outside the memory model and could still hold what the launch before has overwritten.
+fn waiting_first(text: &str) -> String {
+    let entry = text.find(".entry ").expect("it is a kernel");
+    let (head, body) = text.split_at(entry + text[entry..].find("{\n").expect("it has a body") + 2);
+    let head = head.replace(".target sm_52", ".target sm_90").replace(".target sm_80", ".target sm_90");
+    format!(
+        "{head}griddepcontrol.wait;griddepcontrol.launch_dependents;\n{}",
+        body.replace("ld.global.nc", "ld.global")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use warpfold_kernels::closure::catalog::{COLUMNS, FOLD, MAP};
+    use warpfold_kernels::closure::columns::{TERMS, WIDTH};
+    use warpfold_kernels::closure::fold::LANES;
+    use warpfold_kernels::closure::interpreter::{Body, Input, Step};
+    use warpfold_kernels::closure::primitives::{PRIMITIVES, Primitive};
+    use warpfold_kernels::entry_points;
+    use warpfold_kernels::reduce::Operation;
+
+    #[test]
+    fn the_embedded_ptx_is_the_catalog() {
+        assert_eq!(PTX.len(), entry_points().count() + 1, "a file for each kernel, and one of primitives");
+        for point in entry_points() {
+            let text = embedded(point.name);
+            let target = crate::Architecture::of(point.architecture);
+            assert!(text.contains(&format!(".target {target}")), "{}", point.name);
+            assert!(text.contains(&format!(".entry {}(", point.name)));
+            assert!(text.contains(&format!(".maxntid {},1,1", point.threads)), "{}", point.name);
+        }
+    }
+
+    #[test]
+    fn a_kernel_that_overlaps_waits_before_it_does_anything() {
+        for point in entry_points().filter(|point| !point.dependent_launch) {
+            let text = waiting_first(&embedded(point.name));
+            let body = text.split_once("{\n").unwrap().1;
+            assert!(body.starts_with("griddepcontrol.wait;") && !body.contains(".nc"), "{}", point.name);
+            assert!(text.contains(".target sm_90"), "{}", point.name);
+        }
+    }
+
+    /// Joining panics if a piece is missing, or has a placeholder too many or too few.
+    #[test]
+    fn every_primitive_fits_every_skeleton() {
+        let step = |primitive: &'static Primitive| Step {
+            primitive,
+            inputs: vec![Input::Literal(0); primitive.inputs],
+            output: 0,
+            lanes: 1,
+        };
+        let library = Library::new(&embedded("primitives"));
+        let terms = |operation| if operation == Operation::SumPair { 2 * LANES } else { LANES };
+        let folds = FOLD.iter().map(|entry| (&entry.point, terms(entry.traits.operation)));
+        let columns = COLUMNS.iter().map(|entry| (&entry.point, WIDTH * TERMS));
+        for (skeleton, results) in folds.chain(columns).chain([(&MAP[0].point, 0)]) {
+            let (steps, results) = (PRIMITIVES.iter().map(step).collect(), vec![Input::Shared(0); results]);
+            let joined =
+                library.join(&embedded(skeleton.name), &Body { numbers: 2, registers: 64, steps, results });
+            assert!(["%take", "%give", "%number"].iter().all(|placeholder| !joined.contains(placeholder)));
+        }
+    }
+}
