@@ -119,8 +119,8 @@ fn check_with_sums<T: Scalar + Summand, I: Scalar + Id>(case: &Case) {
     let added = |table: &ArrayD<f64>, source: &ArrayD<f64>| {
         rows::index_update(table, *axis, &ids.values, source, |old, new| old + new)
     };
-    // Added one by one, thousands of equal terms would leave the reference further out than the result. The coarse parts
-    // add up exactly.
+    // Added one by one, thousands of equal terms would leave the reference further out than the result. The coarse
+    // parts add up exactly.
     let coarse = |values: &ArrayD<f64>| values.mapv(|value| (value * 1024.0).round() / 1024.0);
     let fine = |values: &ArrayD<f64>| values - coarse(values);
     let values = added(&coarse(&table.values), &coarse(&source.values))

@@ -30,7 +30,8 @@ fn tf32_copies_an_operand_only_if_neither_has_k_contiguous() {
     let kernels = testing::product_kernels().into_iter().filter(|kernel| kernel.starts_with("hopper_tf32"));
     for (i, kernel) in kernels.enumerate() {
         for (transposes, copies) in [([0, 0], 0), ([1, 1], 0), ([1, 0], 1)] {
-            // A copy may rightly be chosen if it saves a wave, and the emulated card holds only four of the tallest tiles.
+            // A copy may rightly be chosen if it saves a wave, and the emulated card holds only four of the tallest
+            // tiles.
             let long = if kernel.ends_with("256x64") { 244 } else { 276 };
             let sizes = [[100, long, 92], [long, 20, 108]][i % 2];
             let mut product = Product::new(FloatType::F32, sizes, Setup::new(Architecture::Sm90));

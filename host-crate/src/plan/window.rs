@@ -21,7 +21,8 @@ pub mod unfolded {
     pub const OUT_PIXELS: [usize; 3] = [6, 7, 8];
     pub const AXES: usize = 9;
 
-    /// An array with these axes as one with a convolution's six, which has each window's first tap, and the taps' strides.
+    /// An array with these axes as one with a convolution's six, which has each window's first tap, and the taps'
+    /// strides.
     pub fn by_window(unfolded: &Tensor) -> (Tensor, [isize; 3]) {
         let mut first_taps = unfolded.clone();
         TAPS.into_iter().rev().for_each(|axis| first_taps.remove_axis(axis));

@@ -30,8 +30,8 @@ pub struct Tf32;
 pub struct Bf16x3;
 
 impl Bf16x3 {
-    /// Values are multiplied by this first. That lifts the last bit of a subnormal `f32` to the last bit of a `bf16`, and
-    /// keeps every product that matters clear of underflow.
+    /// Values are multiplied by this first. That lifts the last bit of a subnormal `f32` to the last bit of a `bf16`,
+    /// and keeps every product that matters clear of underflow.
     pub const SCALE: f32 = 65_536.0;
     /// The first term of a value that cannot be split: one that is not finite, once it is scaled. It is a NaN, so it
     /// spoils every sum that it joins. The other two terms then hold the value's own bits.

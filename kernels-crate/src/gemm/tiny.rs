@@ -1,8 +1,9 @@
-//! Products whose matrices are too small or too thin for a block's tile: a thread takes a whole work tile, of `ROWS` rows
-//! by four columns, and loads its operands straight from global memory.
+//! Products whose matrices are too small or too thin for a block's tile: a thread takes a whole work tile, of `ROWS`
+//! rows by four columns, and loads its operands straight from global memory.
 //!
 //! Neighbouring threads have neighbouring work tiles, along a row, then down the matrix, and then through the batch. So
-//! a warp reads one stretch of each operand whatever the matrices' size, and the L1 cache serves what its threads share.
+//! a warp reads one stretch of each operand whatever the matrices' size, and the L1 cache serves what its threads
+//! share.
 //!
 //! Where k is the only long axis, as in a batch of dot products, several `LANES` share a work tile's k instead.
 

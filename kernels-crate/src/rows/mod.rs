@@ -1,8 +1,8 @@
 //! Kernels in which each element's result depends on its whole row: softmax, the norms, and scans.
 //!
 //! A *row* is the elements along one axis, with any stride. A [thread group](group) shares a row out in
-//! [slots](line) of one vector each. Softmax and the norms [keep the row](resident) in shared memory between their
-//! passes, so they read it once. A [scan](scan) streams through a row of any length.
+//! [slots](mod@line) of one vector each. Softmax and the norms [keep the row](resident) in shared memory between their
+//! passes, so they read it once. A [scan] streams through a row of any length.
 
 pub mod catalog;
 pub mod group;

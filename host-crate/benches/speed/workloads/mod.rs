@@ -1,4 +1,5 @@
-//! The benchmark's products, convolutions, pooling and reductions, without their data. The snapshot tests plan the same ones.
+//! The benchmark's products, convolutions, pooling and reductions, without their data. The snapshot tests plan the same
+//! ones.
 
 mod assorted;
 mod dry_run;

@@ -16,7 +16,8 @@ pub struct Pooling {
 }
 
 impl Pooling {
-    /// Reads `max` or `mean`, and then `:images,channels,side,window,stride,padding:order`. `:dx` asks for the gradient.
+    /// Reads `max` or `mean`, and then `:images,channels,side,window,stride,padding:order`. `:dx` asks for the
+    /// gradient.
     pub fn parse(mode: Mode, fields: &[&str]) -> Option<Self> {
         let (&[function @ ("max" | "mean"), sizes, order], pass @ ([] | ["dx"])) =
             fields.split_first_chunk()?

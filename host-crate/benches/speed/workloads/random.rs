@@ -47,7 +47,8 @@ impl Dice {
 
     /// The kind and the type are drawn once, so that refusing sizes leaves their shares as they are.
     fn workload(&mut self) -> Workload {
-        let kinds: [(u32, fn(&mut Self, Mode) -> Option<Workload>); 4] =
+        type Kind = fn(&mut Dice, Mode) -> Option<Workload>;
+        let kinds: [(u32, Kind); 4] =
             [(50, Self::product), (40, Self::convolution), (6, Self::pooling), (4, Self::reduction)];
         let kind = self.one_of(&kinds);
         let mode = self.one_of(&[

@@ -41,8 +41,8 @@ pub fn source(Launch { point, filling, variant, overlaps, .. }: &Launch) -> Stri
 }
 
 /// Makes a kernel for any card into one for Hopper's programmatic dependent launch. It begins with the instructions of
-/// [`grid_dependency_wait`](warpfold_kernels::hw::grid_dependency_wait), which only that card has. It also stays off the
-/// read-only cache, which is outside the memory model and could still hold what the launch before has overwritten.
+/// [`grid_dependency_wait`](warpfold_kernels::hw::grid_dependency_wait), which only that card has. It also stays off
+/// the read-only cache, which is outside the memory model and could still hold what the launch before has overwritten.
 fn waiting_first(text: &str) -> String {
     let entry = text.find(".entry ").expect("it is a kernel");
     let (head, body) = text.split_at(entry + text[entry..].find("{\n").expect("it has a body") + 2);

@@ -1,7 +1,7 @@
 //! Plans a depthwise layer, or its transpose, on the window kernels.
 //!
-//! They share less between neighbouring outputs than the direct kernels do. But they take any channels, order and stride
-//! in one launch, so they win on small layers and on strided gradients.
+//! They share less between neighbouring outputs than the direct kernels do. But they take any channels, order and
+//! stride in one launch, so they win on small layers and on strided gradients.
 
 use super::convolution::Convolution;
 use crate::layout::Tensor;

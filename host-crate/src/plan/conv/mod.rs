@@ -1,4 +1,5 @@
-//! Plans convolutions. Both gradients can be restated as forward convolutions, so most algorithms serve all three passes.
+//! Plans convolutions. Both gradients can be restated as forward convolutions, so most algorithms serve all three
+//! passes.
 //!
 //! Each module uses only those that are listed before it.
 

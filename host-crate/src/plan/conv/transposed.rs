@@ -21,6 +21,8 @@ use warpfold_kernels::conv::axis::{CHANNEL, FILTER, GROUP, IMAGE, SPATIAL, X, Y,
 /// With more phases than this, neighbouring ones share a launch where they can.
 const MANY_PHASES: usize = 1 << 10;
 
+type Way<'a> = &'a dyn Fn(&mut Plan, &Convolution) -> Planned;
+
 /// `adjoint` has the filters and the geometry of the forward convolution. Its input has the shape of that one's
 /// output, and its outputs the shape of that one's input.
 pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) -> Planned {
@@ -32,8 +34,7 @@ pub fn convolve(plan: &mut Plan, adjoint: &Convolution, algorithm: Algorithm) ->
     match algorithm {
         // These are quick to plan, and their estimates cut short any plan of very many phases.
         Algorithm::Auto if !is_pointwise => {
-            let ways: [&dyn Fn(&mut Plan, &Convolution) -> Planned; 3] =
-                [&depthwise::transposed, &col2im::convolve, &by_phases];
+            let ways: [Way; 3] = [&depthwise::transposed, &col2im::convolve, &by_phases];
             plan.cheapest(ways, |plan, way| way(plan, adjoint))
         }
         Algorithm::Im2col => {

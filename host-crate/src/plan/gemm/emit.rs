@@ -1,5 +1,5 @@
-//! Turns the chosen [`Config`] into launches. For each chunk, those are the packing of its operands, the kernel, and for
-//! split-K the reduction.
+//! Turns the chosen [`Config`] into launches. For each chunk, those are the packing of its operands, the kernel, and
+//! for split-K the reduction.
 
 use super::config::Config;
 use super::kernel::{Kernel, KernelEntry};

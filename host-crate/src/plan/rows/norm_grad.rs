@@ -8,7 +8,8 @@
 //! | Scale | `dz * s`, summed likewise |
 //! | Input | `(g - mean(g) - s * mean(g * s)) / sqrt(variance + epsilon)`, with `g = dz * scale` |
 //!
-//! The means are along a row. In batch norm the scale is constant along a row, so one pass finds the sums for all of these.
+//! The means are along a row. In batch norm the scale is constant along a row, so one pass finds the sums for all of
+//! these.
 
 use super::arrays::{D_BIAS, D_SCALE, Rows, Symbols};
 use super::norm::{Normalize, Standardised};

@@ -1,9 +1,9 @@
 //! Implicit GEMM for narrow layers and small groups, on `mma.sync` with no staging in shared memory.
 //!
 //! A warp has a work tile of 64 windows by 32 filters. In each k-iteration, each of a quad's four lanes gathers one
-//! vector of channels from every eighth window and every eighth filter. That is not the order in which `mma` counts k, but
-//! both operands agree. So any whole number of vectors is a full load, where TMA would need a line of 128 bytes, and the
-//! L1 cache serves the pixels that neighbouring taps share.
+//! vector of channels from every eighth window and every eighth filter. That is not the order in which `mma` counts k,
+//! but both operands agree. So any whole number of vectors is a full load, where TMA would need a line of 128 bytes,
+//! and the L1 cache serves the pixels that neighbouring taps share.
 
 use super::ImplicitParams;
 use crate::element::{Bits, Element, Float, Wide};

@@ -1,11 +1,11 @@
 //! Kernels in which each output gathers a few terms from its own plane, which is one channel of one image.
 //!
-//! [`pool`] gathers the pixels under a window. [`spread`] is its adjoint, and gathers the windows over a pixel, so it needs
-//! no atomics. Between them they do pooling, col2im, and depthwise layers of any shape.
+//! [`pool`] gathers the pixels under a window. [`spread`] is its adjoint, and gathers the windows over a pixel, so it
+//! needs no atomics. Between them they do pooling, col2im, and depthwise layers of any shape.
 //!
-//! The geometry is the same in every plane, and costs more to work out than the terms do. So a thread takes its pixel in
-//! several planes: `LANES` neighbouring ones at once, and that a few times over. Channels-last, the lanes are one vector.
-//! Channels-first they are separate loads, each of which is coalesced across the warp.
+//! The geometry is the same in every plane, and costs more to work out than the terms do. So a thread takes its pixel
+//! in several planes: `LANES` neighbouring ones at once, and that a few times over. Channels-last, the lanes are one
+//! vector. Channels-first they are separate loads, each of which is coalesced across the warp.
 
 pub mod pool;
 pub mod spread;

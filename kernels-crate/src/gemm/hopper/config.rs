@@ -1,8 +1,8 @@
 //! The shape of a Hopper kernel, and all that follows from it.
 //!
 //! Shared memory holds the pipeline's stages, then the epilogue's buffers, then the barriers. A stage holds a tile of
-//! `a`, as *sub-tiles* of 64 rows by `BLOCK_K`, and then a tile of `b`. In bf16x3, `a` is still `f32` there, and `b` has a
-//! tile for each term.
+//! `a`, as *sub-tiles* of 64 rows by `BLOCK_K`, and then a tile of `b`. In bf16x3, `a` is still `f32` there, and `b`
+//! has a tile for each term.
 
 use super::boxes::BUFFER_BYTES;
 use crate::element::{Bits, Float};

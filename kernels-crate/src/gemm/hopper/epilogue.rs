@@ -6,7 +6,8 @@
 //!   alpha  ->  the boxed addend  ->  the other addends  ->  the activation  ->  buffer  ->  output
 //! ```
 //!
-//! The boxed addend comes in *batches* of as many boxes as there are buffers. The first batch loads during the mainloop.
+//! The boxed addend comes in *batches* of as many boxes as there are buffers. The first batch loads during the
+//! mainloop.
 
 use super::addends::Addends;
 use super::boxes::{box_columns, Buffers, OutputBox};

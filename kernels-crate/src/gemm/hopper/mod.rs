@@ -19,8 +19,8 @@
 //!   out <------- TMA ----- a few buffers for each consumer warp <---'
 //! ```
 //!
-//! Those two consumers are *cooperative*. In *ping-pong*, each has whole work tiles instead, and runs its epilogue while
-//! the other runs its mainloop.
+//! Those two consumers are *cooperative*. In *ping-pong*, each has whole work tiles instead, and runs its epilogue
+//! while the other runs its mainloop.
 //!
 //! In a cluster of two, the blocks take tiles one below the other, which need the same tile of `b`. Each block loads
 //! half of it, and TMA multicasts that half to both.

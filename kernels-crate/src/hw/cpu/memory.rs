@@ -114,9 +114,9 @@ pub unsafe fn count_in_shared(address: u32) {
 
 pub unsafe fn raise_global(address: u64, value: u64) {
     source(address, 8);
-    AtomicU64::from_ptr(target(address, 8).cast()).fetch_max(value, Relaxed);
+    (*target(address, 8).cast::<AtomicU64>()).fetch_max(value, Relaxed);
 }
 
 pub unsafe fn clear_global(address: u64) {
-    AtomicU64::from_ptr(target(address, 8).cast()).store(0, Relaxed);
+    (*target(address, 8).cast::<AtomicU64>()).store(0, Relaxed);
 }

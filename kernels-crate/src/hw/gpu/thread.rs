@@ -96,8 +96,8 @@ pub fn opaque_address(address: u64) -> u64 {
     hidden
 }
 
-/// The launch's *variant*, which its parameters hold too. The host writes it into the PTX in place of `%variant`, so the
-/// driver compiles only the branches that this launch takes.
+/// The launch's *variant*, which its parameters hold too. The host writes it into the PTX in place of `%variant`, so
+/// the driver compiles only the branches that this launch takes.
 #[inline(always)]
 pub fn variant(_in_params: u32) -> u32 {
     let variant;

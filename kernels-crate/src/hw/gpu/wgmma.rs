@@ -46,8 +46,8 @@ pub unsafe fn wgmma_fence() {
     asm!("wgmma.fence.sync.aligned;");
 }
 
-/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 32, 48, 64,
-/// 80, 96 or 128, for twice as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in
+/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 32, 48,
+/// 64, 80, 96 or 128, for twice as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in
 /// [`mma`](crate::hw::mma).
 ///
 /// An operand is K-major, or MN-major if its constant is 1. TF32 can only be K-major.
@@ -81,9 +81,9 @@ pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
     for_columns!(accumulators, for_operand);
 }
 
-/// As [`wgmma`] of TF32 or bf16, with each warp's rows of `a` in its registers, as for [`mma`](crate::hw::mma). Those must be
-/// [fenced](fence_operand) before [`wgmma_fence`], and the same call must not come round again until its group has been
-/// waited for: it would overwrite them, and ptxas does not check that.
+/// As [`wgmma`] of TF32 or bf16, with each warp's rows of `a` in its registers, as for [`mma`](crate::hw::mma). Those
+/// must be [fenced](fence_operand) before [`wgmma_fence`], and the same call must not come round again until its group
+/// has been waited for: it would overwrite them, and ptxas does not check that.
 #[inline(always)]
 pub unsafe fn wgmma_from_registers<const B_MN_MAJOR: u32>(
     mma_type: MmaType,

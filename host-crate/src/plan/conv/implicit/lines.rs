@@ -35,8 +35,8 @@ pub struct Loadable {
     pub term_stride: u64,
 }
 
-/// An axis of length 1 may have any stride. Loaders step along it into the padding, where even a load of nothing must be
-/// aligned.
+/// An axis of length 1 may have any stride. Loaders step along it into the padding, where even a load of nothing must
+/// be aligned.
 fn in_place(tensor: &Tensor) -> Tensor {
     let strides = tensor.axes().map(|(len, stride)| if len > 1 { stride } else { 0 }).collect();
     Tensor { strides, ..tensor.clone() }
@@ -84,8 +84,8 @@ impl Lines {
         self.feed.mainloop == Mainloop::Hopper && self.k_major && self.feed.terms == 1
     }
 
-    /// Whether a tensor is made of lines along an axis. TMA stops at the end of a line, but cannot step backwards, except
-    /// along `free` axes.
+    /// Whether a tensor is made of lines along an axis. TMA stops at the end of a line, but cannot step backwards,
+    /// except along `free` axes.
     fn is_aligned(self, tensor: &Tensor, along: usize, free: &[usize]) -> bool {
         let (vector, is_tma) = (self.vector(), self.feed.mainloop == Mainloop::Hopper);
         let fits = |(axis, (len, stride)): (usize, (usize, isize))| match axis == along {

@@ -104,8 +104,8 @@ fn goes_through_registers(config: &Config) -> bool {
 
 /// The time for which a block's copies of one operand occupy TMA in a k-iteration.
 ///
-/// TMA asks L2 for one cache line at a time, however little of it is wanted. So a line of a box that straddles two costs
-/// twice as much.
+/// TMA asks L2 for one cache line at a time, however little of it is wanted. So a line of a box that straddles two
+/// costs twice as much.
 fn copying(iteration: &KIteration, side: usize) -> Cycles {
     let (Config { product, kernel, chunk, .. }, constants) = (iteration.config, iteration.constants());
     let (k_major, rows) = (chunk.loads[side].k_major, chunk.extents[side]);

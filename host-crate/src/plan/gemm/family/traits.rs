@@ -51,8 +51,8 @@ pub trait Family {
         constants.gemm_prologue
     }
 
-    /// The time for which a block occupies its multiprocessor beyond its k-iterations and its outputs, unless that is too
-    /// little to count.
+    /// The time for which a block occupies its multiprocessor beyond its k-iterations and its outputs, unless that is
+    /// too little to count.
     fn block_overhead(&self, _iteration: &KIteration) -> Cycles {
         0.0
     }
