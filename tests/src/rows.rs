@@ -95,9 +95,25 @@ impl Norm {
     }
 }
 
-pub fn scan(x: &ArrayD<f64>, axis: usize, step: impl Fn(f64, f64) -> f64) -> ArrayD<f64> {
+/// It carries what each addition rounds away. On a row of equal terms, a plain sum in `f64` errs more than the kernels
+/// do.
+pub fn cumsum(x: &ArrayD<f64>, axis: usize) -> ArrayD<f64> {
     let mut totals = x.clone();
-    totals.accumulate_axis_inplace(Axis(axis), |&before, value| *value = step(before, *value));
+    for row in totals.lanes_mut(Axis(axis)) {
+        let (mut sum, mut lost) = (0.0, 0.0);
+        for value in row {
+            let next = sum + *value;
+            let taken = next - sum;
+            lost += (sum - (next - taken)) + (*value - taken);
+            (sum, *value) = (next, next + lost);
+        }
+    }
+    totals
+}
+
+pub fn cumprod(x: &ArrayD<f64>, axis: usize) -> ArrayD<f64> {
+    let mut totals = x.clone();
+    totals.accumulate_axis_inplace(Axis(axis), |&before, value| *value *= before);
     totals
 }
 

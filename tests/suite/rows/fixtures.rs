@@ -89,8 +89,8 @@ fn scans_and_sorting() -> Result<()> {
     for case in cases("order") {
         let (x, index) = (array(&case["x"]), axis_of(&case));
         let (axis, order) = (Axis(index), |is_descending| rows::argsort(&x, index, is_descending));
-        assert_agree(rows::scan(&x, index, |a, b| a + b), up(&x).cumsum(axis)?, &case["sums"]);
-        assert_agree(rows::scan(&x, index, |a, b| a * b), up(&x).cumprod(axis)?, &case["products"]);
+        assert_agree(rows::cumsum(&x, index), up(&x).cumsum(axis)?, &case["sums"]);
+        assert_agree(rows::cumprod(&x, index), up(&x).cumprod(axis)?, &case["products"]);
         assert_agree(
             rows::take_along_axis(&x, index, &order(false)),
             up(&x).sort_axis(axis)?,

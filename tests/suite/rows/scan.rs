@@ -21,13 +21,8 @@ fn check<T: Scalar + Summand>(shape: &[usize], axis: usize, at: &[Placement; 2],
 
     let x = at[0].input::<T>(&device, &(normal(shape, 1) * if is_integer { 100.0 } else { 0.25 }));
     x.view().cumsum_into(Axis(axis), &mut out.view_mut()).unwrap();
-    let [sums, magnitudes] = [&x.values, &x.values.abs()].map(|terms| rows::scan(terms, axis, |a, b| a + b));
-    // The reference's own error grows along the row.
-    Expected {
-        values: sums,
-        slack: magnitudes * (16.0 * T::SUM_ROUNDING + f64::EPSILON * len.sqrt() * f64::from(!is_integer)),
-    }
-    .check::<T>(&out.read());
+    let [sums, magnitudes] = [&x.values, &x.values.abs()].map(|terms| rows::cumsum(terms, axis));
+    Expected { values: sums, slack: magnitudes * 16.0 * T::SUM_ROUNDING }.check::<T>(&out.read());
 
     // Near 1 in magnitude, so that even a repeated factor leaves the product in range.
     let factor = |(position, x): (usize, f64)| match is_integer {
@@ -44,7 +39,7 @@ fn check<T: Scalar + Summand>(shape: &[usize], axis: usize, at: &[Placement; 2],
     factors.indexed_iter_mut().for_each(|(index, x)| *x = factor((index[axis], *x)));
     let x = Placement { broadcast: None, ..at[0].clone() }.input::<T>(&device, &factors);
     x.view().cumprod_into(Axis(axis), &mut out.view_mut()).unwrap();
-    let values = rows::scan(&x.values, axis, |a, b| a * b);
+    let values = rows::cumprod(&x.values, axis);
     Expected { slack: values.abs() * 2.0 * len * T::SUM_ROUNDING, values }.check::<T>(&out.read());
 }
 
