@@ -41,9 +41,10 @@ pub mod random;
 
 pub mod geometry;
 
+mod planes;
+
 pub mod window;
 
-mod planes;
 pub mod pool;
 
 pub mod solver;
