@@ -223,13 +223,20 @@ pub fn filter(image: &ArrayD<f64>, kernel: &ArrayD<f64>, border: Border, flips: 
     })
 }
 
-/// Neumaier's compensated sum. A plain one would be less accurate than the `f64` results that it judges.
-pub fn sum(values: impl Iterator<Item = f64>) -> f64 {
-    let (sum, lost) = values.fold((0.0f64, 0.0), |(sum, lost), value| {
+/// The sum up to each value, by Neumaier's compensation. A plain one would be less accurate than the `f64` results that
+/// it judges.
+pub fn running_sums(values: impl Iterator<Item = f64>) -> impl Iterator<Item = f64> {
+    let (mut sum, mut lost) = (0.0f64, 0.0);
+    values.map(move |value| {
         let (large, small) = if sum.abs() >= value.abs() { (sum, value) } else { (value, sum) };
-        (large + small, lost + (large - (large + small) + small))
-    });
-    if sum.is_finite() { sum + lost } else { sum }
+        sum = large + small;
+        lost += large - sum + small;
+        if sum.is_finite() { sum + lost } else { sum }
+    })
+}
+
+pub fn sum(values: impl Iterator<Item = f64>) -> f64 {
+    running_sums(values).last().unwrap_or(0.0)
 }
 
 /// Calls `function` on the elements behind each output, in row-major order. The reduced axes keep length 1.

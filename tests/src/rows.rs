@@ -2,7 +2,7 @@
 
 use crate::epilogue::{activate, slope};
 use crate::reference;
-use ndarray::{ArrayD, Axis, Dimension, IxDyn, Zip};
+use ndarray::{Array1, ArrayD, Axis, Dimension, IxDyn, Zip};
 use std::cmp::Ordering;
 use warpfold::Activation;
 
@@ -95,18 +95,10 @@ impl Norm {
     }
 }
 
-/// It carries what each addition rounds away. On a row of equal terms, a plain sum in `f64` errs more than the kernels
-/// do.
 pub fn cumsum(x: &ArrayD<f64>, axis: usize) -> ArrayD<f64> {
     let mut totals = x.clone();
-    for row in totals.lanes_mut(Axis(axis)) {
-        let (mut sum, mut lost) = (0.0, 0.0);
-        for value in row {
-            let next = sum + *value;
-            let taken = next - sum;
-            lost += (sum - (next - taken)) + (*value - taken);
-            (sum, *value) = (next, next + lost);
-        }
+    for (mut row, terms) in totals.lanes_mut(Axis(axis)).into_iter().zip(x.lanes(Axis(axis))) {
+        row.assign(&Array1::from_iter(reference::running_sums(terms.iter().copied())));
     }
     totals
 }

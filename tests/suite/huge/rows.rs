@@ -4,6 +4,7 @@ use super::scale::{Scale, assert_holds, assert_repeats, integers, marked_periods
 use ndarray::{ArrayD, Axis, Slice, array, s};
 use warpfold::half::f16;
 use warpfold::{Normalize, Random};
+use warpfold_tests::rows;
 
 /// Three rows of 1 and -1 in equal numbers, each with its own pattern. Their mean is 0 and their variance 1.
 fn signs(len: usize) -> ArrayD<f64> {
@@ -26,19 +27,16 @@ pub fn scans(scale: &Scale) {
     let half = integers(&[3, 62], 1);
     let upper = ndarray::concatenate![Axis(1), half, -&half];
     let period = ndarray::concatenate![Axis(0), upper, -&upper].as_standard_layout().into_owned();
-    let running = |values: &ArrayD<f64>, axis| {
-        let mut sums = values.clone();
-        sums.accumulate_axis_inplace(axis, |&before, sum| *sum += before);
-        sums
-    };
     let repeats = scale.repeats(period.shape());
     let x = scale.repeated::<f16>(&period, 0, repeats);
     for axis in [Axis(0), Axis(1)] {
-        scale.expect::<f16>((&running(&period, axis), 0, repeats), |out| x.cumsum_into(axis, out));
+        scale.expect::<f16>((&rows::cumsum(&period, axis.index()), 0, repeats), |out| {
+            x.cumsum_into(axis, out)
+        });
     }
     let (flat, line) =
         (x.view().into_shape(vec![x.len()]).unwrap(), period.flatten().into_owned().into_dyn());
-    scale.expect::<f16>((&running(&line, Axis(0)), 0, repeats), |out| flat.cumsum_into(Axis(0), out));
+    scale.expect::<f16>((&rows::cumsum(&line, 0), 0, repeats), |out| flat.cumsum_into(Axis(0), out));
 }
 
 pub fn sorts_of_many_rows(scale: &Scale) {
