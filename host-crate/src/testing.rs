@@ -6,7 +6,7 @@ use warpfold_kernels::conv::catalog::{GROUPED, GROUPED_SM80, TILED};
 
 pub use crate::device::{CacheCounts, LoggedLaunch};
 pub use crate::plan::calibration::Calibration;
-pub use crate::plan::{DeviceProperties, Preference};
+pub use crate::plan::{Cluster, DeviceProperties, Preference};
 pub use warpfold_kernels::random::philox::philox;
 
 /// The name of every kernel in the catalog.
@@ -17,15 +17,15 @@ pub fn catalog() -> Vec<&'static str> {
 /// The names of the kernels that [`Preference`] can choose among for a product.
 pub fn product_kernels() -> Vec<&'static str> {
     kernels()
-        .filter(|kernel| !matches!(kernel.entry, KernelEntry::Implicit(_)) && kernel.cluster == 1)
+        .filter(|kernel| !matches!(kernel.entry, KernelEntry::Implicit(_)) && kernel.cluster == Cluster::ONE)
         .map(|kernel| kernel.point.name)
         .collect()
 }
 
 /// The names of the kernels that can do a convolution with no im2col matrix.
 pub fn convolution_kernels() -> Vec<&'static str> {
-    let implicit =
-        kernels().filter(|kernel| !matches!(kernel.entry, KernelEntry::Plain(_)) && kernel.cluster == 1);
+    let implicit = kernels()
+        .filter(|kernel| !matches!(kernel.entry, KernelEntry::Plain(_)) && kernel.cluster == Cluster::ONE);
     let direct = TILED
         .iter()
         .map(|entry| &entry.point)

@@ -52,6 +52,18 @@ divisor!(
     FastDivmod64, u64, u128, math::scale_u64
 );
 
+impl FastDivmod64 {
+    /// For a divisor below 2^31. Both multipliers are one fraction, rounded up at different places.
+    #[inline(always)]
+    pub fn narrow(&self) -> FastDivmod32 {
+        FastDivmod32 {
+            value: self.value as u32,
+            multiplier: (self.multiplier >> 32) as u32 + 1,
+            shift: self.shift,
+        }
+    }
+}
+
 /// Unravels an index below 2^31 into coordinates in a box, whose first axis is the fastest. The box has these `N` axes
 /// and one more, whose extent is not needed.
 #[derive(Clone, Copy, Debug)]
@@ -177,4 +189,21 @@ pub fn span(steps: u64, stride: i64) -> i64 {
 #[inline(always)]
 pub fn remaining(start: u64, end: u64, most: u32) -> u32 {
     end.saturating_sub(start).min(most as u64) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrowed_divisor_divides_exactly() {
+        let near_powers = (1..31).flat_map(|bits| [(1 << bits) - 1, 1 << bits, (1 << bits) + 1]);
+        for divisor in (1..2000u32).chain(near_powers) {
+            let (narrowed, largest) = (FastDivmod64::new(divisor.into()).narrow(), i32::MAX as u32);
+            let last_multiple = largest / divisor * divisor;
+            for n in [0, divisor - 1, divisor, last_multiple - 1, last_multiple, largest] {
+                assert_eq!(narrowed.divmod(n), (n / divisor, n % divisor), "{n} / {divisor}");
+            }
+        }
+    }
 }

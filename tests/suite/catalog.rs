@@ -14,7 +14,7 @@ use crate::window::{check_pooling, check_window};
 use crate::{indexing, sort};
 use std::collections::BTreeSet;
 use warpfold::half::bf16;
-use warpfold::testing::{self, Preference};
+use warpfold::testing::{self, Cluster, Preference};
 use warpfold::{Activation, Algorithm, Architecture, Precision};
 use warpfold_tests::devices::Setup;
 use warpfold_tests::epilogue::Epilogue;
@@ -96,7 +96,8 @@ fn product_kernels(reverse: bool) -> Vec<&'static str> {
             let mut product = Product::new(FloatType::F32, [136, 264, 328], setup);
             product.operands = transposes.map(|transposed| Placement::ordered(&[transposed, 0]));
             product.epilogue = epilogues[epilogue].clone();
-            product.setup.preference.cluster = Some(if reverse { splits } else { 3 - splits });
+            product.setup.preference.cluster =
+                Some(Cluster::ALL[2 * usize::from(reverse) + 2 - splits as usize]);
             reached.extend(check_on(kernel, splits, product));
         }
     }
@@ -126,8 +127,14 @@ fn convolution_kernels(reverse: bool) -> Vec<&'static str> {
             let mut layer =
                 Layer { pass, epilogue: layer_epilogue.clone(), ..layer }.placed(order).suited_to(kernel);
             layer.setup.preference.splits = Some(splits);
-            layer.setup.preference.cluster =
-                Some(if pass == Pass::Forward { 1 + u32::from(reverse) } else { 3 - splits });
+            layer.setup.preference.cluster = Some(
+                Cluster::ALL[match (pass, reverse) {
+                    (Pass::Forward, false) => 0,
+                    (Pass::Forward, true) => 3,
+                    (_, false) => 1,
+                    (_, true) => 2,
+                }],
+            );
             // Only a failed test shows this.
             println!("{layer:?}");
             let kernels = launched(layer.setup, || layer.check());
@@ -180,6 +187,18 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
                     ..Layer::new([1, 1, 8, 3], geometry.clone(), setup)
                 };
                 layer.placed(&at).check();
+                for groups in [8, 3] {
+                    let mut layer = Layer {
+                        element,
+                        pass: Pass::WeightGradient,
+                        ..Layer::new([2, groups, 1, 1], geometry.clone(), setup)
+                    };
+                    let name = format!("taps_{element:?}_").to_lowercase();
+                    for kernel in testing::catalog().into_iter().filter(|kernel| kernel.starts_with(&name)) {
+                        layer.setup.preference.kernel = Some(kernel);
+                        layer.clone().placed(&at).check();
+                    }
+                }
             }
         }
         for element in FLOAT_TYPES.map(Some).into_iter().chain([None]) {

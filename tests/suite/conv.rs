@@ -2,7 +2,7 @@
 
 use ndarray::ArrayD;
 use proptest::prelude::*;
-use warpfold::testing::{self, Preference};
+use warpfold::testing::{self, Cluster, Preference};
 use warpfold::{Activation, Algorithm, Architecture, Conv, Float, OutputOf, Precision};
 use warpfold_tests::check::Expected;
 use warpfold_tests::devices::Setup;
@@ -85,7 +85,7 @@ impl Layer {
             placements,
             Epilogue::any(),
             Setup::any(),
-            (prop::option::of(1..5u32), prop::option::of(1..3u32)),
+            (prop::option::of(1..5u32), prop::option::of(prop::sample::select(&Cluster::ALL[..]))),
         )
             .prop_map(
                 |(
@@ -97,7 +97,7 @@ impl Layer {
                     mut setup,
                     (splits, cluster),
                 )| {
-                    setup.preference = Preference { splits, cluster, kernel: None };
+                    setup.preference = Preference { splits, cluster, ..Preference::default() };
                     let layer =
                         Self { pass, algorithm, element, counts, geometry, operands, epilogue, setup };
                     if is_last { layer.placed(&Placement::channels_last()) } else { layer }

@@ -3,6 +3,7 @@
 use crate::catalog::check_on;
 use crate::matmul::Product;
 use warpfold::Architecture;
+use warpfold::testing::Cluster;
 use warpfold_tests::devices::Setup;
 use warpfold_tests::epilogue::{ACTIVATIONS, Epilogue};
 use warpfold_tests::placement::Placement;
@@ -26,13 +27,14 @@ fn check_every_way(kernel: &'static str) {
     let mut setup = Setup::new(Architecture::Sm90);
     let rows = if setup.device().is_gpu() { 20_040 } else { 648 };
     let mut activations = ACTIVATIONS.into_iter().cycle();
+    let mut clusters = Cluster::ALL.into_iter().cycle();
     let (by_rows, by_columns) = (&Placement::default(), &Placement::ordered(&[1, 0]));
     // TMA cannot store rows of an odd length.
     for (orders, columns) in
         [([by_rows, by_columns], 328), ([by_columns, by_rows], 328), ([by_rows, by_columns], 331)]
     {
         for (i, epilogue) in addends(orders).into_iter().enumerate() {
-            setup.preference.cluster = Some(1 + i as u32 % 2);
+            setup.preference.cluster = clusters.next();
             let activation = activations.next().unwrap();
             let epilogue = Epilogue { activation, wide: i == 3, ..epilogue };
             check_on(

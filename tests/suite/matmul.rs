@@ -3,7 +3,7 @@
 use crate::catalog::{check_on, suited_to};
 use ndarray::{Array1, Array2, ArrayD, Axis, array};
 use proptest::prelude::*;
-use warpfold::testing::{self, Preference};
+use warpfold::testing::{self, Cluster, Preference};
 use warpfold::{Architecture, Float, Matmul, OutputOf};
 use warpfold_tests::check::Expected;
 use warpfold_tests::devices::{self, Setup};
@@ -115,7 +115,7 @@ proptest! {
     fn any_kernel_and_split(
         product in Product::any([length(280), length(280), length(200)]),
         kernel in prop::sample::select(testing::product_kernels()),
-        (splits, cluster) in (1..4u32, 1..3u32),
+        (splits, cluster) in (1..4u32, prop::sample::select(&Cluster::ALL[..])),
     ) {
         let mut product = suited_to(kernel, product);
         product.setup.preference = Preference { cluster: Some(cluster), ..Preference::of(kernel, splits) };
@@ -127,7 +127,7 @@ proptest! {
         product in Product::any([length(40), length(40), length(150)]),
         batch in prop::collection::vec(batch_axis(), 1..3),
         kernel in prop::sample::select(testing::product_kernels()),
-        (splits, cluster) in (1..4u32, 1..3u32),
+        (splits, cluster) in (1..4u32, prop::sample::select(&Cluster::ALL[..])),
     ) {
         let mut product = suited_to(kernel, Product { batch, ..product });
         product.setup.preference = Preference { cluster: Some(cluster), ..Preference::of(kernel, splits) };

@@ -34,7 +34,8 @@ fn a_large_product_gets_the_best_units_that_its_precision_allows() {
     for plan in
         [explain::<f32>(ampere, Precision::Full, sizes), explain::<f64>(hopper, Precision::Ieee, sizes)]
     {
-        assert!(plan.launches.iter().all(|launch| launch.kernel.starts_with('f')), "{plan}");
+        let is_plain = |kernel: &str| kernel.starts_with("fma") || kernel.starts_with("splitk");
+        assert!(uses(&plan, "fma") && plan.launches.iter().all(|launch| is_plain(launch.kernel)), "{plan}");
     }
 }
 

@@ -6,7 +6,7 @@ use crate::matmul::Product;
 use proptest::prelude::*;
 use warpfold::half::bf16;
 use warpfold::testing::{self, Card, Preference};
-use warpfold::{Activation, Algorithm, Architecture, Conv};
+use warpfold::{Activation, Algorithm, Architecture, Conv, Matmul};
 use warpfold_tests::devices::Setup;
 use warpfold_tests::epilogue::Epilogue;
 use warpfold_tests::geometry::Geometry;
@@ -99,6 +99,32 @@ fn an_input_gradient_reads_channels_last_filters_where_they_lie() {
     assert_eq!(launched(layer.setup, || layer.check()), ["hopper_bf16_64x64"]);
 }
 
+#[test]
+fn a_tf32_weight_gradient_runs_on_wgmma_with_its_input_where_it_lies() {
+    for kernel in ["hopper_tf32_64x64", "hopper_tf32_128x128"] {
+        let layer = Layer::new([3, 1, 64, 40], Geometry::square(9, 3, 1, 1), Setup::new(Architecture::Sm90));
+        let mut layer = Layer { pass: Pass::WeightGradient, ..layer }.placed(&Placement::channels_last());
+        layer.setup.preference.splits = Some(1);
+        let layer = layer.suited_to(kernel);
+        let kernels = launched(layer.setup, || layer.check());
+        assert!(
+            matches!(kernels[..], [copy, product] if copy.starts_with("transpose") && product == kernel),
+            "{kernels:?}"
+        );
+    }
+}
+
+#[test]
+fn a_small_operand_whose_rows_straddle_cache_lines_is_copied_first() {
+    let device = testing::planning_device(Card::H100);
+    let packs = [4168, 4160].map(|k| {
+        let (a, b) = (device.zeros::<bf16, _>((640, k)).unwrap(), device.zeros((16_384, k)).unwrap());
+        let plan = Matmul::new().explain(&a, &b.t()).unwrap();
+        plan.launches.iter().filter(|launch| launch.kernel.starts_with("pack")).count()
+    });
+    assert!(packs[0] > 0 && packs[1] == 0, "{packs:?}");
+}
+
 proptest! {
     #![proptest_config(config(48))]
 
@@ -118,9 +144,10 @@ proptest! {
     #[test]
     fn depthwise_layers_on_the_window_kernels(
         layer in Layer::any((1..4usize, prop::sample::select(&[3, 8, 13, 16][..])).prop_map(|(images, groups)| [images, groups, 1, 1])),
-        is_forward in any::<bool>(),
+        which in 0..3usize,
     ) {
-        let (pass, family) = if is_forward { (Pass::Forward, "pool") } else { (Pass::InputGradient, "spread") };
+        let (pass, family) =
+            [(Pass::Forward, "pool"), (Pass::InputGradient, "spread"), (Pass::WeightGradient, "taps")][which];
         let epilogue = Epilogue { alpha: 0.3, out: layer.epilogue.out.clone(), ..Epilogue::default() };
         let mut layer = Layer { pass, epilogue, algorithm: Algorithm::Auto, ..layer };
         let name = format!("{family}_{:?}_", layer.element).to_lowercase();

@@ -12,8 +12,11 @@ use std::path::PathBuf;
 /// Of all the PTX, deflated as the host crate embeds it. A published crate may take 10 MB in all.
 const SIZE_LIMIT: usize = 7_000_000;
 
-/// A kernel that has variants is assembled in these. Each of a variant's bits is set in one and clear in another.
-const SAMPLE_VARIANTS: [u32; 2] = [0b1001_0100, 0b0110_1011];
+/// A Hopper kernel is assembled in these variants. Each flag is set in one and clear in another, and both have the
+/// epilogues that take the most registers.
+const HOPPER_VARIANTS: [u32; 2] = [0x20_21b4, 0x31_00cb];
+/// A window kernel's that take the most registers: nine slots of separate loads, with weights or with wide winners.
+const WINDOW_VARIANTS: [u32; 4] = [0x2_2055, 0x2_202d, 0x2_2052, 0x2_2050];
 
 /// File contents by kernel name.
 type Files = BTreeMap<String, String>;
@@ -97,8 +100,9 @@ fn build(names: &[&str]) -> Result<Files> {
             let registers = if ptx.contains("%give") {
                 assemble(primitives::with_placeholders_declared(&ptx)?)
             } else if ptx.contains("%variant") {
+                let variants = if name == "window" { &WINDOW_VARIANTS[..] } else { &HOPPER_VARIANTS };
                 let mut samples =
-                    SAMPLE_VARIANTS.iter().map(|variant| ptx.replace("%variant", &variant.to_string()));
+                    variants.iter().map(|variant| ptx.replace("%variant", &variant.to_string()));
                 samples.try_fold(0, |most, text| Ok(most.max(assemble(text)?)))
             } else {
                 assemble(ptx.clone())

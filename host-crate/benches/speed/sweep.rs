@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
-use warpfold::testing::{self, Card, DeviceProperties, LoggedLaunch, Preference};
+use warpfold::testing::{self, Card, Cluster, DeviceProperties, LoggedLaunch, Preference};
 use warpfold::{Architecture, Device};
 
 /// A choice that is estimated at this many times the planner's own is not worth timing.
-const HOPELESS: f64 = 2.5;
+const HOPELESS: f64 = 2.0;
+/// Nor is one whose estimate is this many times that of its kernel's best.
+const OUTDONE: f64 = 1.25;
 
 #[derive(Serialize, Deserialize)]
 pub struct Sweep {
@@ -26,8 +28,8 @@ pub struct Sample {
     pub row: String,
     pub kernel: String,
     pub splits: u32,
-    /// The blocks in a cluster.
-    pub cluster: u32,
+    /// The rows and the columns of blocks in a cluster.
+    pub cluster: [u32; 2],
     pub microseconds: f64,
 }
 
@@ -82,7 +84,7 @@ impl CardFigures {
 
 /// The kernels that a [`Preference`] can choose.
 pub fn kernels() -> BTreeSet<&'static str> {
-    let is_window = |kernel: &&str| kernel.starts_with("pool") || kernel.starts_with("spread");
+    let is_window = |kernel: &&str| ["pool", "spread", "taps"].iter().any(|&name| kernel.starts_with(name));
     let windows = testing::catalog().into_iter().filter(is_window);
     windows.chain(testing::product_kernels()).chain(testing::convolution_kernels()).collect()
 }
@@ -113,14 +115,19 @@ impl Sweep {
     ) -> Result<()> {
         let card = testing::properties(device);
         let Some(best) = workload.dry_run(&testing::planning_device(card))? else { return Ok(()) };
+        let ways =
+            kernels().into_iter().flat_map(|kernel| Cluster::ALL.map(|cluster| Way { kernel, cluster }));
         let ways = Vec::from_iter(
-            kernels().into_iter().flat_map(|kernel| [1, 2].map(|cluster| Way { kernel, cluster })),
+            ways.filter(|way| way.cluster == Cluster::ONE || way.kernel.starts_with("hopper")),
         );
         let choices = ways.par_iter().map(|way| way.hopeful_splits(card, workload, best));
-        for (way @ &Way { kernel, cluster }, choices) in ways.iter().zip(choices.collect::<Result<Vec<_>>>()?)
-        {
+        let choices = Vec::from_iter(ways.iter().zip(choices.collect::<Vec<_>>()));
+        for &(way @ &Way { kernel, cluster }, ref own) in &choices {
+            let rivals =
+                choices.iter().filter(|(way, _)| way.kernel == kernel).flat_map(|(_, choices)| choices);
+            let bound = OUTDONE * rivals.map(|choice| choice.cycles).fold(f64::INFINITY, f64::min);
             let mut line = String::new();
-            for Estimated { splits, cycles } in choices {
+            for &Estimated { splits, cycles } in own.iter().filter(|choice| choice.cycles < bound) {
                 testing::prefer(device, way.preference(splits));
                 let microseconds = case.glance(planned)?;
                 line += &format!(" {splits}:{microseconds:.1}/{:.1}", cycles / 1e3);
@@ -128,12 +135,13 @@ impl Sweep {
                     row: workload.name(),
                     kernel: kernel.into(),
                     splits,
-                    cluster,
+                    cluster: [cluster.rows, cluster.columns],
                     microseconds,
                 });
             }
             if !line.is_empty() {
-                println!("    {kernel}{}{line}", if cluster > 1 { " in pairs" } else { "" });
+                let shape = format!(" in clusters of {}x{}", cluster.rows, cluster.columns);
+                println!("    {kernel}{}{line}", if cluster == Cluster::ONE { "" } else { &shape });
             }
         }
         testing::prefer(device, Preference::default());
@@ -143,7 +151,7 @@ impl Sweep {
 
 struct Way {
     kernel: &'static str,
-    cluster: u32,
+    cluster: Cluster,
 }
 
 struct Estimated {
@@ -153,23 +161,19 @@ struct Estimated {
 
 impl Way {
     fn preference(&self, splits: u32) -> Preference {
-        Preference { cluster: Some(self.cluster), ..Preference::of(self.kernel, splits) }
+        Preference { cluster: Some(self.cluster), is_strict: true, ..Preference::of(self.kernel, splits) }
     }
 
     /// `best` is the estimate of the planner's own choice. Only planning is needed, so the driver compiles no kernel
     /// that will not be timed.
-    fn hopeful_splits(
-        &self,
-        card: DeviceProperties,
-        workload: &Workload,
-        best: f64,
-    ) -> Result<Vec<Estimated>> {
+    fn hopeful_splits(&self, card: DeviceProperties, workload: &Workload, best: f64) -> Vec<Estimated> {
         let (device, mut hopeful, mut previous) = (testing::planning_device(card), Vec::new(), 0.0);
         for splits in [1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256] {
             testing::prefer(&device, self.preference(splits));
-            let cycles = workload.dry_run(&device)?.context("it had an estimate before")?;
-            let is_ours =
-                |launch: &LoggedLaunch| (launch.kernel, launch.cluster) == (self.kernel, self.cluster);
+            let Ok(Some(cycles)) = workload.dry_run(&device) else { break };
+            let is_ours = |launch: &LoggedLaunch| {
+                (launch.kernel, launch.cluster) == (self.kernel, self.cluster.blocks())
+            };
             if !testing::take_launch_log(&device).iter().any(is_ours) {
                 break;
             }
@@ -180,6 +184,6 @@ impl Way {
             }
             previous = cycles;
         }
-        Ok(hopeful)
+        hopeful
     }
 }

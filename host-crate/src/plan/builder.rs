@@ -1,14 +1,14 @@
 //! A plan in the making: the launches so far, their estimate, and the scratch that they hold.
 
 use super::model::Estimate;
-use super::program::{Block, Launch, Program};
+use super::program::{Block, Launch, Overlap, Program};
 use super::properties::DeviceProperties;
 use super::slots::{SCRATCH, virtual_address};
 use crate::expr::Filling;
 use crate::layout::{Tensor, checked_size};
 use std::sync::Arc;
 use warpfold_kernels::element::DType;
-use warpfold_kernels::kernel::{Architecture, Entry};
+use warpfold_kernels::kernel::{Architecture, Entry, EntryPoint};
 use warpfold_kernels::late_bound::LateBound;
 
 /// Why a way to do the work was given up. Most of these only steer the planner to another way, or to smaller chunks.
@@ -45,14 +45,48 @@ pub struct Preference {
     pub kernel: Option<&'static str>,
     /// The splits of split-K, as far as k and the scratch limit allow.
     pub splits: Option<u32>,
-    /// The blocks in a cluster of a Hopper GEMM: 1 or 2.
-    pub cluster: Option<u32>,
+    /// For a Hopper GEMM.
+    pub cluster: Option<Cluster>,
+    /// Whether a product or a convolution that cannot use the kernel may be refused. That saves planning its other ways.
+    pub is_strict: bool,
+}
+
+/// The blocks of a GEMM's cluster, as their tiles lie in the output. Those of a column share `b`, and those of a row
+/// share `a`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cluster {
+    /// 1 or 2.
+    pub rows: u32,
+    /// 1 or 2.
+    pub columns: u32,
+}
+
+impl Cluster {
+    /// A block on its own.
+    pub const ONE: Self = Self { rows: 1, columns: 1 };
+    /// Every shape that the kernels have.
+    pub const ALL: [Self; 4] =
+        [Self::ONE, Self { rows: 2, columns: 1 }, Self { rows: 1, columns: 2 }, Self { rows: 2, columns: 2 }];
+
+    /// How many there are.
+    pub fn blocks(self) -> u32 {
+        self.rows * self.columns
+    }
 }
 
 impl Preference {
     /// For one kernel, with its clusters left to the planner.
     pub fn of(kernel: &'static str, splits: impl Into<Option<u32>>) -> Self {
-        Self { kernel: Some(kernel), splits: splits.into(), cluster: None }
+        Self { kernel: Some(kernel), splits: splits.into(), ..Self::default() }
+    }
+
+    /// For an algorithm that has only these kernels.
+    pub(super) fn check<'a>(&self, mut kernels: impl Iterator<Item = &'a EntryPoint>) -> Planned {
+        if self.is_strict && kernels.all(|point| self.kernel != Some(point.name)) {
+            Err(Refusal::Unsuited)
+        } else {
+            Ok(())
+        }
     }
 
     /// Keeps only the options that use the preferred kernel, if any do.
@@ -112,7 +146,14 @@ impl Plan {
     ) -> Planned {
         let blocks = grid(blocks)?;
         self.check_launches(1)?;
-        self.launches.push(Launch::new(entry, blocks, params));
+        let mut launch = Launch::new(entry, blocks, params);
+        if self.properties.architecture == Architecture::Sm90 {
+            launch.overlap = launch.overlap.max(Overlap::Waits);
+        }
+        if entry.point.dependent_launch {
+            self.trigger_early();
+        }
+        self.launches.push(launch);
         Ok(())
     }
 
@@ -150,10 +191,18 @@ impl Plan {
         self.launches.last_mut().expect("there is a launch").variant = Some(variant);
     }
 
-    /// On Hopper, lets the last launch's blocks become resident while the launch before it ends.
-    pub fn overlap(&mut self) {
-        self.launches.last_mut().expect("there is a launch").overlaps |=
-            self.properties.architecture == Architecture::Sm90;
+    /// Lets the launch after the last one become resident as soon as it finds room.
+    pub fn trigger_early(&mut self) {
+        if let Some(last) =
+            self.launches.last_mut().filter(|_| self.properties.architecture == Architecture::Sm90)
+        {
+            last.overlap = Overlap::Triggers;
+        }
+    }
+
+    /// For a kernel that gains more from the read-only cache than from overlapping the launch before it.
+    pub fn forgo_overlap(&mut self) {
+        self.launches.last_mut().expect("there is a launch").overlap = Overlap::None;
     }
 
     pub fn launch_count(&self) -> u64 {
@@ -225,6 +274,9 @@ impl Plan {
     pub fn join(&mut self, fork: Self) {
         self.estimate += fork.estimate;
         (self.scratch_peak, self.longest_chain) = (fork.scratch_peak, fork.longest_chain);
+        if fork.launches.first().is_some_and(|first| first.point.dependent_launch) {
+            self.trigger_early();
+        }
         self.launches.extend(fork.launches);
     }
 

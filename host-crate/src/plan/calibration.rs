@@ -1,7 +1,7 @@
 //! The fitted constants of the [cost model](super::model), each with its unit. Thresholds that only choose between two
 //! formulas stand beside those formulas.
 //!
-//! The values are for an H100 SXM, and are used on every card. `docs/benchmarks.md` says how to fit them to another.
+//! The values are for Hopper, and are used on every card. `docs/kernels.md` says how to fit them to another.
 
 /// Of a multiprocessor's clock.
 pub type Cycles = f64;
@@ -13,9 +13,15 @@ pub type CyclesPerElement = f64;
 pub type Instructions = f64;
 /// Of one thread.
 pub type Loads = f64;
+/// Of one thread.
+pub type Registers = f64;
 /// Multiples of the time from a load's issue to its data.
 pub type Latencies = f64;
 pub type Ratio = f64;
+/// A ratio that cannot be under 1.
+pub type Slowdown = f64;
+/// One that cannot be over 1.
+pub type Share = f64;
 
 macro_rules! calibration {
     ($($(#[doc = $doc:literal])+ $name:ident: $unit:ident = $value:literal;)*) => {
@@ -47,63 +53,74 @@ pub struct Constant<'a> {
     pub value: &'a mut f64,
 }
 
+impl Constant<'_> {
+    /// Multiplies it, as far as its unit allows.
+    pub fn scale(&mut self, factor: f64) {
+        *self.value = match self.unit {
+            "Slowdown" => (*self.value * factor).max(1.0),
+            "Share" => (*self.value * factor).min(1.0),
+            _ => *self.value * factor,
+        };
+    }
+}
+
 calibration! {
     // Any kernel.
 
     /// From the end of one launch to the first useful work of the next.
-    launch: Cycles = 2500.0;
+    launch: Cycles = 3000.0;
     /// From a load's issue to its data, under load, if L2 has it.
-    l2_latency: Cycles = 680.0;
+    l2_latency: Cycles = 952.0;
     /// The same, from the device's memory.
-    memory_latency: Cycles = 1100.0;
+    memory_latency: Cycles = 1850.0;
     /// Loading from L2.
     l2_read_rate: BytesPerCycle = 56.0;
     /// Storing to L2.
-    l2_write_rate: BytesPerCycle = 24.0;
+    l2_write_rate: BytesPerCycle = 28.8;
     /// The share of L2 that a launch's operands can fill and still stay there.
-    l2_usable: Ratio = 0.7;
+    l2_usable: Share = 0.7;
     /// The rate of streaming such operands, over the peak rate of the device's memory.
     l2_streaming: Ratio = 1.6;
     /// The rate of streaming larger ones, over that peak.
-    memory_streaming: Ratio = 0.9;
+    memory_streaming: Share = 0.9;
     /// Of a launch's working time and its streaming time, the share of the shorter that the longer fails to hide.
-    streaming_overlap_loss: Ratio = 0.15;
+    streaming_overlap_loss: Share = 0.25;
     /// Working out the address of an element, in a copy.
-    indexing: CyclesPerElement = 0.4;
+    indexing: CyclesPerElement = 0.56;
 
     // The reduction of split-K.
 
     /// What its threads wait for, in L2's latencies.
-    split_k_waiting: Latencies = 2.0;
+    split_k_waiting: Latencies = 0.729;
     /// Its time for the partial sums, over that of streaming them once.
-    split_k_traffic: Ratio = 1.5;
+    split_k_traffic: Slowdown = 2.45;
     /// Storing an output, if the outputs are not contiguous along n.
-    split_k_scattered_store: CyclesPerElement = 3.5;
+    split_k_scattered_store: CyclesPerElement = 2.92;
 
     // Any GEMM.
 
     /// Packing an operand, over streaming what it reads and writes.
-    pack_traffic: Ratio = 1.1;
+    pack_traffic: Slowdown = 1.4;
     /// From a block's start to the end of its first k-iteration's loads.
-    gemm_prologue: Latencies = 2.0;
+    gemm_prologue: Latencies = 1.02;
     /// A lone block needs two warps for each scheduler to hide its stalls. With half as many, it is slower by 2 to this
     /// power.
     few_warps_exponent: Ratio = 0.4;
     /// The general epilogue of an output, beyond storing it.
-    general_epilogue: CyclesPerElement = 0.25;
+    general_epilogue: CyclesPerElement = 0.153;
     /// The same, if the outputs are not contiguous along n.
-    scattered_epilogue: CyclesPerElement = 0.75;
+    scattered_epilogue: CyclesPerElement = 0.31;
     /// GELU, SiLU, the sigmoid or tanh of an output.
-    curve: CyclesPerElement = 0.4;
+    curve: CyclesPerElement = 0.424;
     /// The same by the shorter formulas for a half type.
-    half_curve: CyclesPerElement = 0.2;
+    half_curve: CyclesPerElement = 0.37;
     /// In an implicit GEMM without TMA: for each thread, locating a k-iteration's k in both operands.
-    gather_locating: CyclesPerElement = 0.6;
+    gather_locating: CyclesPerElement = 0.748;
 
     // GEMM on plain FMA.
 
     /// The mainloop's time, over that of its FMAs alone.
-    fma_overhead: Ratio = 1.15;
+    fma_overhead: Slowdown = 1.15;
     /// Bringing an operand's element to shared memory, as part of a vector.
     fma_vector_load: CyclesPerElement = 0.095;
     /// The same, on its own.
@@ -111,158 +128,176 @@ calibration! {
     /// The same, if it is gathered.
     fma_gather_load: CyclesPerElement = 0.18;
     /// The skinny kernel's time, over that of its FMAs alone.
-    skinny_overhead: Ratio = 1.35;
+    skinny_overhead: Slowdown = 1.35;
     /// Its loading of an element of `b`.
     skinny_load: CyclesPerElement = 0.05;
     /// A GEMV's loads, if its threads are spread along the wrong axis of `b`.
-    gemv_uncoalesced_rate: BytesPerCycle = 8.0;
+    gemv_uncoalesced_rate: BytesPerCycle = 30.1;
     /// The time of the ladder's kernels, over that of their FMAs alone.
-    ladder_overhead: Ratio = 8.0;
+    ladder_overhead: Slowdown = 8.0;
 
     // GEMM with a work tile for each thread.
 
     /// Loading an operand's element, as part of a vector.
-    tiny_vector_load: Instructions = 2.0;
+    tiny_vector_load: Instructions = 5.88;
     /// The same, on its own.
-    tiny_scalar_load: Instructions = 6.0;
+    tiny_scalar_load: Instructions = 3.18;
     /// Each L1 line that a warp's load touches.
-    tiny_line: CyclesPerElement = 1.1;
+    tiny_line: CyclesPerElement = 1.17;
     /// The same for a store.
-    tiny_stored_line: CyclesPerElement = 5.0;
+    tiny_stored_line: CyclesPerElement = 3.21;
     /// Locating a work tile, and its plain epilogue.
-    tiny_setup: Instructions = 200.0;
+    tiny_setup: Instructions = 154.0;
     /// The wait before its first k-iteration and after its last.
-    tiny_prologue: Latencies = 0.5;
+    tiny_prologue: Latencies = 0.35;
     /// Any other epilogue of an output.
-    tiny_epilogue: CyclesPerElement = 0.1;
+    tiny_epilogue: CyclesPerElement = 0.087;
 
     // GEMM on `mma.sync`.
 
     /// The mainloop's time, over that of its `mma`s at the peak rate.
-    mma_overhead: Ratio = 1.0;
+    mma_overhead: Slowdown = 1.0;
     /// The same in `f64`.
-    mma_f64_overhead: Ratio = 1.0;
+    mma_f64_overhead: Slowdown = 1.0;
     /// Staging the operands' tiles takes time from the tensor cores: their bytes, divided by this rate.
     mma_load_rate: BytesPerCycle = 128.0;
     /// The same, if they are gathered.
-    mma_gather_rate: BytesPerCycle = 100.0;
+    mma_gather_rate: BytesPerCycle = 66.2;
     /// Fragments are stored in pieces of 8 or 16 bytes, which waste part of each sector.
-    fragment_store_waste: Ratio = 1.5;
+    fragment_store_waste: Slowdown = 1.0;
     /// The same, where no other block's mainloop hides any of it.
-    lone_fragment_store_waste: Ratio = 1.7;
+    lone_fragment_store_waste: Slowdown = 1.61;
     /// In the unstaged kernel, each L1 line that a warp's load touches.
-    unstaged_line: CyclesPerElement = 1.1;
+    unstaged_line: CyclesPerElement = 1.32;
     /// In that kernel, issuing the load of an operand's element.
-    unstaged_load: CyclesPerElement = 0.0625;
+    unstaged_load: CyclesPerElement = 0.077;
     /// Its slowdown on work tiles of a few k-iterations, when the operands are not in L2.
-    unstaged_brief_penalty: Ratio = 1.08;
+    unstaged_brief_penalty: Slowdown = 1.0;
     /// In the narrow kernel, what a block issues in a k-iteration to gather its operands.
-    narrow_gather: Cycles = 230.0;
+    narrow_gather: Cycles = 276.0;
     /// What its `mma`s add to that, over their time at the peak rate.
     narrow_overhead: Ratio = 0.6;
     /// What a lone block waits in a k-iteration.
-    narrow_latency: Cycles = 500.0;
+    narrow_latency: Cycles = 514.0;
     /// Locating a block's windows and filters.
-    narrow_setup: Cycles = 600.0;
+    narrow_setup: Cycles = 840.0;
 
     // GEMM on `wgmma`.
 
     /// The mainloop's time, over that of its `wgmma`s at the peak rate.
-    wgmma_overhead: Ratio = 1.05;
+    wgmma_overhead: Slowdown = 1.05;
     /// The same, if `a` goes through registers, as TF32 must unless it is K-major.
-    wgmma_register_overhead: Ratio = 1.1;
+    wgmma_register_overhead: Slowdown = 1.0;
     /// The same in bf16x3.
-    bf16x3_overhead: Ratio = 1.05;
+    bf16x3_overhead: Slowdown = 1.05;
     /// What splitting a row of a stage of `a` adds to that.
-    bf16x3_split: CyclesPerElement = 0.8;
+    bf16x3_split: CyclesPerElement = 3.42;
     /// TMA's writes to shared memory take time from `wgmma`'s reads: the tiles' bytes, divided by this rate.
-    wgmma_load_rate: BytesPerCycle = 400.0;
+    wgmma_load_rate: BytesPerCycle = 227.0;
     /// The least that a k-iteration takes, since each `wgmma` waits for the accumulators of the one before.
-    wgmma_chain: Cycles = 290.0;
+    wgmma_chain: Cycles = 279.0;
     /// The same, if `a` goes through registers.
     wgmma_register_chain: Cycles = 330.0;
     /// The same in bf16x3, beside the time of a consumer's own `wgmma`s.
-    bf16x3_chain: Cycles = 450.0;
+    bf16x3_chain: Cycles = 459.0;
     /// A factor on that time, for the work on their sums.
-    bf16x3_chain_growth: Ratio = 1.35;
+    bf16x3_chain_growth: Ratio = 1.85;
     /// The same if the producer has to locate windows.
-    im2col_chain: Cycles = 350.0;
+    im2col_chain: Cycles = 288.0;
     /// What is left of a work tile's prologue, given that the producer loads it while the last one is stored.
-    persistent_prologue: Latencies = 0.5;
+    persistent_prologue: Latencies = 0.524;
     /// TMA's loading of a line of 128 bytes.
     tma_line: CyclesPerElement = 2.3;
     /// The same for a line of 64.
-    tma_short_line: CyclesPerElement = 1.4;
+    tma_short_line: CyclesPerElement = 2.74;
     /// What a line that straddles two cache lines adds, over the time of one that does not.
-    tma_straddle: Ratio = 1.0;
+    tma_straddle: Ratio = 0.649;
     /// A line's time through an im2col map, over that through a tiled one.
-    im2col_line: Ratio = 1.0;
+    im2col_line: Ratio = 0.962;
     /// The time of a line that is multicast, over that of one that is not.
-    multicast_delivery: Ratio = 1.1;
+    multicast_delivery: Slowdown = 1.54;
     /// TMA's filling of a K-major row of a box with zeros, where that row lies outside the array.
-    tma_zero_fill: CyclesPerElement = 4.5;
+    tma_zero_fill: CyclesPerElement = 3.86;
     /// The same for an MN-major row.
-    tma_zero_fill_across: CyclesPerElement = 4.5;
+    tma_zero_fill_across: CyclesPerElement = 2.6;
     /// An addend of an output that comes by TMA.
-    boxed_addend: CyclesPerElement = 0.05;
+    boxed_addend: CyclesPerElement = 0.042;
     /// One that comes by ordinary loads.
     unboxed_addend: CyclesPerElement = 0.2;
     /// What an output adds if TMA cannot store it.
-    store_without_tma: CyclesPerElement = 0.1;
+    store_without_tma: CyclesPerElement = 0.233;
     /// Of a mainloop and an epilogue in ping-pong, the share of the shorter that the longer fails to hide.
-    ping_pong_overlap_loss: Ratio = 0.15;
+    ping_pong_overlap_loss: Share = 0.258;
     /// A block's last epilogue there, over its time in two cooperative consumers.
-    ping_pong_tail: Ratio = 1.3;
+    ping_pong_tail: Ratio = 1.54;
     /// A launch's time with multicast, over that without. Fewer loads take less power, so the clock runs faster.
-    multicast_saving: Ratio = 0.985;
+    multicast_saving: Share = 0.985;
     /// The blocks of a cluster meeting at their start and at their end.
-    cluster_sync: Cycles = 1500.0;
+    cluster_sync: Cycles = 1440.0;
 
     // The window kernels, in a convolution.
 
-    /// Locating a thread's pixel and its window.
-    window_setup: Instructions = 300.0;
-    /// Locating and storing one of its groups.
-    window_group: Instructions = 90.0;
-    /// Locating a term.
-    window_term: Instructions = 35.0;
+    /// Locating a thread's pixel and its window, in 32 bits.
+    window_setup: Instructions = 200.0;
+    /// The same in 64, or with dilation.
+    window_large_setup: Instructions = 500.0;
+    /// What a thread needs beside its patch.
+    window_registers: Registers = 36.0;
+    /// Locating a patch, or storing a vector.
+    window_group: Instructions = 12.0;
+    /// The arithmetic of a term, over one FMA.
+    window_term: Ratio = 2.0;
     /// One load for a term.
     window_load: Instructions = 4.0;
-    /// What a lone thread waits for each term.
-    window_term_latency: Cycles = 250.0;
+    /// Each L1 line that a warp's load touches.
+    window_line: CyclesPerElement = 2.0;
+    /// What a lone thread waits for each patch.
+    window_patch_latency: Cycles = 700.0;
+    /// The cycles that it takes over each instruction.
+    window_dependent_issue: Ratio = 2.5;
+    /// Of a wave's issuing and its waiting, the share of the shorter that the longer fails to hide.
+    window_overlap_loss: Share = 0.2;
+    /// In a weight gradient, locating a window.
+    taps_window: Instructions = 60.0;
+    /// What a lone thread waits for each.
+    taps_window_latency: Cycles = 700.0;
+    /// Adding up a block's sums, for each accumulator.
+    taps_reduction: Instructions = 12.0;
+    /// What a lone block waits as it starts and ends.
+    taps_block_latency: Cycles = 1000.0;
 
     // The tiled direct convolution.
 
     /// Starting on a row of input pixels.
     tiled_row_setup: Instructions = 30.0;
     /// The time to issue the arithmetic, over its count of instructions.
-    tiled_issue_overhead: Ratio = 1.15;
+    tiled_issue_overhead: Slowdown = 1.15;
     /// Widening an input pixel, and storing it to shared memory.
     tiled_pixel_store: Instructions = 2.0;
     /// Addressing and issuing one load from global memory.
     tiled_load: Instructions = 11.0;
     /// The loads of pixels that are in flight before a thread waits for any, on average over the kernels.
-    tiled_pixels_in_flight: Loads = 12.0;
+    tiled_pixels_in_flight: Loads = 7.14;
     /// The same, of taps.
-    tiled_taps_in_flight: Loads = 4.0;
+    tiled_taps_in_flight: Loads = 7.39;
     /// What a block issues in every k-iteration to fill the address tables.
-    tiled_tables: Cycles = 450.0;
+    tiled_tables: Cycles = 482.0;
     /// Of a k-iteration's issuing and its loading, the share of the shorter that the longer fails to hide.
-    tiled_load_overlap_loss: Ratio = 0.3;
+    tiled_load_overlap_loss: Share = 0.223;
     /// The share of the device's memory's peak rate that is left when sectors are evicted before they are used up.
-    tiled_evicted_streaming: Ratio = 0.5;
+    tiled_evicted_streaming: Share = 0.5;
     /// The cycles that a lone warp takes over each instruction of the arithmetic.
-    tiled_dependent_issue: Ratio = 1.5;
+    tiled_dependent_issue: Ratio = 2.56;
     /// What a lone block waits in each k-iteration, for the tables and the barriers.
-    tiled_iteration_latency: Cycles = 1000.0;
+    tiled_iteration_latency: Cycles = 1020.0;
     /// What a lone block waits once, as it starts and ends.
-    tiled_block_latency: Cycles = 1000.0;
+    tiled_block_latency: Cycles = 1400.0;
     /// Of a wave's issuing and its waiting, the share of the shorter that the longer fails to hide.
-    tiled_wave_overlap_loss: Ratio = 0.2;
+    tiled_wave_overlap_loss: Share = 0.2;
     /// Setting up a block's epilogue.
-    tiled_epilogue_setup: Cycles = 300.0;
+    tiled_epilogue_setup: Cycles = 343.0;
     /// The epilogue of one output.
-    tiled_epilogue: Instructions = 15.0;
+    tiled_epilogue: Instructions = 14.6;
 
     // The grouped direct convolution.
 
@@ -271,11 +306,11 @@ calibration! {
     /// Loading that batch's weights for one channel.
     grouped_weight_loads: Instructions = 30.0;
     /// Locating and storing a thread tile.
-    grouped_epilogue: Instructions = 350.0;
+    grouped_epilogue: Instructions = 518.0;
     /// The same, if the output's channels are not contiguous.
-    grouped_scattered_epilogue: Instructions = 4000.0;
+    grouped_scattered_epilogue: Instructions = 4990.0;
     /// The time to issue all of that, over its count of instructions.
-    grouped_issue_overhead: Ratio = 1.2;
+    grouped_issue_overhead: Slowdown = 1.2;
     /// What a thread waits for the loads of one batch of taps.
-    grouped_batch_latency: Cycles = 400.0;
+    grouped_batch_latency: Cycles = 534.0;
 }

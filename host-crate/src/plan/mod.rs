@@ -67,7 +67,7 @@ pub mod conv;
 
 mod problem;
 
-pub use builder::{Plan, Planned, Preference};
+pub use builder::{Cluster, Plan, Planned, Preference};
 pub use problem::Problem;
 pub use program::Program;
 pub use properties::DeviceProperties;

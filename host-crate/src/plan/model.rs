@@ -19,6 +19,8 @@ use warpfold_kernels::kernel::EntryPoint;
 
 /// A multiprocessor's four schedulers each issue one warp's instruction in a cycle.
 pub const THREAD_INSTRUCTIONS_PER_CYCLE: f64 = 128.0;
+/// L2 moves no less than this at a time.
+pub const SECTOR_BYTES: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {

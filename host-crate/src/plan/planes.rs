@@ -4,25 +4,28 @@
 
 use super::builder::{Plan, Planned, entry};
 use super::calibration::Instructions;
-use super::geometry::{self, Geometry};
+use super::geometry::{self, AxisGeometry, Geometry, HEIGHT, WIDTH};
 use super::model::{BlockCost, Estimate, THREAD_INSTRUCTIONS_PER_CYCLE};
 use super::properties::DeviceProperties;
 use super::slots::Factor;
 use crate::layout::Tensor;
-use crate::layout::axes::{self, Axes, Axis};
-use warpfold_kernels::conv::axis::{CHANNEL, IMAGE, SPATIAL, X};
+use warpfold_kernels::conv::axis::{CHANNEL, IMAGE, SPATIAL, X, Y, Z};
 use warpfold_kernels::conv::catalog::WINDOW;
-use warpfold_kernels::conv::window::{FEW_TAPS, Planes, Pooling, THREADS, WindowParams, WindowTraits};
+use warpfold_kernels::conv::window::patch::PatchShape;
+use warpfold_kernels::conv::window::planes::Planes;
+use warpfold_kernels::conv::window::variant::{Choices, FEW_TAPS, FEW_TERMS, Kind, Variant};
+use warpfold_kernels::conv::window::{Digit, Pooling, THREADS, ThreadAxes, WindowParams, WindowTraits};
 use warpfold_kernels::element::DType;
 use warpfold_kernels::hw::WARP;
 use warpfold_kernels::index::FastDivmod64;
-use warpfold_kernels::kernel::Entry;
+use warpfold_kernels::kernel::{Entry, EntryPoint};
 
-/// The groups that a thread takes, as long as that leaves the device this many times the threads that it holds.
-const MOST_REPEATS: u64 = 4;
-const FEWEST_WAVES: u64 = 2;
-/// The place of a group's number among the functions of [`WindowParams::threads`].
-const GROUP_NUMBER: usize = 3;
+/// The groups that a thread takes, as long as that leaves the device as many threads as it holds.
+const MOST_REPEATS: u64 = 8;
+/// Of a multiprocessor.
+const REGISTERS: f64 = 65_536.0;
+/// A few numbers up to this can be added in an `i32`.
+pub const LARGEST_SMALL: u64 = 1 << 28;
 
 /// How a thread's lanes lie among the planes.
 #[derive(Clone, Copy)]
@@ -35,14 +38,16 @@ pub struct Lanes {
 impl Lanes {
     pub const ONE: Self = Self { count: 1, axis: CHANNEL };
 
-    pub fn for_target(properties: &DeviceProperties, target: &Tensor) -> Self {
-        let count = if target.dtype.bytes() == 2 { 8 } else { 4 };
-        if target.has_vectors(CHANNEL, count) {
+    pub fn new(plan: &Plan, source: DType, target: &Tensor) -> Self {
+        let (count, properties) = (16 / source.bytes(), &plan.properties);
+        // Until the device is full, more threads are better than less work for each.
+        let threads = (properties.multiprocessors * properties.threads_per_multiprocessor) as usize;
+        let fills = target.len() > threads / 2;
+        if target.has_vectors(CHANNEL, count)
+            && (target.len() > threads / 8 || plan.preference.kernel.is_some())
+        {
             return Self { count, axis: CHANNEL };
         }
-        // Until the device is full, more threads are better than less work for each.
-        let fills = target.len() as u64
-            > (properties.multiprocessors * properties.threads_per_multiprocessor / 2).into();
         // Lanes that are not a vector had better leave the fastest axis to neighbouring threads.
         let rank = |&axis: &usize| {
             let len = target.shape[axis];
@@ -98,7 +103,7 @@ impl Lanes {
     }
 }
 
-fn window_size(geometry: &Geometry) -> u64 {
+pub fn window_size(geometry: &Geometry) -> u64 {
     geometry.iter().fold(1, |size, along| size.saturating_mul(along.taps as u64))
 }
 
@@ -125,9 +130,9 @@ pub struct Gathering<'a> {
 
 /// The threads of a launch.
 struct Threads {
-    axes: Axes<4>,
+    count: u64,
+    digits: ThreadAxes<Digit>,
     repeats: u64,
-    group_step: u64,
 }
 
 impl<'a> Gathering<'a> {
@@ -139,7 +144,7 @@ impl<'a> Gathering<'a> {
             geometry,
             last_taps: geometry.map(|along| along.taps),
             alpha: Factor::One,
-            lanes: Lanes::for_target(&plan.properties, target),
+            lanes: Lanes::new(plan, source.dtype, target),
             source,
             source_taps: [0; 3],
             target,
@@ -153,65 +158,132 @@ impl<'a> Gathering<'a> {
         entry(WINDOW, WindowTraits { is_spread: self.is_spread, source, target, lanes: self.lanes.count })
     }
 
-    /// They follow the target's memory order, and repeat along the slower axis of the planes.
-    fn threads(&self, properties: &DeviceProperties) -> Threads {
-        let (target, lanes, in_row) = (self.target, self.lanes, self.lanes.groups_in_row(self.target));
-        let describe = |axis: usize| {
-            let [z, y, x] = SPATIAL.map(|spatial| isize::from(axis == spatial));
-            match axis {
-                _ if axis == lanes.axis => Axis::new(in_row, [0, 0, 0, 1]),
-                _ if axis == lanes.outer_axis() => Axis::new(target.shape[axis], [0, 0, 0, in_row as isize]),
-                _ => Axis::new(target.shape[axis], [z, y, x, 0]),
+    fn kind(&self) -> Kind {
+        let is_full = |axis: usize| {
+            let (along, pixels) = (self.geometry[axis], self.input().shape[SPATIAL[axis]]);
+            match self.pooling {
+                Pooling::Mean => along.padding <= 0 && along.end() <= pixels as isize,
+                _ => self.last_taps[axis] == along.taps,
             }
         };
-        let mut axes: Axes<4> =
-            target.memory_order().into_iter().map(describe).filter(|axis| axis.len > 1).collect();
-        let filling =
-            FEWEST_WAVES * u64::from(properties.multiprocessors * properties.threads_per_multiprocessor);
-        let wanted = (axes::size(&axes) / filling).clamp(1, MOST_REPEATS);
-        let Some(repeated) = axes.iter_mut().rfind(|axis| axis.strides[GROUP_NUMBER] != 0) else {
-            return Threads { axes, repeats: 1, group_step: 1 };
+        match self.pooling {
+            Pooling::Max if self.winners.address == 0 => Kind::Max,
+            Pooling::Max if self.winners.vectors && window_size(self.geometry) <= FEW_TAPS => Kind::Winners,
+            Pooling::Max => Kind::WideWinners,
+            Pooling::Mean | Pooling::PaddedMean if (0..3).all(is_full) => Kind::Mean,
+            Pooling::Mean | Pooling::PaddedMean => Kind::UnevenMean,
+            Pooling::Sum if self.other.address == 0 => Kind::Sum,
+            Pooling::Sum => Kind::Weighted,
+        }
+    }
+
+    /// The array that the windows slide over.
+    fn input(&self) -> &Tensor {
+        if self.is_spread { self.target } else { self.source }
+    }
+
+    /// The most that an output has along each axis.
+    fn terms(&self, is_spread: bool) -> [u64; 3] {
+        self.geometry.map(|along| match is_spread {
+            true => along.taps.div_ceil(along.tap_period()).min(along.out_pixels) as u64,
+            false => along.taps as u64,
+        })
+    }
+
+    fn choices(&self, threads: &Threads) -> Choices {
+        let (kind, source) = (self.kind(), self.lanes.with_taps(self.source, self.source_taps));
+        // A gradient that searches the windows again has its patches there.
+        let terms = self.terms(self.is_spread && kind != Kind::Max);
+        let patch = PatchShape::covering(terms[HEIGHT], terms[WIDTH]);
+        let is_small = |(along, &pixels): (&AxisGeometry, &usize)| {
+            let lens =
+                [pixels, along.taps, along.stride, along.padding.unsigned_abs(), along.end().unsigned_abs()];
+            along.dilation == 1 && lens.iter().all(|&len| len as u64 <= LARGEST_SMALL)
         };
-        // The kernel stops only at the last group of all, so along the lanes' axis the repeats must come out even.
-        let group_step = repeated.strides[GROUP_NUMBER] as u64;
-        let is_last = group_step * repeated.len == (in_row * target.shape[lanes.outer_axis()]) as u64;
-        let repeats =
-            (1..=wanted).rfind(|repeats| is_last || repeated.len % repeats == 0).expect("1 divides all");
-        *repeated = Axis { len: repeated.len.div_ceil(repeats), strides: repeated.at(repeats) };
-        Threads { axes, repeats, group_step }
+        Choices {
+            kind,
+            patch,
+            is_one_patch: terms == [1, patch.rows.into(), patch.columns.into()],
+            is_long: self.terms(self.is_spread).into_iter().fold(1, u64::saturating_mul) > FEW_TERMS,
+            is_small: threads.count <= 4 * LARGEST_SMALL
+                && self.geometry.iter().zip(&self.input().shape[Z..]).all(is_small),
+            has_depth: self.geometry[0] != AxisGeometry::NONE || self.input().shape[Z] != 1,
+            has_dense_rows: self.source.strides[X] == 1,
+            source_vectors: source.vectors,
+            target_vectors: self.lanes.planes(self.target).vectors,
+            other_vectors: self.other.vectors,
+        }
+    }
+
+    /// They follow the target's memory order, and repeat along the outer axis of the planes.
+    fn threads(&self, properties: &DeviceProperties) -> Threads {
+        let (target, lanes, outer) = (self.target, self.lanes, self.lanes.outer_axis());
+        let mut lens: Vec<u64> = target.shape.iter().map(|&len| len as u64).collect();
+        lens[lanes.axis] = lanes.groups_in_row(target) as u64;
+        let filling = u64::from(properties.multiprocessors * properties.threads_per_multiprocessor);
+        let order = target.memory_order();
+        // Neighbouring threads are better left to take neighbouring elements.
+        let is_fastest = order.iter().find(|&&axis| lens[axis] > 1) == Some(&outer);
+        let has_own_weights = self.kind() == Kind::Weighted && self.other.outer_stride != 0;
+        let most = if is_fastest || has_own_weights { 1 } else { MOST_REPEATS.min(lens[outer]) };
+        let repeats = (lens.iter().product::<u64>() / filling).clamp(1, most);
+        lens[outer] = lens[outer].div_ceil(repeats);
+        let digit = |axis: usize| {
+            let place =
+                order.iter().take_while(|&&faster| faster != axis).map(|&faster| lens[faster]).product();
+            Digit { place: FastDivmod64::new(place), base: FastDivmod64::new(lens[axis]) }
+        };
+        let digits = ThreadAxes::from_array([Z, Y, X, lanes.axis, outer].map(digit));
+        Threads { count: lens.iter().product(), digits, repeats }
     }
 
     /// Of a sum, which a convolution weighs against its other ways.
     pub fn estimate(&self, properties: &DeviceProperties) -> Estimate {
         let (constants, threads, lanes) =
             (properties.calibration, self.threads(properties), self.lanes.count as f64);
-        let [z, y, x] = self.geometry.map(|along| match self.is_spread {
-            true => along.taps as f64 / along.stride as f64,
-            false => along.taps as f64,
-        });
-        let (terms, repeats, has_weights) = (z * y * x, threads.repeats as f64, self.other.address != 0);
-        let loading = |planes: &Planes| constants.window_load * if planes.vectors { 1.0 } else { lanes };
-        let term = constants.window_term
-            + lanes * (1.0 + properties.instructions_per_fma(self.source.dtype))
-            + loading(&self.lanes.with_taps(self.source, self.source_taps))
-            + if has_weights { loading(&self.other) } else { 0.0 };
-        let thread: Instructions = constants.window_setup + repeats * (constants.window_group + terms * term);
+        let (choices, [z, y, x]) = (self.choices(&threads), self.terms(self.is_spread));
+        let PatchShape { rows, columns } = choices.patch;
+        let patches = z as f64 * y.div_ceil(rows.into()) as f64 * x.div_ceil(columns.into()) as f64;
+        let (terms, repeats) = (patches * f64::from(rows * columns), threads.repeats as f64);
+        let loads = |vectors: bool| if vectors { 1.0 } else { lanes };
+        let weighings = match choices.kind {
+            Kind::Weighted if choices.is_one_patch => 1.0,
+            Kind::Weighted => repeats,
+            _ => 0.0,
+        };
+        let all_loads =
+            terms * (repeats * loads(choices.source_vectors) + weighings * loads(choices.other_vectors));
+        let arithmetic = constants.window_term * lanes * properties.instructions_per_fma(self.source.dtype);
+        let thread: Instructions =
+            if choices.is_small { constants.window_setup } else { constants.window_large_setup }
+                + repeats
+                    * (constants.window_group * (patches + loads(choices.target_vectors))
+                        + terms * arithmetic)
+                + constants.window_load * all_loads;
 
         // Channels-last, each thread of a warp finds scattered weights in another cache line.
-        let is_scattered = has_weights
-            && !self.other.vectors
-            && self.target.strides[CHANNEL].abs() < self.target.strides[X].abs();
-        let lines = (self.target.shape[CHANNEL] as f64 / lanes).min(WARP.into());
-        let scattered =
-            if is_scattered { repeats * terms * lanes * lines * f64::from(THREADS / WARP) } else { 0.0 };
+        let is_scattered =
+            !self.other.vectors && self.target.strides[CHANNEL].abs() < self.target.strides[X].abs();
+        let pitch = lanes * self.other.lane_stride.unsigned_abs() as f64 * self.source.dtype.bytes() as f64;
+        let lines = (self.target.shape[CHANNEL] as f64 / lanes).min(WARP.into()) * (pitch / 128.0).min(1.0);
+        let scattered = if is_scattered { weighings * terms * lanes * lines } else { 0.0 };
+        let issuing = thread * f64::from(THREADS) / THREAD_INSTRUCTIONS_PER_CYCLE;
         let block = BlockCost {
-            throughput: (thread * f64::from(THREADS) / THREAD_INSTRUCTIONS_PER_CYCLE).max(scattered),
-            latency: thread + repeats * (1.0 + terms) * constants.window_term_latency,
-            overlap_loss: constants.tiled_wave_overlap_loss,
+            throughput: issuing
+                .max(constants.window_line * (all_loads + scattered) * f64::from(THREADS / WARP)),
+            latency: constants.window_dependent_issue * thread
+                + repeats * patches * constants.window_patch_latency,
+            overlap_loss: constants.window_overlap_loss,
             ..BlockCost::default()
         };
-        let working =
-            properties.waves(&self.kernel().point, axes::size(&threads.axes).div_ceil(THREADS.into()), block);
+        let words = f64::from(rows * columns) * if choices.source_vectors { 4.0 } else { lanes };
+        let registers = constants.window_registers + if weighings > 0.0 { 2.5 * words } else { words };
+        let resident_blocks = (REGISTERS / (registers * f64::from(THREADS))) as u32;
+        let working = properties.waves(
+            &EntryPoint { resident_blocks, ..self.kernel().point },
+            threads.count.div_ceil(THREADS.into()),
+            block,
+        );
         let source_values = if self.source_taps == [0; 3] { 1.0 } else { window_size(self.geometry) as f64 };
         let bytes = self.source.bytes() as f64 * source_values + self.target.bytes() as f64;
         Estimate {
@@ -222,26 +294,28 @@ impl<'a> Gathering<'a> {
     }
 
     pub fn launch(&self, plan: &mut Plan) -> Planned {
-        let (Self { lanes, target, .. }, threads) = (*self, self.threads(&plan.properties));
-        let (in_row, input) =
-            (lanes.groups_in_row(target), if self.is_spread { target } else { self.source });
+        let (Self { lanes, target, geometry, .. }, threads) = (*self, self.threads(&plan.properties));
+        let [_, height, width] = geometry.map(|along| along.taps as i64);
         let params = WindowParams {
+            variant: Variant::new(self.choices(&threads)),
             pooling: self.pooling,
-            geometry: geometry::for_kernel(self.geometry, &input.shape),
+            geometry: geometry::for_kernel(geometry, &self.input().shape),
             last_taps: self.last_taps.map(|taps| taps as u64),
-            window_size: window_size(self.geometry),
+            window_size: window_size(geometry),
+            tap_numbers: [height.wrapping_mul(width), width, 1],
             alpha: self.alpha.number(),
             source: lanes.with_taps(self.source, self.source_taps),
             target: lanes.planes(target),
             winners: self.winners,
             other: self.other,
-            threads: axes::layout(&threads.axes),
-            groups_in_row: FastDivmod64::new(in_row as u64),
-            groups: (in_row * target.shape[lanes.outer_axis()]) as u64,
-            overlap: (in_row * lanes.count - target.shape[lanes.axis]) as u32,
+            threads: threads.count,
+            digits: threads.digits,
+            overlap: (lanes.groups_in_row(target) * lanes.count - target.shape[lanes.axis]) as u32,
             repeats: threads.repeats as u32,
-            group_step: threads.group_step,
+            outer_len: target.shape[lanes.outer_axis()] as u64,
         };
-        plan.launch(self.kernel(), params.threads.len.div_ceil(THREADS.into()), params)
+        plan.launch(self.kernel(), threads.count.div_ceil(THREADS.into()), params)?;
+        plan.specialise(params.variant.0);
+        Ok(())
     }
 }

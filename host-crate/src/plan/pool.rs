@@ -3,16 +3,19 @@
 use super::builder::{Plan, Planned};
 use super::chunking::Chunking;
 use super::geometry::{AxisGeometry, Geometry};
-use super::planes::{Gathering, Lanes, winner_type};
+use super::planes::{Gathering, Lanes, window_size, winner_type};
 use super::reduce::{Divisor, Reduction};
 use crate::layout::Tensor;
 use warpfold_kernels::conv::axis::{CHANNEL, IMAGE, SPATIAL, Z};
-use warpfold_kernels::conv::window::{Planes, Pooling};
+use warpfold_kernels::conv::window::Pooling;
+use warpfold_kernels::conv::window::planes::Planes;
 use warpfold_kernels::element::DType;
 use warpfold_kernels::reduce::Operation;
 
 /// A window is taken one axis at a time if that divides its terms by more than this, which repays the array in between.
 const LEAST_SAVING: usize = 3;
+/// For the gradient of a maximum, each pixel searches its one window again if that has no more taps than this.
+const MOST_SEARCHED: u64 = 4;
 /// The axes before the spatial ones.
 const PLANE_AXES: usize = Z;
 
@@ -41,6 +44,11 @@ impl Pooler {
                 && along.taps == pixels
                 && along.end() == pixels as isize
         })
+    }
+
+    /// Whether a pixel may lie under several windows.
+    fn overlaps(&self) -> bool {
+        self.geometry.iter().any(|along| along.out_pixels > 1 && along.taps > along.tap_period())
     }
 
     fn gathering<'a>(&'a self, plan: &Plan, source: &'a Tensor, target: &'a Tensor) -> Gathering<'a> {
@@ -102,7 +110,7 @@ impl Pooler {
     fn unpool(&self, plan: &mut Plan, input: Option<&Tensor>, slopes: &Tensor, gradient: &Tensor) -> Planned {
         let is_exact = gradient.dtype == gradient.dtype.accumulator();
         if let Some(Separated { first, second, between }) =
-            is_exact.then(|| self.separate(plan, gradient)).flatten()
+            (is_exact && self.overlaps()).then(|| self.separate(plan, gradient)).flatten()
         {
             plan.scope(|plan| {
                 let pooled_once = |input| {
@@ -116,9 +124,9 @@ impl Pooler {
         }
         let spreading = Gathering { is_spread: true, ..self.gathering(plan, slopes, gradient) };
         let Some(input) = input else { return spreading.launch(plan) };
-        let Some(chunking) = self.planes_at_once(plan, input, slopes) else {
-            return Gathering { lanes: Lanes::ONE, other: Lanes::ONE.planes(input), ..spreading }
-                .launch(plan);
+        let is_quick_to_search = !self.overlaps() && window_size(&self.geometry) <= MOST_SEARCHED;
+        let Some(chunking) = self.planes_at_once(plan, input, slopes).filter(|_| !is_quick_to_search) else {
+            return Gathering { other: spreading.lanes.planes(input), ..spreading }.launch(plan);
         };
         // Finding each window's maximum once saves searching it again for every pixel.
         chunking.plan_each(plan, [0; PLANE_AXES], &[CHANNEL, IMAGE], |plan, corner| {

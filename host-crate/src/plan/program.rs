@@ -47,6 +47,17 @@ impl Block {
     }
 }
 
+/// A launch's part in Hopper's programmatic dependent launch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Overlap {
+    None,
+    /// It may start before the launch before it has wholly ended, and waits for that before it touches memory.
+    Waits,
+    /// It also lets the next launch start at once. That one's blocks then go wherever there is room, which can leave
+    /// them badly spread. So this is for a next launch that has much to set up, and few blocks on each multiprocessor.
+    Triggers,
+}
+
 pub struct Launch {
     pub point: &'static EntryPoint,
     pub blocks: u32,
@@ -55,8 +66,7 @@ pub struct Launch {
     pub filling: Option<Arc<Filling>>,
     /// If the entry point has [variants](warpfold_kernels::hw::variant).
     pub variant: Option<u32>,
-    /// Whether it may start while the launch before it ends: Hopper's programmatic dependent launch.
-    pub overlaps: bool,
+    pub overlap: Overlap,
     /// The entry point's parameter struct, with its type forgotten.
     params: Box<[ParamBlock]>,
     /// [`bind`], for that type.
@@ -90,7 +100,7 @@ impl Launch {
             block,
             filling: None,
             variant: None,
-            overlaps: entry.point.dependent_launch,
+            overlap: if entry.point.dependent_launch { Overlap::Triggers } else { Overlap::None },
             params: storage,
             bind: bind::<P>,
         }

@@ -79,7 +79,8 @@ pub fn reduce(plan: &mut Plan, product: &Product, partials: u64, splits: u64) ->
         epilogue: product.epilogue(),
     };
     plan.launch(entry(SPLIT_K, product.dtype), vec4s.div_ceil(width), params)?;
-    plan.overlap();
+    // What comes next is often another product.
+    plan.trigger_early();
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use super::implicit::narrow::Narrow;
 use super::implicit::{Implicit, ImplicitParams};
 use super::window::pool::Pool;
 use super::window::spread::Spread;
+use super::window::taps::{Taps, TapsParams, TapsTraits};
 use super::window::{WindowParams, WindowTraits};
 use crate::element::{Bf16, F16};
 use crate::gemm::fma::fma;
@@ -108,27 +109,39 @@ catalog! {
         im2col_8 { threads: 128, resident_blocks: 6 } = Im2col<u64>;
     }
 
-    /// The number is the lanes.
+    /// The number is the lanes. Most variants need far fewer registers than these bounds allow.
     WINDOW: [Entry<WindowParams, WindowTraits>] for Sm52 in "window" {
-        pool_f32_1 { threads: 256, resident_blocks: 3 } = Pool<f32, 1>;
-        pool_f32_4 { threads: 256, resident_blocks: 2 } = Pool<f32, 4>;
-        pool_f64_1 { threads: 256, resident_blocks: 2 } = Pool<f64, 1>;
-        pool_f64_4 { threads: 256, resident_blocks: 2 } = Pool<f64, 4>;
-        pool_f16_1 { threads: 256, resident_blocks: 3 } = Pool<F16, 1>;
-        pool_f16_8 { threads: 256, resident_blocks: 2 } = Pool<F16, 8>;
-        pool_bf16_1 { threads: 256, resident_blocks: 3 } = Pool<Bf16, 1>;
-        pool_bf16_8 { threads: 256, resident_blocks: 2 } = Pool<Bf16, 8>;
-        spread_f32_1 { threads: 256, resident_blocks: 2 } = Spread<f32, f32, 1>;
-        spread_f32_4 { threads: 256, resident_blocks: 2 } = Spread<f32, f32, 4>;
-        spread_f64_1 { threads: 256, resident_blocks: 2 } = Spread<f64, f64, 1>;
-        spread_f64_4 { threads: 256, resident_blocks: 2 } = Spread<f64, f64, 4>;
-        spread_f16_1 { threads: 256, resident_blocks: 2 } = Spread<F16, F16, 1>;
-        spread_f16_8 { threads: 256, resident_blocks: 2 } = Spread<F16, F16, 8>;
-        spread_bf16_1 { threads: 256, resident_blocks: 2 } = Spread<Bf16, Bf16, 1>;
-        spread_bf16_8 { threads: 256, resident_blocks: 2 } = Spread<Bf16, Bf16, 8>;
-        spread_f16_1_from_f32 { threads: 256, resident_blocks: 3 } = Spread<f32, F16, 1>;
-        spread_f16_8_from_f32 { threads: 256, resident_blocks: 3 } = Spread<f32, F16, 8>;
-        spread_bf16_1_from_f32 { threads: 256, resident_blocks: 3 } = Spread<f32, Bf16, 1>;
-        spread_bf16_8_from_f32 { threads: 256, resident_blocks: 3 } = Spread<f32, Bf16, 8>;
+        pool_f32_1 { threads: 128, resident_blocks: 4 } = Pool<f32, 1>;
+        pool_f32_4 { threads: 128, resident_blocks: 3 } = Pool<f32, 4>;
+        pool_f64_1 { threads: 128, resident_blocks: 4 } = Pool<f64, 1>;
+        pool_f64_2 { threads: 128, resident_blocks: 3 } = Pool<f64, 2>;
+        pool_f16_1 { threads: 128, resident_blocks: 4 } = Pool<F16, 1>;
+        pool_f16_8 { threads: 128, resident_blocks: 2 } = Pool<F16, 8>;
+        pool_bf16_1 { threads: 128, resident_blocks: 4 } = Pool<Bf16, 1>;
+        pool_bf16_8 { threads: 128, resident_blocks: 2 } = Pool<Bf16, 8>;
+        spread_f32_1 { threads: 128, resident_blocks: 4 } = Spread<f32, f32, 1>;
+        spread_f32_4 { threads: 128, resident_blocks: 3 } = Spread<f32, f32, 4>;
+        spread_f64_1 { threads: 128, resident_blocks: 4 } = Spread<f64, f64, 1>;
+        spread_f64_2 { threads: 128, resident_blocks: 3 } = Spread<f64, f64, 2>;
+        spread_f16_1 { threads: 128, resident_blocks: 4 } = Spread<F16, F16, 1>;
+        spread_f16_8 { threads: 128, resident_blocks: 2 } = Spread<F16, F16, 8>;
+        spread_bf16_1 { threads: 128, resident_blocks: 4 } = Spread<Bf16, Bf16, 1>;
+        spread_bf16_8 { threads: 128, resident_blocks: 2 } = Spread<Bf16, Bf16, 8>;
+        spread_f16_1_from_f32 { threads: 128, resident_blocks: 4 } = Spread<f32, F16, 1>;
+        spread_f16_4_from_f32 { threads: 128, resident_blocks: 4 } = Spread<f32, F16, 4>;
+        spread_bf16_1_from_f32 { threads: 128, resident_blocks: 4 } = Spread<f32, Bf16, 1>;
+        spread_bf16_4_from_f32 { threads: 128, resident_blocks: 4 } = Spread<f32, Bf16, 4>;
+    }
+
+    /// The number is the lanes.
+    TAPS: [Entry<TapsParams, TapsTraits>] for Sm52 in "window" {
+        taps_f32_1 { threads: 256, resident_blocks: 3 } = Taps<f32, 1>;
+        taps_f32_4 { threads: 256, resident_blocks: 2 } = Taps<f32, 4>;
+        taps_f64_1 { threads: 256, resident_blocks: 3 } = Taps<f64, 1>;
+        taps_f64_2 { threads: 256, resident_blocks: 2 } = Taps<f64, 2>;
+        taps_f16_1 { threads: 256, resident_blocks: 3 } = Taps<F16, 1>;
+        taps_f16_4 { threads: 256, resident_blocks: 2 } = Taps<F16, 4>;
+        taps_bf16_1 { threads: 256, resident_blocks: 3 } = Taps<Bf16, 1>;
+        taps_bf16_4 { threads: 256, resident_blocks: 2 } = Taps<Bf16, 4>;
     }
 }

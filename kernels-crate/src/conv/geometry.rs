@@ -25,33 +25,22 @@ pub struct AxisGeometry {
     pub tap_period: FastDivmod64,
 }
 
-/// The pairs of a tap and an output pixel that fall on one input pixel. Each is a tap period on and an output period
-/// back from the one before.
+/// Evenly spaced pairs of a tap and a pixel. For a window those are input pixels, and for an input pixel they are
+/// output pixels.
 #[derive(Clone, Copy)]
-pub struct Terms {
-    pub tap: u64,
-    pub out_pixel: u64,
+pub struct Run {
+    /// Of the first pair.
+    pub pixel: i64,
+    pub tap: i64,
     pub count: u64,
+    /// From each pair to the next.
+    pub pixel_step: i64,
+    pub tap_step: i64,
 }
 
-impl Terms {
-    /// The output pixel and the tap of pair number `n`.
-    #[inline(always)]
-    pub fn nth(&self, along: &AxisGeometry, n: u64) -> [i64; 2] {
-        [
-            (self.out_pixel - n * along.output_period.get()) as i64,
-            (self.tap + n * along.tap_period.get()) as i64,
-        ]
-    }
-}
-
-/// Input pixels that are a dilation apart.
-#[derive(Clone, Copy)]
-pub struct Covered {
-    pub first: i64,
-    /// The tap that lies on the first.
-    pub tap: u64,
-    pub count: u64,
+impl Run {
+    /// Along an axis that the input lacks.
+    pub const ONE: Self = Self { pixel: 0, tap: 0, count: 1, pixel_step: 0, tap_step: 0 };
 }
 
 impl AxisGeometry {
@@ -81,29 +70,33 @@ impl AxisGeometry {
 
     /// The pixels under a window that are inside the input.
     #[inline(always)]
-    pub fn pixels_under(&self, out_pixel: u64) -> Covered {
+    pub fn pixels_under(&self, out_pixel: u64) -> Run {
         let start = self.in_pixel(out_pixel, 0);
-        // Most windows are wholly inside, and need no division.
-        if start >= 0 && self.in_pixel(out_pixel, self.taps - 1) < self.in_pixels as i64 {
-            return Covered { first: start, tap: 0, count: self.taps };
-        }
         let taps_before = |pixel: i64| self.dilation.div_ceil((pixel - start).max(0) as u64).min(self.taps);
         let first = taps_before(0);
-        Covered {
-            first: self.in_pixel(out_pixel, first),
-            tap: first,
+        Run {
+            pixel: self.in_pixel(out_pixel, first),
+            tap: first as i64,
             count: taps_before(self.in_pixels as i64) - first,
+            pixel_step: self.dilation.get() as i64,
+            tap_step: 1,
         }
     }
 
-    /// The padding must not be negative.
+    /// The same in a fifth of the instructions, where there is no dilation and every pixel fits an `i32`.
     #[inline(always)]
-    pub fn terms(&self, pixel: u64) -> Terms {
-        // As along an axis that the input lacks.
-        if self.taps == 1 && self.stride.get() == 1 && self.padding == 0 {
-            return Terms { tap: 0, out_pixel: pixel, count: (pixel < self.out_pixels).into() };
-        }
+    pub fn pixels_under_small(&self, out_pixel: u32) -> Run {
+        let start = (out_pixel * self.stride.get() as u32) as i32 - self.padding as i32;
+        let (first, end) = (start.max(0), (start + self.taps as i32).min(self.in_pixels as i32));
+        let (tap, count) = ((first - start) as u32, (end - first).max(0) as u32);
+        Run { pixel: (first as u32).into(), tap: tap.into(), count: count.into(), pixel_step: 1, tap_step: 1 }
+    }
+
+    /// The windows that have a tap on an input pixel. The padding must not be negative.
+    #[inline(always)]
+    pub fn windows_over(&self, pixel: u64) -> Run {
         let (padded, dilation) = (pixel + self.padding as u64, self.dilation.get());
+        let (pixel_step, tap_step) = (-(self.output_period.get() as i64), self.tap_period.get() as i64);
         let mut tap =
             self.dilation.div_ceil(padded.saturating_sub((self.out_pixels - 1) * self.stride.get()));
         let last = self.dilation.divmod(padded).0.min(self.taps - 1);
@@ -111,10 +104,27 @@ impl AxisGeometry {
         while tap <= give_up {
             let (out_pixel, misfit) = self.stride.divmod(padded - tap * dilation);
             if misfit == 0 {
-                return Terms { tap, out_pixel, count: self.tap_period.divmod(last - tap).0 + 1 };
+                let count = self.tap_period.divmod(last - tap).0 + 1;
+                return Run { pixel: out_pixel as i64, tap: tap as i64, count, pixel_step, tap_step };
             }
             tap += if dilation == 1 { misfit } else { 1 };
         }
-        Terms { tap: 0, out_pixel: 0, count: 0 }
+        Run { pixel: 0, tap: 0, count: 0, pixel_step, tap_step }
+    }
+
+    /// The same, as for [`Self::pixels_under_small`].
+    #[inline(always)]
+    pub fn windows_over_small(&self, pixel: u32) -> Run {
+        let (stride, padded, taps) = (self.stride.narrow(), pixel + self.padding as u32, self.taps as u32);
+        let last = stride.divmod(padded).0.min(self.out_pixels as u32 - 1);
+        let tap = padded - last * stride.get();
+        let count = stride.div_ceil(taps.saturating_sub(tap)).min(last + 1);
+        Run {
+            pixel: last.into(),
+            tap: tap.into(),
+            count: count.into(),
+            pixel_step: -1,
+            tap_step: stride.get().into(),
+        }
     }
 }

@@ -23,11 +23,19 @@ pub const STAGE_BARRIER_BYTES: u32 = 16;
 #[derive(Clone, Copy)]
 pub struct PipelineShape {
     pub stages: u32,
-    /// The blocks in a cluster. A multicast copy writes to the same stage in all of them, so a stage is empty only
-    /// once the consumers of every block have released it.
+    /// The blocks in a cluster: 1, 2 or 4. Each multicasts into the stages of its *neighbours*, whose ranks differ from
+    /// its own in one bit. So a stage is empty only once their consumers have released it too.
     pub cluster: u32,
     /// Those of one block that read each stage.
     pub consumer_warps: u32,
+}
+
+impl PipelineShape {
+    /// The blocks that one producer's copies reach, its own included.
+    #[inline(always)]
+    fn reach(&self) -> u32 {
+        self.cluster.min(3)
+    }
 }
 
 /// One thread's position in the pipeline.
@@ -50,7 +58,7 @@ impl Pipeline {
         if hw::thread_index() < shape.stages {
             let mine = Self { stage: hw::thread_index(), ..pipeline };
             hw::barrier_init(mine.full_barrier(), 1);
-            hw::barrier_init(mine.empty_barrier(), shape.consumer_warps * shape.cluster);
+            hw::barrier_init(mine.empty_barrier(), shape.consumer_warps * shape.reach());
         }
         hw::publish_barriers();
         hw::fence_async_proxy();
@@ -102,14 +110,14 @@ impl Pipeline {
         hw::barrier_wait(self.full_barrier(), self.parity);
     }
 
-    /// Says that this warp has finished reading the stage. In a cluster, lane `i` tells block `i`.
+    /// Says that this warp has finished reading the stage. In a cluster, a lane tells each neighbour.
     #[inline(always)]
     pub unsafe fn consumer_release(&self) {
         let lane = hw::thread_index() % WARP;
         if self.shape.cluster == 1 && lane == 0 {
             hw::barrier_arrive(self.empty_barrier());
-        } else if self.shape.cluster > 1 && lane < self.shape.cluster {
-            hw::barrier_arrive_in(lane, self.empty_barrier());
+        } else if self.shape.cluster > 1 && lane < self.shape.reach() {
+            hw::barrier_arrive_in(hw::cluster_rank() ^ lane, self.empty_barrier());
         }
     }
 }

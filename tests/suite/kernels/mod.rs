@@ -82,6 +82,7 @@ families!(
     narrow,
     pool,
     spread,
+    taps,
     skinny,
     unstaged,
     dots,

@@ -6,7 +6,7 @@ use crate::catalog::{architecture_of, needs_of};
 use crate::conv::Layer;
 use ndarray::{ArrayD, Axis, Ix3, IxDyn, Slice};
 use warpfold::half::{bf16, f16};
-use warpfold::testing::{self, Preference};
+use warpfold::testing::{self, Cluster, Preference};
 use warpfold::{
     Algorithm, Device, DeviceArray, Error, Float, Matmul, Number, Real, Reduce, Solver, Zip, reduction,
 };
@@ -67,8 +67,9 @@ impl Workload {
             "pack_bf16x3" => ("hopper_f32_64x128", 1),
             _ => (kernel, if kernel.starts_with("splitk") { 3 } else { 1 }),
         };
-        // Half of the Hopper kernels run in clusters.
-        let cluster = Some(if kernel.contains("_bf16") || kernel.contains("_f32") { 2 } else { 1 });
+        // Each type of Hopper kernel runs in one shape of cluster.
+        let shape = ["_f16", "_f32", "_tf32", "_bf16"].iter().position(|element| kernel.contains(element));
+        let cluster = shape.map(|shape| Cluster::ALL[shape]);
         let preference = Preference { cluster, ..Preference::of(product, splits) };
         let setup = Setup { reverse, preference, ..Setup::new(architecture_of(kernel)) };
         Self { setup, run: Builder { kernel, size, setup, device: setup.device() }.build() }
@@ -122,7 +123,7 @@ impl Builder {
                 with_type!(variant, self.statistic(element, "fold"))
             }
             "fold" => with_type!(variant, self.reduction(element, "fold"), "i32" => i32),
-            "im2col" | "pool" | "spread" => {
+            "im2col" | "pool" | "spread" | "taps" => {
                 with_type!(element, self.window(words[0], variant != "1"))
             }
             "sweep" | "residual" | "control" if element == "f64" => self.solve::<f64>(),
@@ -244,6 +245,11 @@ impl Builder {
                 self.writing::<T>(&input, move |dx| {
                     conv.input_grad_into(&dy, &w, &mut dx.permuted_axes_mut(NCHW))
                 })
+            }
+            "taps" => {
+                let dy = self.random::<T>(&pooled, 2).into_permuted_axes(NCHW);
+                let conv = geometry.conv().groups(planes[1]);
+                self.writing::<T>(&[planes[1], 1, 3, 3], move |dw| conv.weight_grad_into(&x, &dy, dw))
             }
             "pool" => {
                 self.writing(&pooled, move |y| window.mean_pool_into(&x, &mut y.permuted_axes_mut(NCHW)))

@@ -2,7 +2,7 @@
 
 use super::tensor_map::encode;
 use super::{driver, failure};
-use crate::plan::program::{BoundParams, Launch};
+use crate::plan::program::{BoundParams, Launch, Overlap};
 use cust::sys::{CUfunction, CUresult, CUstream};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -58,7 +58,7 @@ pub unsafe fn launch(
         value: std::array::from_fn(|i| *words.get(i).unwrap_or(&0)),
     };
     let attributes = [
-        attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [launch.overlaps.into(), 0, 0]),
+        attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [(launch.overlap != Overlap::None).into(), 0, 0]),
         attribute(CLUSTER_DIMENSION, [launch.block.cluster, 1, 1]),
     ];
     let config = Config {

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::device::backend::Work;
 use crate::expr::Filling;
 use crate::plan::Program;
-use crate::plan::program::{Block, Launch};
+use crate::plan::program::{Block, Launch, Overlap};
 use cust::module::Module;
 use cust::sys;
 use lru::LruCache;
@@ -133,7 +133,7 @@ impl Modules {
             // SAFETY: the kernel takes its parameters, and if it is a closure's perhaps some numbers. The driver copies
             // them before it returns. The caller vouches for the addresses.
             let outcome = unsafe {
-                match launch.overlaps || launch.point.architecture == Architecture::Sm90 {
+                match launch.overlap != Overlap::None || launch.point.architecture == Architecture::Sm90 {
                     true => hopper::launch(function, launch, &mut params, numbers, stream),
                     false => sys::cuLaunchKernel(
                         function,

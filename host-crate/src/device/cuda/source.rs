@@ -1,7 +1,7 @@
 //! The PTX that the driver compiles for a launch: what is embedded, with the few edits that depend on the launch.
 
 use crate::expr::ptx::Library;
-use crate::plan::program::Launch;
+use crate::plan::program::{Launch, Overlap};
 use std::sync::LazyLock;
 
 /// Each kernel's name and its deflated PTX, from `build.rs`.
@@ -19,16 +19,16 @@ fn embedded(name: &str) -> String {
 pub struct Edition {
     name: &'static str,
     variant: Option<u32>,
-    overlaps: bool,
+    overlap: Overlap,
 }
 
 impl Edition {
     pub fn of(launch: &Launch) -> Self {
-        Self { name: launch.point.name, variant: launch.variant, overlaps: launch.overlaps }
+        Self { name: launch.point.name, variant: launch.variant, overlap: launch.overlap }
     }
 }
 
-pub fn source(Launch { point, filling, variant, overlaps, .. }: &Launch) -> String {
+pub fn source(Launch { point, filling, variant, overlap, .. }: &Launch) -> String {
     static PRIMITIVES: LazyLock<Library> = LazyLock::new(|| Library::new(&embedded("primitives")));
     let mut text = embedded(point.name);
     if let Some(filling) = filling {
@@ -37,20 +37,18 @@ pub fn source(Launch { point, filling, variant, overlaps, .. }: &Launch) -> Stri
     if let Some(variant) = variant {
         text = text.replace("%variant", &variant.to_string());
     }
-    if *overlaps && !point.dependent_launch { waiting_first(&text) } else { text }
+    if *overlap == Overlap::None || point.dependent_launch { text } else { waiting_first(&text, *overlap) }
 }
 
 /// Makes a kernel for any card into one for Hopper's programmatic dependent launch. It begins with the instructions of
 /// [`grid_dependency_wait`](warpfold_kernels::hw::grid_dependency_wait), which only that card has. It also stays off
 /// the read-only cache, which is outside the memory model and could still hold what the launch before has overwritten.
-fn waiting_first(text: &str) -> String {
+fn waiting_first(text: &str, overlap: Overlap) -> String {
     let entry = text.find(".entry ").expect("it is a kernel");
     let (head, body) = text.split_at(entry + text[entry..].find("{\n").expect("it has a body") + 2);
     let head = head.replace(".target sm_52", ".target sm_90").replace(".target sm_80", ".target sm_90");
-    format!(
-        "{head}griddepcontrol.wait;griddepcontrol.launch_dependents;\n{}",
-        body.replace("ld.global.nc", "ld.global")
-    )
+    let trigger = if overlap == Overlap::Triggers { "griddepcontrol.launch_dependents;" } else { "" };
+    format!("{head}griddepcontrol.wait;{trigger}\n{}", body.replace("ld.global.nc", "ld.global"))
 }
 
 #[cfg(test)]
@@ -79,7 +77,7 @@ mod tests {
     #[test]
     fn a_kernel_that_overlaps_waits_before_it_does_anything() {
         for point in entry_points().filter(|point| !point.dependent_launch) {
-            let text = waiting_first(&embedded(point.name));
+            let text = waiting_first(&embedded(point.name), Overlap::Waits);
             let body = text.split_once("{\n").unwrap().1;
             assert!(body.starts_with("griddepcontrol.wait;") && !body.contains(".nc"), "{}", point.name);
             assert!(text.contains(".target sm_90"), "{}", point.name);

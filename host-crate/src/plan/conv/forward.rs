@@ -1,7 +1,7 @@
 //! The forward convolution: plans it by each algorithm, and keeps the one with the lowest estimate.
 
 use super::convolution::Convolution;
-use super::{depthwise, direct, epilogue, im2col, implicit, pointwise};
+use super::{depthwise, direct, epilogue, im2col, implicit, pointwise, taps};
 use crate::plan::builder::{Plan, Planned};
 use crate::plan::geometry::AxisGeometry;
 use crate::plan::slots::Factor;
@@ -35,6 +35,7 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution, algorithm: Algorithm) -> Pl
         Algorithm::Auto => {
             let all = [
                 depthwise::convolve,
+                taps::convolve,
                 direct::convolve,
                 implicit::convolve,
                 pointwise::convolve,

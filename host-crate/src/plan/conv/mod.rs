@@ -22,6 +22,8 @@ mod implicit;
 
 mod pointwise;
 
+mod taps;
+
 // The passes.
 mod forward;
 

@@ -15,13 +15,24 @@ const LEAST_SIDE: u64 = 8;
 /// Long ones are multiples of the largest tile.
 const LARGEST_TILE: u64 = 256;
 
-pub fn candidates<'a>(plan: &Plan, product: &'a Product) -> Vec<Config<'a>> {
+/// Those of the kernels that are `wanted`.
+pub fn candidates<'a>(
+    plan: &Plan,
+    product: &'a Product,
+    wanted: impl Fn(&Kernel) -> bool,
+) -> Vec<Config<'a>> {
     let (mut configs, room) = (Vec::new(), plan.scratch_left());
-    for kernel in suitable_kernels(plan, product) {
-        let multiprocessors = u64::from(plan.properties.multiprocessors * kernel.traits.tiles_per_block);
-        let (cutter, longest_k) = (Cutter::new(product, kernel), longest_k(plan, &kernel));
-        for chunk in cutter.for_packing(room).filter_map(|chunk| cutter.for_launching(chunk, room, longest_k))
-        {
+    for &kernel in kernels().filter(|kernel| is_able(plan, kernel, product) && wanted(kernel)) {
+        if !kernel.family().suits(plan, &kernel, product) {
+            continue;
+        }
+        let multiprocessors =
+            u64::from(kernel.usable(&plan.properties).multiprocessors * kernel.traits.tiles_per_block);
+        let longest_k = longest_k(plan, &kernel);
+        let chunks = |cutter: Cutter<'a>| {
+            cutter.for_packing(room).filter_map(move |chunk| cutter.for_launching(chunk, room, longest_k))
+        };
+        for chunk in Cutter::all(plan, product, kernel).flat_map(chunks) {
             let unsplit = Config { product, kernel, chunk, k_per_split: chunk.extents[K] };
             let splittable @ Splittable { wave, work_tiles, .. } = splittable(plan, &unsplit);
             // No split, and then as many as bring the grid up to each of these sizes.
@@ -43,17 +54,13 @@ pub fn candidates<'a>(plan: &Plan, product: &'a Product) -> Vec<Config<'a>> {
     configs
 }
 
-/// The kernels that can do a product, once any operand that they cannot load has been packed.
-fn suitable_kernels(plan: &Plan, product: &Product) -> impl Iterator<Item = Kernel> {
-    kernels().filter(move |kernel| {
-        let can_load = || match &product.implicit {
+/// Whether a kernel has a product's type, and its kind of loader.
+fn is_able(plan: &Plan, kernel: &Kernel, product: &Product) -> bool {
+    kernel.computes(&plan.properties, product.dtype, product.precision)
+        && match &product.implicit {
             Some(implicit) => kernel.can_gather() && implicit.operands.feed == Feed::of(&kernel.traits),
             None => kernel.can_read_matrices(),
-        };
-        kernel.computes(&plan.properties, product.dtype, product.precision)
-            && can_load()
-            && kernel.family().suits(plan, kernel, product)
-    })
+        }
 }
 
 /// The room that one chunk has for split-K.
@@ -66,7 +73,7 @@ pub fn splittable(plan: &Plan, Config { product, kernel, chunk, .. }: &Config) -
         iterations: chunk.extents[K].div_ceil(kernel.block_k()),
         additions_per_iteration: kernel.family().additions_per_iteration(kernel),
         work_tiles,
-        wave: plan.properties.wave(kernel.point) * u64::from(kernel.traits.tiles_per_block),
+        wave: kernel.wave(&plan.properties),
         most_splits: sets.min(MOST_BLOCKS / work_tiles).max(1),
     }
 }
@@ -86,13 +93,18 @@ struct Cutter<'a> {
 }
 
 impl<'a> Cutter<'a> {
-    fn new(product: &'a Product, kernel: Kernel) -> Self {
-        let loads = [A, B].map(|side| {
-            let load = kernel.family().load(&kernel, product, side);
+    /// One for each way to load the operands.
+    fn all(plan: &Plan, product: &'a Product, kernel: Kernel) -> impl Iterator<Item = Self> + use<'a> {
+        let [a, b] = [A, B].map(|side| {
+            let (family, is_matrix) = (kernel.family(), product.implicit.is_none());
+            let load = family.load(&kernel, product, side);
             // A convolution has already laid its operands out for the kernel.
-            Load { is_packed: load.is_packed && product.implicit.is_none(), ..load }
+            let needed = Load { is_packed: load.is_packed && is_matrix, ..load };
+            let may_pay =
+                is_matrix && !load.is_packed && family.may_realign(&plan.properties, &kernel, product, side);
+            [needed].into_iter().chain(may_pay.then_some(Load { is_packed: true, ..load }))
         });
-        Self { product, kernel, loads }
+        a.flat_map(move |a| b.clone().map(move |b| Self { product, kernel, loads: [a, b] }))
     }
 
     fn chunk(&self, extents: Extents, carries_in_output: bool) -> Chunk {

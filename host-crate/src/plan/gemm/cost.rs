@@ -42,14 +42,16 @@ pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     // In ping-pong, only a block's last epilogue has no mainloop to hide behind.
     let last_epilogue = if kernel.traits.is_ping_pong { std::mem::take(&mut block.epilogue) } else { 0.0 };
     block.throughput = overlapped(block.throughput, last_epilogue, constants.ping_pong_overlap_loss);
-    let working = properties.waves(kernel.point, blocks, block) + constants.ping_pong_tail * last_epilogue;
+    let working = kernel.usable(properties).waves(kernel.point, blocks, block)
+        + constants.ping_pong_tail * last_epilogue;
     let mut each = properties.launch(working, bytes)
         + split_k::cycles(properties, product, &chunk.extents, config.splits());
     if !is_in_l2 {
         each *= kernel.family().streaming_penalty(constants, config);
     }
-    if kernel.cluster > 1 {
-        each = constants.multicast_saving * each + constants.cluster_sync;
+    if kernel.cluster.blocks() > 1 {
+        each = constants.multicast_saving * each
+            + constants.cluster_sync * f64::from(kernel.cluster.blocks().ilog2());
     }
 
     let packing: Cycles = [A, B].map(|side| packing(properties, config, side, latency)).iter().sum();
@@ -59,6 +61,20 @@ pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
         arithmetic: multiply_adds / peak_rate(properties, kernel) / f64::from(properties.multiprocessors),
         memory: total_bytes(product, &whole) / properties.bytes_per_cycle,
     }
+}
+
+/// What no way to run a product on a kernel can beat. It is far quicker to find than an estimate.
+pub fn lower_bound(properties: &DeviceProperties, kernel: &Kernel, product: &Product) -> Cycles {
+    let (extents, tile) = (product.extents(), kernel.traits.tile);
+    // Other families skip the parts of a tile that are outside the product.
+    let outputs = match kernel.traits.mainloop {
+        Mainloop::Hopper | Mainloop::Mma | Mainloop::Fma => {
+            kernel.tiles(&extents) as f64 * f64::from(tile.m * tile.n)
+        }
+        _ => product.m.len as f64 * product.n.len as f64 * product.matrices() as f64,
+    };
+    let rate = peak_rate(properties, kernel) * f64::from(kernel.usable(properties).multiprocessors);
+    properties.launch(outputs * extents[K] as f64 / rate, total_bytes(product, &extents))
 }
 
 /// One block, or one work tile of a persistent one, whose loads have this `latency`.

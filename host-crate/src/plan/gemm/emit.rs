@@ -85,18 +85,18 @@ fn launch(
                 product.implicit.as_ref().expect("only such products suit it");
             let gathers =
                 [A, B].map(|side| if side == *input_side { operands.input } else { operands.filters });
-            plan.launch(entry, blocks, ImplicitParams { gemm, gathers })
+            plan.launch(entry, blocks, ImplicitParams { gemm, gathers })?;
+            if kernel.traits.mainloop == Mainloop::Narrow {
+                plan.forgo_overlap();
+            }
+            Ok(())
         }
         KernelEntry::Hopper(entry) => {
             // The kernel is persistent, so its grid is at most one wave.
-            let (cluster, params) = (u64::from(kernel.cluster), tma::params(kernel, product, gemm));
-            let clusters = (plan.properties.wave(kernel.point) / cluster).clamp(1, blocks);
-            plan.launch_sized(
-                entry,
-                clusters * cluster,
-                Block { cluster: kernel.cluster, ..Block::of(kernel.point) },
-                params,
-            )?;
+            let (cluster, params) = (kernel.cluster.blocks(), tma::params(kernel, product, gemm));
+            let clusters = (kernel.wave(&plan.properties) / u64::from(cluster)).clamp(1, blocks);
+            let block = Block { cluster, ..Block::of(kernel.point) };
+            plan.launch_sized(entry, clusters * u64::from(cluster), block, params)?;
             plan.specialise(params.variant.0);
             Ok(())
         }

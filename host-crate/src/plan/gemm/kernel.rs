@@ -1,8 +1,10 @@
 //! The GEMM kernels of all the catalogs' tables, as one list.
 
+use crate::plan::builder::Cluster;
 use crate::plan::product::gathered::Feed;
 use crate::plan::product::{B, Extents, Precision};
 use crate::plan::properties::DeviceProperties;
+use std::sync::LazyLock;
 use warpfold_kernels::conv::catalog::{IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA, NARROW};
 use warpfold_kernels::conv::implicit::ImplicitParams;
 use warpfold_kernels::element::DType;
@@ -12,13 +14,15 @@ use warpfold_kernels::gemm::{GemmParams, GemmTraits};
 use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::{Entry, EntryPoint};
 
+/// Of the multiprocessors, those that clusters of four can fill: 120 of an H100's 132.
+const SHARE_IN_FOURS: f64 = 0.91;
+
 #[derive(Clone, Copy)]
 pub struct Kernel {
     pub point: &'static EntryPoint,
     pub traits: GemmTraits,
     pub entry: KernelEntry,
-    /// The blocks in a cluster.
-    pub cluster: u32,
+    pub cluster: Cluster,
 }
 
 /// A row of a table, by the parameters that it takes.
@@ -32,7 +36,12 @@ pub enum KernelEntry {
     Hopper(&'static Entry<HopperParams, GemmTraits>),
 }
 
-pub fn kernels() -> impl Iterator<Item = Kernel> {
+pub fn kernels() -> impl Iterator<Item = &'static Kernel> {
+    static KERNELS: LazyLock<Vec<Kernel>> = LazyLock::new(|| all_rows().collect());
+    KERNELS.iter()
+}
+
+fn all_rows() -> impl Iterator<Item = Kernel> {
     fn rows<P: 'static>(
         table: impl IntoIterator<Item = &'static Entry<P, GemmTraits>>,
         entry: fn(&'static Entry<P, GemmTraits>) -> KernelEntry,
@@ -41,13 +50,16 @@ pub fn kernels() -> impl Iterator<Item = Kernel> {
             point: &row.point,
             traits: row.traits,
             entry: entry(row),
-            cluster: 1,
+            cluster: Cluster::ONE,
         })
     }
     let plain = [FMA, GEMV, TINY, SKINNY, MMA, HOPPER_F64, LADDER].into_iter().flatten();
     let implicit = [NARROW, IMPLICIT_MMA, IMPLICIT_HOPPER_F64, IMPLICIT_FMA].into_iter().flatten();
     rows(plain, KernelEntry::Plain)
-        .chain(rows(HOPPER, KernelEntry::Hopper).flat_map(|kernel| [kernel, Kernel { cluster: 2, ..kernel }]))
+        .chain(
+            rows(HOPPER, KernelEntry::Hopper)
+                .flat_map(|kernel| Cluster::ALL.map(|cluster| Kernel { cluster, ..kernel })),
+        )
         .chain(rows(implicit, KernelEntry::Implicit))
 }
 
@@ -96,7 +108,7 @@ impl Kernel {
 
     /// Those that use one tile of `a` or `b`, and share its loading.
     pub fn blocks_sharing(&self, side: usize) -> u32 {
-        if side == B { self.cluster } else { 1 }
+        if side == B { self.cluster.rows } else { self.cluster.columns }
     }
 
     pub fn block_k(&self) -> u64 {
@@ -105,12 +117,28 @@ impl Kernel {
 
     /// The rows and the columns of one work tile, which is a whole cluster's.
     pub fn cluster_tile(&self) -> [u32; 2] {
-        [self.traits.tile.m * self.cluster, self.traits.tile.n]
+        [self.traits.tile.m * self.cluster.rows, self.traits.tile.n * self.cluster.columns]
     }
 
     /// The blocks' tiles in one split of a product with these extents.
     pub fn tiles(&self, &[m, n, _, inner, outer]: &Extents) -> u64 {
         let [rows, columns] = self.cluster_tile().map(u64::from);
-        m.div_ceil(rows) * n.div_ceil(columns) * inner * outer * u64::from(self.cluster)
+        m.div_ceil(rows) * n.div_ceil(columns) * inner * outer * u64::from(self.cluster.blocks())
+    }
+
+    /// The device as far as the kernel can use it. A cluster lies within one group of multiprocessors, and a group
+    /// has whole pairs but not always whole fours.
+    pub fn usable(&self, properties: &DeviceProperties) -> DeviceProperties {
+        let all = properties.multiprocessors;
+        let in_fours = ((f64::from(all) * SHARE_IN_FOURS) as u32 / 4 * 4).max(4).min(all);
+        DeviceProperties {
+            multiprocessors: if self.cluster.blocks() == 4 { in_fours } else { all },
+            ..*properties
+        }
+    }
+
+    /// The work tiles that the device runs at once.
+    pub fn wave(&self, properties: &DeviceProperties) -> u64 {
+        self.usable(properties).wave(self.point) * u64::from(self.traits.tiles_per_block)
     }
 }

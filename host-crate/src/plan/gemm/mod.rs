@@ -23,6 +23,7 @@ mod emit;
 
 use super::builder::{Plan, Planned};
 use super::many_axes::{self, Access, Participant};
+use super::model::SECTOR_BYTES;
 use super::product::{A, B, CARRY, OUT, Product};
 use super::slots::Factor;
 use super::split_k;
@@ -71,6 +72,11 @@ fn epilogue_only(plan: &mut Plan, mut product: Product) -> Planned {
         product.scaling.alpha = Factor::Zero;
     }
     let outputs = (product.m.len * product.n.len * product.matrices()) as usize;
-    plan.charge_pass(outputs.saturating_mul(2 * product.dtype.accumulator().bytes()), outputs)?;
+    // Its threads run along n, so an operand that lies another way moves a whole sector for each element.
+    let bytes = [OUT, CARRY].map(|operand| {
+        let pace = product.n.strides[operand].unsigned_abs().max(1) as usize;
+        pace.saturating_mul(product.dtype.accumulator().bytes()).min(SECTOR_BYTES)
+    });
+    plan.charge_pass(outputs.saturating_mul(bytes.iter().sum()), outputs)?;
     split_k::reduce(plan, &product, 0, 0)
 }

@@ -3,31 +3,68 @@
 use super::candidates::{candidates, splittable};
 use super::config::Config;
 use super::cost;
-use crate::plan::builder::{Plan, Planned, Refusal};
+use super::kernel::Kernel;
+use crate::plan::builder::{Cluster, Plan, Planned, Refusal};
+use crate::plan::calibration::Cycles;
 use crate::plan::product::Product;
+use std::cell::Cell;
+use std::cmp::Ordering;
 
 /// The best way to run a product, either as it is or `transposed`.
 pub fn best<'a>(plan: &mut Plan, product: &'a Product, transposed: &'a Product) -> Planned<Config<'a>> {
-    let mut configs = candidates(plan, product);
-    if product.pixels().is_none() {
-        configs.extend(candidates(plan, transposed));
+    let orientations = [product, transposed].into_iter().take(if product.pixels().is_none() { 2 } else { 1 });
+    let among = |wanted: &dyn Fn(&Kernel, &Product) -> bool| {
+        let configs = orientations
+            .clone()
+            .flat_map(|product| candidates(plan, product, |kernel| wanted(kernel, product)));
+        configs.map(|config| Ranked::new(plan, config)).min_by(Ranked::order)
+    };
+    let preferred = plan.preference.kernel.and_then(|name| among(&|kernel, _| kernel.point.name == name));
+    plan.preference.check(preferred.iter().map(|preferred| preferred.config.kernel.point))?;
+    // A kernel is passed over if it cannot beat a `rival`, or another way to do the whole call.
+    let is_outrun = Cell::new(false);
+    let is_hopeful = |kernel: &Kernel, product: &Product, rival: Cycles| {
+        let least = cost::lower_bound(&plan.properties, kernel, product);
+        is_outrun.set(is_outrun.get() || plan.check_time(least).is_err());
+        least < rival && plan.check_time(least).is_ok()
+    };
+    let fastest = preferred.filter(|preferred| preferred.is_launchable).or_else(|| {
+        // Most candidates have clusters. The best of the others rules many of those out.
+        let plain = among(&|kernel, product| {
+            kernel.cluster == Cluster::ONE && is_hopeful(kernel, product, f64::INFINITY)
+        });
+        let rival = plain.filter(|plain| plain.is_launchable).map_or(f64::INFINITY, |plain| plain.cycles);
+        let clustered =
+            among(&|kernel, product| kernel.cluster != Cluster::ONE && is_hopeful(kernel, product, rival));
+        plain.into_iter().chain(clustered).min_by(Ranked::order)
+    });
+    if fastest.is_none() && is_outrun.get() {
+        return Err(Refusal::Slower);
     }
-    let is_launchable = |config: &Config| plan.has_launches(config.most_launches());
-    if configs.iter().any(is_launchable) {
-        configs.retain(is_launchable);
-    }
-    plan.preference.narrow(&mut configs, |config| config.kernel.point.name);
 
     // Only an implicit GEMM can be left with no candidate. The refusal tells its convolution which way to cut itself.
     let is_long = plan.chain_bound.is_some_and(|bound| product.k.len > bound);
-    let fastest =
-        fastest(plan, configs).ok_or(if is_long { Refusal::LongChain } else { Refusal::TooLarge })?;
+    let fastest = fastest.ok_or(if is_long { Refusal::LongChain } else { Refusal::TooLarge })?.config;
     let properties = plan.properties;
     let cycles = |splits| cost::estimate(&properties, &fastest.split(splits)).cycles;
     Ok(fastest.split(splittable(plan, &fastest).settle(plan, fastest.splits(), cycles)))
 }
 
-fn fastest<'a>(plan: &Plan, configs: impl IntoIterator<Item = Config<'a>>) -> Option<Config<'a>> {
-    let scored = configs.into_iter().map(|config| (cost::estimate(&plan.properties, &config).cycles, config));
-    scored.min_by(|(one, _), (other, _)| one.total_cmp(other)).map(|(_, config)| config)
+#[derive(Clone, Copy)]
+struct Ranked<'a> {
+    config: Config<'a>,
+    is_launchable: bool,
+    cycles: Cycles,
+}
+
+impl<'a> Ranked<'a> {
+    fn new(plan: &Plan, config: Config<'a>) -> Self {
+        let cycles = cost::estimate(&plan.properties, &config).cycles;
+        Self { config, is_launchable: plan.has_launches(config.most_launches()), cycles }
+    }
+
+    /// The better is the less.
+    fn order(&self, other: &Self) -> Ordering {
+        other.is_launchable.cmp(&self.is_launchable).then(self.cycles.total_cmp(&other.cycles))
+    }
 }

@@ -4,14 +4,12 @@ use super::kernel::Kernel;
 use crate::layout::axes::Axis;
 use crate::plan::product::gathered::Im2colMaps;
 use crate::plan::product::{A, B, BIAS, INNER_BATCH, K, OUT, OUTER_BATCH, Product, ProductAxis, RESIDUAL};
-use warpfold_kernels::activation::Activation;
 use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::epilogue::Epilogue;
 use warpfold_kernels::gemm::hopper::boxes::box_columns;
-use warpfold_kernels::gemm::hopper::config::{SUBTILE_ROWS, k_major_copies};
-use warpfold_kernels::gemm::hopper::params::{
-    BiasLayout, BoxedAddend, Choices, HopperParams, StoreMode, Variant,
-};
+use warpfold_kernels::gemm::hopper::config::k_major_copies;
+use warpfold_kernels::gemm::hopper::params::HopperParams;
+use warpfold_kernels::gemm::hopper::variant::{BiasLayout, BoxedAddend, Choices, StoreMode, Variant};
 use warpfold_kernels::gemm::{GemmParams, Matrix};
 use warpfold_kernels::hw::{MmaType, TensorMap};
 use warpfold_kernels::index::Unravel;
@@ -105,19 +103,19 @@ impl Copies {
     /// For an operand of so many `rows`.
     pub fn new(kernel: &Kernel, side: usize, k_major: bool, rows: u64) -> Self {
         let tile = kernel.traits.tile;
-        if !k_major {
-            let (line_len, sharing) =
-                (WIDEST_LINE_BYTES / kernel.term_bytes(side), kernel.blocks_sharing(side));
-            return Self {
-                count: tile.rows_of(side).div_ceil(line_len) * sharing,
-                line_len,
-                lines: tile.k / sharing,
-            };
-        }
-        let count = if side == A { tile.m / SUBTILE_ROWS } else { k_major_copies(tile.n, kernel.cluster) };
+        let line_len = if k_major { tile.k } else { WIDEST_LINE_BYTES / kernel.term_bytes(side) };
+        let whole =
+            if k_major { k_major_copies(tile.rows_of(side)) } else { tile.rows_of(side).div_ceil(line_len) };
+        // Two blocks that share a stage's only copy each take half of it.
+        let count = if whole * kernel.terms(side) == 1 { kernel.blocks_sharing(side) } else { whole };
         // bf16x3 looks at its sums eight columns at a time, and must find no stale data there.
         let rows = rows.next_multiple_of(if kernel.terms(side) > 1 { 8 } else { 1 });
-        Self { count, line_len: tile.k, lines: rows.min((tile.rows_of(side) / count).into()) as u32 }
+        let lines = if k_major {
+            rows.min((tile.rows_of(side) / count).into()) as u32
+        } else {
+            tile.k * whole / count
+        };
+        Self { count, line_len, lines }
     }
 
     /// Those of a product's operand. An im2col map has no shorter boxes.
@@ -155,24 +153,26 @@ pub fn params(kernel: &Kernel, product: &Product, gemm: GemmParams) -> HopperPar
         round_to_tf32: (kernel.traits.mma_type == Some(MmaType::Tf32)).into(),
         ..input_map(kernel, product, side)
     });
+    let bias_layout = bias_layout(&bias, product.n.len);
     let choices = Choices {
         is_mn_major: k_major.map(|k_major| !k_major),
         is_im2col: [A, B].map(|side| product.gathers(side)),
-        is_pair: kernel.cluster > 1,
+        is_shared: [A, B].map(|side| kernel.blocks_sharing(side) > 1),
         is_wide: wide && product.dtype.bytes() == 2,
-        is_general: store_mode == StoreMode::General,
-        has_extras: beta != 0.0
-            || [bias, residual, carry].iter().any(|addend| addend.address != 0)
-            || !matches!(activation, Activation::Identity | Activation::Relu),
+        has_other_addends: carry.address != 0
+            || (beta != 0.0 && boxed_addend != BoxedAddend::Output)
+            || (residual.address != 0 && boxed_addend != BoxedAddend::Residual)
+            || (bias.address != 0 && bias_layout == BiasLayout::Other),
+        store_mode,
+        boxed_addend,
+        bias_layout,
+        activation,
     };
     let unravel = |[x, y, z, _images]: &[ProductAxis; 4]| Unravel::new([x, y, z].map(|axis| axis.len as u32));
     HopperParams {
         maps: [a_map, b_map, output_map(&gemm.epilogue.out, OUT), addend_map],
         maps_address: 0,
         variant: Variant::new(choices),
-        store_mode,
-        boxed_addend,
-        bias_layout: bias_layout(&bias, product.n.len),
         pixels: product.pixels().map(unravel).unwrap_or_default(),
         split_step: product.extents()[OUTER_BATCH] as u32,
         stage_bytes: bytes(A) + bytes(B),

@@ -7,146 +7,102 @@
 //! | A depthwise layer's gradient | The same | That, times the tap's weight |
 //! | col2im | A value for each window and tap | That |
 
-use super::pool::Window;
-use super::{divided, dot, Group, Pooling, WindowParams, WindowTraits, FEW_TAPS, THREADS};
-use crate::compensated::BatchedSums;
-use crate::conv::geometry::Terms;
-use crate::element::{Arithmetic, Float, Real};
-use crate::hw;
+use super::patch::SLOTS;
+use super::planes::Lanes;
+use super::pool::maxima;
+use super::terms::{Term, Terms};
+use super::variant::Kind;
+use super::{divided, sums, Share, WindowParams, WindowTraits, THREADS};
+use crate::element::{Bits, Float, Real};
 use crate::kernel::Kernel;
 use core::marker::PhantomData;
-
-/// A window, and its tap that lies on a thread's pixel.
-#[derive(Clone, Copy)]
-struct Cover {
-    out_pixel: [i64; 3],
-    tap: [i64; 3],
-}
 
 /// From elements of type `S` to those of `T`.
 pub struct Spread<S, T, const LANES: usize>(PhantomData<(S, T)>);
 
-impl<S: Float, T: Float<Accumulator = S::Accumulator>, const LANES: usize> Spread<S, T, LANES> {
-    /// Adds up a pixel's terms. `add` gives a lane's new sum, from what `look_up` found for the window, the source's
-    /// value and the old sum.
+/// The windows over a thread's pixel, in one group of planes.
+struct Covering<'a, S, const LANES: usize> {
+    p: &'a WindowParams,
+    share: &'a Share,
+    windows: &'a Terms,
+    source: Lanes<S, LANES>,
+    repeat: u32,
+}
+
+impl<S: Float, const LANES: usize> Covering<'_, S, LANES> {
+    /// Adds up the windows whose kept winner is this pixel.
     #[inline(always)]
-    unsafe fn sums<F, const VECTORS: bool>(
-        p: &WindowParams,
-        [depth, height, width]: &[Terms; 3],
-        group: Group,
-        look_up: impl Fn(Cover) -> F,
-        add: impl Fn(&F, usize, S::Accumulator, S::Accumulator) -> S::Accumulator,
-    ) -> [S::Accumulator; LANES] {
-        let (first, mut sums) = (p.source.first::<S>(group), BatchedSums::ZERO);
-        let (mut i, mut j) = (0, 0);
-        while (i < depth.count) & (j < height.count) {
-            let ([z, tap_z], [y, tap_y], mut k) =
-                (depth.nth(&p.geometry[0], i), height.nth(&p.geometry[1], j), 0);
-            while k < width.count {
-                let [x, tap_x] = width.nth(&p.geometry[2], k);
-                let cover = Cover { out_pixel: [z, y, x], tap: [tap_z, tap_y, tap_x] };
-                let offset =
-                    dot(cover.out_pixel, p.source.pixel_strides) + dot(cover.tap, p.source.tap_strides);
-                let (values, found) =
-                    (p.source.load_if::<S, LANES, VECTORS>(true, first.offset(offset)), look_up(cover));
-                sums.add(|lane, sum| add(&found, lane, values[lane].widen(), sum));
-                k = hw::opaque_address(k + 1);
-            }
-            (i, j) = if j + 1 == height.count { (i + 1, 0) } else { (i, j + 1) };
-        }
-        sums.totals()
+    unsafe fn sum_of_won(&self) -> [S::Accumulator; LANES] {
+        let Self { p, share, windows, source, repeat } = *self;
+        let winners = p.winners.lanes::<u8, LANES>(share.first, true).repeat(repeat);
+        windows.sum::<_, LANES, SLOTS>(
+            p,
+            #[inline(always)]
+            |patch, sums| {
+                let values = patch.load(source, windows.in_source(p));
+                let winners = patch.load(winners, windows.by_pixel(p.winners.pixel_strides));
+                patch.for_each_term(
+                    #[inline(always)]
+                    |term| {
+                        let tap = term.value_of(windows.by_tap(p.tap_numbers)) as u8;
+                        for lane in 0..LANES {
+                            let sum = sums[lane] + S::unpack(&values[term.slot], lane).widen();
+                            let wins = u8::unpack(&winners[term.slot], lane) == tap;
+                            sums[lane] = if wins { sum } else { sums[lane] };
+                        }
+                    },
+                );
+            },
+        )
     }
 
-    /// For each lane, whether a window's maximum lies on this tap.
+    /// For terms that take too much work to load a patch of them at once. `add` gives a lane's new sum, from what
+    /// `look_up` found for the window, the source's value and the old sum.
     #[inline(always)]
-    unsafe fn wins(
-        p: &WindowParams,
-        group: Group,
-        Cover { out_pixel, tap: [z, y, x] }: Cover,
-    ) -> [bool; LANES] {
-        let (tap, offset) =
-            (p.tap_number([z as u64, y as u64, x as u64]), dot(out_pixel, p.winners.pixel_strides));
+    unsafe fn sum_one_by_one<F>(
+        &self,
+        look_up: impl Fn(Term<1>) -> F,
+        add: impl Fn(&F, usize, S::Accumulator, S::Accumulator) -> S::Accumulator,
+    ) -> [S::Accumulator; LANES] {
+        self.windows.sum::<_, LANES, 1>(
+            self.p,
+            #[inline(always)]
+            |patch, sums| {
+                patch.for_each_term(
+                    #[inline(always)]
+                    |term| {
+                        let values = self.source.offset(term.value_of(self.windows.in_source(self.p))).load();
+                        let found = look_up(term);
+                        for lane in 0..LANES {
+                            sums[lane] = add(&found, lane, S::unpack(&values, lane).widen(), sums[lane]);
+                        }
+                    },
+                )
+            },
+        )
+    }
+
+    /// For each lane, whether this pixel is a window's winner, where no `u8` says so.
+    #[inline(always)]
+    unsafe fn wins(&self, term: Term<1>) -> [bool; LANES] {
+        let Self { p, share, windows, repeat, .. } = *self;
+        let (tap, out_pixel) = (term.value_of(windows.by_tap(p.tap_numbers)), windows.pixel_of(term));
         let mut wins = [false; LANES];
-        if LANES == 1 && p.winners.address == 0 {
-            wins[0] =
-                Window::new(p, &p.other, out_pixel).maxima::<S, u64, 1, false>(group, |tap| tap).1[0] == tap;
-        } else if p.winners.vectors && p.window_size <= FEW_TAPS {
-            let winners = p.winners.load_if::<u8, LANES, true>(true, p.winners.first(group).offset(offset));
+        if p.variant().is(Kind::WideWinners) {
+            let winners = p.winners.lanes_at::<i64, LANES>(share.first, out_pixel, false).repeat(repeat);
             for lane in 0..LANES {
-                wins[lane] = winners[lane] == tap as u8;
+                wins[lane] = winners.load_lane(lane) == tap;
             }
         } else {
-            let winners = p.winners.load_if::<u64, LANES, false>(true, p.winners.first(group).offset(offset));
+            let input = p.other.lanes::<S, LANES>(share.first, p.variant().other_vectors()).repeat(repeat);
+            let window = Terms::under(p, out_pixel);
+            let is_ours = |winner: i64| (winner == tap) as u32;
+            let found = maxima(p, &window, input, window.by_pixel(p.other.pixel_strides), is_ours).winners;
             for lane in 0..LANES {
-                wins[lane] = winners[lane] == tap;
+                wins[lane] = found[lane] != 0;
             }
         }
         wins
-    }
-
-    /// A full window's count of pixels over this one's. It is 1 for most, so a pixel's terms can share one division.
-    #[inline(always)]
-    fn shortfall(p: &WindowParams, out_pixel: [i64; 3]) -> S::Accumulator {
-        let count = |axis: usize| p.counted_taps::<S::Accumulator>(axis, out_pixel[axis] as u64);
-        S::Accumulator::from_count(p.window_size) / (count(0) * count(1) * count(2))
-    }
-
-    /// Each kind of term has a loop of its own, so that it keeps only what it needs in registers.
-    #[inline(always)]
-    unsafe fn gather<const VECTORS: bool>(p: &WindowParams, pixel: [i64; 3], first_group: u64) {
-        let terms = |axis: usize| p.geometry[axis].terms(pixel[axis] as u64);
-        let terms = [terms(0), terms(1), terms(2)];
-        macro_rules! store_each {
-            (|$group:ident, $cover:pat_param| $look_up:expr, $add:expr, $finish:expr) => {
-                p.for_each_group(
-                    first_group,
-                    #[inline(always)]
-                    |$group| {
-                        let sums = Self::sums::<_, VECTORS>(
-                            p,
-                            &terms,
-                            $group,
-                            #[inline(always)]
-                            |$cover| $look_up,
-                            $add,
-                        );
-                        p.target.store_rounded::<T, LANES>($group, pixel, $finish(sums));
-                    },
-                )
-            };
-        }
-        let as_they_are = |sums| sums;
-        match p.pooling {
-            // Only col2im changes the type.
-            _ if S::BYTES != T::BYTES || (p.pooling == Pooling::Sum && p.other.address == 0) => {
-                store_each!(|group, _| (), |_, _, value, sum| sum + value, as_they_are)
-            }
-            Pooling::Sum => store_each!(
-                |group, cover| p
-                    .other
-                    .load::<S, LANES>(p.other.first(group).offset(dot(cover.tap, p.other.tap_strides))),
-                |weights, lane, value, sum| weights[lane].widen().fma(value, sum),
-                |sums| p.scaled(sums)
-            ),
-            Pooling::Max => store_each!(
-                |group, cover| Self::wins(p, group, cover),
-                |wins, lane, value, sum| if wins[lane] { sum + value } else { sum },
-                as_they_are
-            ),
-            Pooling::Mean | Pooling::PaddedMean => {
-                let is_full = |axis: usize| p.last_taps[axis] == p.geometry[axis].taps;
-                let are_all_full = p.pooling == Pooling::PaddedMean && is_full(0) & is_full(1) & is_full(2);
-                store_each!(
-                    |group, cover| if are_all_full {
-                        Arithmetic::ONE
-                    } else {
-                        Self::shortfall(p, cover.out_pixel)
-                    },
-                    |&shortfall, _, value, sum| value.fma(shortfall, sum),
-                    |sums| divided::<T, LANES>(sums, Real::from_count(p.window_size))
-                )
-            }
-        }
     }
 }
 
@@ -159,10 +115,51 @@ impl<S: Float, T: Float<Accumulator = S::Accumulator>, const LANES: usize> Kerne
 
     #[inline(always)]
     unsafe fn run(p: &WindowParams) {
-        match p.this_thread() {
-            Some((pixel, group)) if LANES > 1 && p.source.vectors => Self::gather::<true>(p, pixel, group),
-            Some((pixel, group)) => Self::gather::<false>(p, pixel, group),
-            None => {}
+        let (variant, share) = match p.share() {
+            Some(share) => (p.variant(), share),
+            None => return,
+        };
+        let share = &share;
+        let (windows, full) = (&Terms::over(p, share.pixel), S::Accumulator::from_count(p.window_size));
+        macro_rules! store_each {
+            (|$covering:ident| $values:expr) => {
+                share.store_each::<S, T, LANES>(
+                    p,
+                    #[inline(always)]
+                    |source, repeat| {
+                        let $covering = Covering { p, share, windows, source, repeat };
+                        $values
+                    },
+                )
+            };
+        }
+        // Only col2im changes the type.
+        if S::BYTES != T::BYTES || variant.is(Kind::Sum) {
+            let at = windows.by_pixel(p.source.pixel_strides).plus(windows.by_tap(p.source.tap_strides));
+            store_each!(|covering| sums::plain(p, windows, covering.source, at))
+        } else if variant.is(Kind::Weighted) {
+            sums::store_weighted::<S, T, LANES>(p, share, windows)
+        } else if variant.is(Kind::Winners) {
+            store_each!(|covering| covering.sum_of_won())
+        } else if variant.is(Kind::Mean) {
+            let at = windows.in_source(p);
+            store_each!(|covering| divided::<T, LANES>(sums::plain(p, windows, covering.source, at), full))
+        } else if variant.is(Kind::UnevenMean) {
+            // A full window's count of pixels over this one's is 1 for most, so a pixel's terms share one division.
+            store_each!(|covering| {
+                let sums = covering.sum_one_by_one(
+                    #[inline(always)]
+                    |term| full / p.counted_taps(windows.pixel_of(term)),
+                    |&shortfall, _, value, sum| value.fma(shortfall, sum),
+                );
+                divided::<T, LANES>(sums, full)
+            })
+        } else {
+            store_each!(|covering| covering.sum_one_by_one(
+                #[inline(always)]
+                |term| covering.wins(term),
+                |wins, lane, value, sum| if wins[lane] { sum + value } else { sum },
+            ))
         }
     }
 }

@@ -5,7 +5,8 @@
 //! output. It can also bring an addend into the buffer beforehand.
 
 use super::config::Config;
-use super::params::{HopperParams, StoreMode, ADDEND_MAP, OUTPUT_MAP};
+use super::params::{HopperParams, ADDEND_MAP, OUTPUT_MAP};
+use super::variant::StoreMode;
 use crate::element::Bits;
 use crate::gemm::epilogue::Vec4;
 use crate::hw::{self, WindowStart, WARP};
@@ -107,7 +108,7 @@ impl<'a, U: Bits> OutputBox<'a, U> {
 
     #[inline(always)]
     pub fn is_column_major(&self) -> bool {
-        U::BYTES == 4 && !self.p.variant().is_general() && self.p.store_mode == StoreMode::Columns
+        U::BYTES == 4 && self.p.variant().stores(StoreMode::Columns)
     }
 
     #[inline(always)]
@@ -128,7 +129,7 @@ impl<'a, U: Bits> OutputBox<'a, U> {
     #[inline(always)]
     pub unsafe fn start_loading_addend(&self, barrier: u32) {
         let (to, map) = (self.buffer.address(), self.p.map(ADDEND_MAP));
-        if self.p.store_mode == StoreMode::Pixels {
+        if self.p.variant().stores(StoreMode::Pixels) {
             let ([x, y, z], image) = self.p.pixels.coordinates(self.corner.row as u32);
             let (channel, corner) = (self.corner.column as i32, [z as i32, y as i32, x as i32]);
             hw::window_load(
@@ -137,17 +138,17 @@ impl<'a, U: Bits> OutputBox<'a, U> {
                 3,
                 WindowStart { channel, image: image as i32, corner, tap: [0; 3] },
                 barrier,
-                1,
+                None,
             );
         } else {
-            hw::tensor_load(to, map, self.coordinates(), barrier, 1);
+            hw::tensor_load(to, map, self.coordinates(), barrier, None);
         }
     }
 
     /// Stores the buffer, once every lane has put its results there.
     #[inline(always)]
     pub unsafe fn store(&self) {
-        if self.p.variant().is_general() {
+        if self.p.variant().stores(StoreMode::General) {
             hw::sync_warp();
             return self.store_without_tma();
         }
@@ -155,7 +156,7 @@ impl<'a, U: Bits> OutputBox<'a, U> {
         hw::sync_warp();
         let (from, map, is_issuer) =
             (self.buffer.address(), self.p.map(OUTPUT_MAP), hw::thread_index() % WARP == 0);
-        if is_issuer && self.p.store_mode == StoreMode::Pixels {
+        if is_issuer && self.p.variant().stores(StoreMode::Pixels) {
             let ([x, y, z], image) = self.p.pixels.coordinates(self.corner.row as u32);
             hw::pixel_store(from, map, [self.corner.column as u32, x, y, z, image]);
         } else if is_issuer {

@@ -49,11 +49,11 @@ impl Consumers {
     }
 }
 
-/// The copies in which a cluster loads a K-major tile of `b`. They have equal shares of its rows, and at most 64.
+/// The copies that load a K-major tile with so many rows. They have equal shares of its rows, and at most 64.
 #[inline(always)]
-pub const fn k_major_copies(block_n: u32, cluster: u32) -> u32 {
-    match block_n {
-        0..=64 => cluster,
+pub const fn k_major_copies(rows: u32) -> u32 {
+    match rows {
+        0..=64 => 1,
         65..=128 => 2,
         _ => 4,
     }

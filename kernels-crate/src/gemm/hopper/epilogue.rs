@@ -3,16 +3,17 @@
 //! It is one rolled loop over a warp's [boxes](super::boxes), whose steps all work on the box in registers:
 //!
 //! ```text
-//!   alpha  ->  the boxed addend  ->  the other addends  ->  the activation  ->  buffer  ->  output
+//!   alpha  ->  the boxed addend  ->  a bias  ->  other addends  ->  the activation  ->  buffer  ->  output
 //! ```
 //!
 //! The boxed addend comes in *batches* of as many boxes as there are buffers. The first batch loads during the
-//! mainloop.
+//! mainloop, and so does a bias.
 
-use super::addends::Addends;
+use super::addends::{Addends, Bias};
 use super::boxes::{box_columns, Buffers, OutputBox};
-use super::config::{Config, SUBTILE_ROWS, WARPGROUP};
-use super::params::{BiasLayout, BoxedAddend, HopperParams};
+use super::config::{Config, SUBTILE_ROWS};
+use super::params::HopperParams;
+use super::variant::BoxedAddend;
 use crate::activation::{at_least, Activation};
 use crate::element::Float;
 use crate::gemm::epilogue::Vec4;
@@ -45,7 +46,8 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
     pub fn new(p: &'a HopperParams, work: &WorkTile, first_row: u32) -> Self {
         let (m, n) = (p.gemm.schedule.m as u32, p.gemm.schedule.n as u32);
         let row = work.row as u32 + first_row;
-        let across = ((n - work.column as u32).min(C::BLOCK_N) + Self::COLUMNS - 1) / Self::COLUMNS;
+        let across =
+            (n.saturating_sub(work.column as u32).min(C::BLOCK_N) + Self::COLUMNS - 1) / Self::COLUMNS;
         let down = ((m.saturating_sub(row) + SUBTILE_ROWS - 1) / SUBTILE_ROWS).min(C::SUBTILES);
         Self {
             p,
@@ -83,24 +85,16 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
 
     #[inline(always)]
     fn has_boxed_addend(&self) -> bool {
-        self.p.variant().has_extras()
-            && !self.p.variant().is_general()
-            && self.p.boxed_addend != BoxedAddend::None
+        !self.p.variant().boxes(BoxedAddend::None)
     }
 
     /// Starts to fetch the addends, before the mainloop.
     #[inline(always)]
-    pub unsafe fn prefetch(&self, buffers: &mut Buffers<C>) {
+    pub unsafe fn prefetch(&self, buffers: &mut Buffers<C>) -> Bias {
         if self.has_boxed_addend() && self.boxes > 0 {
             self.start_batch(0, buffers);
         }
-        let column = self.corner.column as u32 + hw::thread_index() % WARPGROUP * 2 * U::PER_VECTOR as u32;
-        let is_ours = column < (self.corner.column as u32 + C::BLOCK_N).min(self.p.gemm.schedule.n as u32);
-        if self.p.variant().has_extras() && self.p.bias_layout == BiasLayout::Row && is_ours {
-            hw::prefetch_near(
-                self.p.gemm.epilogue.bias.element::<U>(self.corner.batch, 0, column.into()).address(),
-            );
-        }
+        Bias::load::<U>(self.p, &self.corner, C::SUBTILES, C::BLOCK_N / Self::COLUMNS, Self::COLUMNS)
     }
 
     /// Starts to load the boxed addend into every buffer, from box `first` on.
@@ -120,7 +114,7 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
     }
 
     #[inline(always)]
-    pub unsafe fn run(&self, accumulators: &[f32], buffers: &mut Buffers<C>) {
+    pub unsafe fn run(&self, accumulators: &[f32], bias: &Bias, buffers: &mut Buffers<C>) {
         let mut number = 0;
         while number < self.boxes {
             let mut results = [0.0; MOST_RESULTS];
@@ -136,7 +130,8 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
                 }
                 self.add_boxed(&output, results);
             }
-            if self.p.variant().has_extras() {
+            bias.add::<U>(self.p, self.place(number), results);
+            if self.p.variant().has_other_addends() {
                 Addends::new(self.p, &self.corner_of(number)).apply::<U>(results);
             }
             self.activate(results);
@@ -157,14 +152,13 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
     #[inline(always)]
     unsafe fn scale(&self, accumulators: &[f32], number: u32, results: &mut RegisterTile) {
         let ([subtile, across], alpha) = (self.place(number), self.p.gemm.epilogue.alpha as f32);
-        let (wanted, last) =
-            (subtile * (C::BLOCK_N / Self::COLUMNS) + across, accumulators.len() / Self::RESULTS - 1);
-        results.map(|i, _| accumulators[last * Self::RESULTS + i] * alpha);
-        for each in 0..last {
-            if each as u32 == wanted {
-                // Keeps this a branch. The compiler would otherwise select each value from among all the boxes.
-                hw::fence_operand(&mut 0);
-                results.map(|i, _| accumulators[each * Self::RESULTS + i] * alpha);
+        let wanted = subtile * (C::BLOCK_N / Self::COLUMNS) + across;
+        for each in 0..accumulators.len() / Self::RESULTS {
+            if each == 0 || each as u32 == wanted {
+                // Keeps this a branch with its own products. The compiler would otherwise select or copy each value.
+                let mut bits = alpha.to_bits();
+                hw::fence_operand(&mut bits);
+                results.map(|i, _| accumulators[each * Self::RESULTS + i] * f32::from_bits(bits));
             }
         }
     }
@@ -172,7 +166,7 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
     #[inline(always)]
     unsafe fn add_boxed(&self, output: &OutputBox<U>, results: &mut RegisterTile) {
         let scale =
-            if self.p.boxed_addend == BoxedAddend::Output { self.p.gemm.epilogue.beta as f32 } else { 1.0 };
+            if self.p.variant().boxes(BoxedAddend::Output) { self.p.gemm.epilogue.beta as f32 } else { 1.0 };
         if output.is_column_major() {
             results.add_scaled(scale, &output.tile(false));
         } else {
@@ -182,12 +176,10 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
 
     #[inline(always)]
     fn activate(&self, results: &mut RegisterTile) {
-        match self.p.gemm.epilogue.activation {
+        match self.p.variant().activation() {
+            Activation::Identity => {}
             Activation::Relu => results.map(|_, result| at_least(0.0, result)),
-            curve if curve != Activation::Identity && self.p.variant().has_extras() => {
-                Self::apply(curve, results.0)
-            }
-            _ => {}
+            curve => Self::apply(curve, results.0),
         }
     }
 

@@ -16,8 +16,8 @@ pub struct BoxCopy {
     pub term: u32,
     pub to: u32,
     pub barrier: u32,
-    /// How many of the cluster's blocks get it.
-    pub multicast: u32,
+    /// The cluster's blocks that get it, as a mask, unless it is for this one alone.
+    pub multicast: Option<u32>,
 }
 
 pub trait Loader {

@@ -22,13 +22,13 @@
 //! Those two consumers are *cooperative*. In *ping-pong*, each has whole work tiles instead, and runs its epilogue
 //! while the other runs its mainloop.
 //!
-//! In a cluster of two, the blocks take tiles one below the other, which need the same tile of `b`. Each block loads
-//! half of it, and TMA multicasts that half to both.
+//! The blocks of a cluster take neighbouring tiles: one below the other, side by side, or two by two. So two blocks need
+//! the same tile of an operand. Each loads half of it, and TMA multicasts that half to both.
 //!
 //! | File | Holds |
 //! |---|---|
 //! | [`config`] | The tile shapes, and the layout of shared memory |
-//! | [`params`] | What the host passes in, and the variants that the driver compiles one at a time |
+//! | [`params`], [`variant`] | What the host passes in, and the variants that the driver compiles one at a time |
 //! | `work_tiles` | Which work tiles a block takes |
 //! | `producer`, `loader`, [`im2col`] | The loop that fills the pipeline, from matrices or from a convolution's input |
 //! | `mainloop`, `bf16x3` | The consumers' loops over k |
@@ -44,6 +44,7 @@ mod loader;
 mod mainloop;
 pub mod params;
 mod producer;
+pub mod variant;
 mod work_tiles;
 
 use super::format::Format;
@@ -59,6 +60,7 @@ use core::marker::PhantomData;
 use epilogue::WarpEpilogue;
 use mainloop::KLoop;
 use params::HopperParams;
+use variant::BoxedAddend;
 use work_tiles::WorkTiles;
 
 /// Each consumer thread holds `ACCUMULATORS`. The catalog's `hopper!` works that out from the tile's shape.
@@ -89,7 +91,8 @@ impl<C: Config, const ACCUMULATORS: usize> Kernel for Hopper<C, ACCUMULATORS> {
             if C::IS_PING_PONG {
                 Turns::set_up(hw::shared_base() + C::TURNS_START);
             }
-        } else if thread < C::CONSUMER_THREADS && thread % WARP == 0 && p.variant().has_extras() {
+        } else if thread < C::CONSUMER_THREADS && thread % WARP == 0 && !p.variant().boxes(BoxedAddend::None)
+        {
             Buffers::<C>::set_up();
         }
         let shape =
@@ -138,11 +141,11 @@ impl<C: Config, const ACCUMULATORS: usize> Hopper<C, ACCUMULATORS> {
                 pipeline.skip(iterations);
                 continue;
             }
-            if is_wide {
-                WarpEpilogue::<C, f32>::new(p, &work, first_row).prefetch(&mut buffers);
+            let bias = if is_wide {
+                WarpEpilogue::<C, f32>::new(p, &work, first_row).prefetch(&mut buffers)
             } else {
-                WarpEpilogue::<C, C::Element>::new(p, &work, first_row).prefetch(&mut buffers);
-            }
+                WarpEpilogue::<C, C::Element>::new(p, &work, first_row).prefetch(&mut buffers)
+            };
 
             let mut accumulators = [0.0; ACCUMULATORS];
             if C::IS_PING_PONG {
@@ -163,9 +166,13 @@ impl<C: Config, const ACCUMULATORS: usize> Hopper<C, ACCUMULATORS> {
             // mainloop.
             let work = WorkTiles::locate::<C>(p, hw::opaque(index));
             if is_wide {
-                WarpEpilogue::<C, f32>::new(p, &work, first_row).run(&accumulators, &mut buffers);
+                WarpEpilogue::<C, f32>::new(p, &work, first_row).run(&accumulators, &bias, &mut buffers);
             } else {
-                WarpEpilogue::<C, C::Element>::new(p, &work, first_row).run(&accumulators, &mut buffers);
+                WarpEpilogue::<C, C::Element>::new(p, &work, first_row).run(
+                    &accumulators,
+                    &bias,
+                    &mut buffers,
+                );
             }
         }
         buffers.wait_until_stored();

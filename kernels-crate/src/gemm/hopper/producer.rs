@@ -7,9 +7,11 @@ use super::params::HopperParams;
 use super::work_tiles::WorkTiles;
 use crate::element::Bits;
 use crate::gemm::format::Format;
+use crate::gemm::schedule::WorkTile;
 use crate::gemm::{SIDE_A, SIDE_B};
 use crate::hw::{self, MmaType};
 use crate::tile::pipeline::Pipeline;
+use crate::tile::shared::SharedTile;
 
 /// Of either operand, in one term of one stage.
 const MOST_COPIES: usize = 4;
@@ -27,28 +29,50 @@ pub unsafe fn run<C: Config>(p: &HopperParams, pipeline: &mut Pipeline) {
     }
 }
 
-/// This block's part of each tile of `b`, which it multicasts to its whole cluster. The blocks share out the rows of a
-/// K-major tile, and the k of an MN-major one.
-struct ShareOfB {
-    copies: u32,
+/// Starts this block's part of the copies of one operand. Two blocks that share it take alternate copies, and multicast
+/// each to both. If a stage has only one, each takes half of that: no block may get a lap ahead of its neighbour.
+struct Copier<L> {
+    loader: L,
+    multicast: Option<u32>,
+    alternates: bool,
+    /// If they do, whether the next copy is the other block's.
+    skips: bool,
+    /// Where its half starts: in a K-major tile at a later row, and in an MN-major one at a later k.
     first_row: u32,
-    /// From each copy to the next.
-    row_step: u32,
     first_k: u32,
 }
 
-impl ShareOfB {
+impl<L: Loader> Copier<L> {
+    /// For an operand with so many `copies` in a stage.
     #[inline(always)]
-    fn new<C: Config>(p: &HopperParams, k_major: bool) -> Self {
-        let (bits, rank) = (p.variant().cluster_bits(), WorkTiles::cluster_rank(p));
-        if !k_major {
-            let first_k = rank * (C::Format::BLOCK_K >> bits);
-            return Self { copies: C::B_CHUNKS, first_row: 0, row_step: SUBTILE_ROWS, first_k };
+    fn new<C: Config>(p: &HopperParams, side: usize, k_major: bool, copies: u32, loader: L) -> Self {
+        let (multicast, place) = (WorkTiles::sharers(p, side), WorkTiles::place_among_sharers(p, side));
+        let (alternates, half) = (copies > 1 && multicast.is_some(), if copies == 1 { place } else { 0 });
+        let (first_row, first_k) =
+            if k_major { (half * SUBTILE_ROWS / 2, 0) } else { (0, half * C::Format::BLOCK_K / 2) };
+        Self { loader, multicast, alternates, skips: place == 1, first_row, first_k }
+    }
+
+    #[inline(always)]
+    fn rows(&self, work: &WorkTile, first: u32) -> L::Rows {
+        self.loader.rows(work, first + self.first_row)
+    }
+
+    /// Into the `tile`, from this `row` of it on.
+    #[inline(always)]
+    unsafe fn load<T: Bits>(
+        &mut self,
+        work: &WorkTile,
+        rows: &L::Rows,
+        tile: SharedTile<T>,
+        row: u32,
+        copy: BoxCopy,
+    ) {
+        if !(self.alternates && self.skips) {
+            let (to, k) = (tile.part_address(row + self.first_row, self.first_k), copy.k + self.first_k);
+            self.loader.load(work, rows, &BoxCopy { to, k, multicast: self.multicast, ..copy });
         }
-        let [alone, paired] = [k_major_copies(C::BLOCK_N, 1), k_major_copies(C::BLOCK_N, 2)];
-        let (copies, row_step) =
-            if bits == 0 { (alone, C::BLOCK_N / alone) } else { (paired / 2, C::BLOCK_N / paired) };
-        Self { copies, first_row: rank * copies * row_step, row_step, first_k: 0 }
+        self.skips = !self.skips;
     }
 }
 
@@ -56,12 +80,16 @@ impl ShareOfB {
 unsafe fn fill<C: Config>(p: &HopperParams, a: impl Loader, b: impl Loader, pipeline: &mut Pipeline) {
     let a_k_major = p.variant().is_k_major(SIDE_A);
     let b_k_major = p.variant().is_k_major(SIDE_B) || C::Format::MMA_TYPE == MmaType::Tf32;
-    let share = ShareOfB::new::<C>(p, b_k_major);
+    let b_copies = if b_k_major { k_major_copies(C::BLOCK_N) } else { C::B_CHUNKS };
+    let b_step = if b_k_major { C::BLOCK_N / k_major_copies(C::BLOCK_N) } else { SUBTILE_ROWS };
+    // A line of an MN-major `f32` holds only half a sub-tile's rows.
+    let a_is_halved = C::Element::BYTES == 4 && !a_k_major;
+    let mut a = Copier::new::<C>(p, SIDE_A, a_k_major, (C::BLOCK_M / SUBTILE_ROWS) << a_is_halved as u32, a);
+    let mut b = Copier::new::<C>(p, SIDE_B, b_k_major, C::Format::TERMS * b_copies, b);
     for index in WorkTiles::for_producer(p) {
         let work = &WorkTiles::locate::<C>(p, index);
-        let a_row = |copy: usize| a.rows(work, work.row as u32 + copy as u32 * SUBTILE_ROWS);
-        let b_row =
-            |copy: usize| b.rows(work, work.column as u32 + share.first_row + copy as u32 * share.row_step);
+        let a_row = |copy: u32| a.rows(work, work.row as u32 + copy * SUBTILE_ROWS);
+        let b_row = |copy: u32| b.rows(work, work.column as u32 + copy * b_step);
         let (a_rows, b_rows): ([_; MOST_COPIES], [_; MOST_COPIES]) =
             ([a_row(0), a_row(1), a_row(2), a_row(3)], [b_row(0), b_row(1), b_row(2), b_row(3)]);
         let (mut k, mut end) = (work.k_start as u32, work.k_start as u32 + work.k_len);
@@ -71,29 +99,26 @@ unsafe fn fill<C: Config>(p: &HopperParams, a: impl Loader, b: impl Loader, pipe
         while k < end {
             pipeline.producer_acquire(p.stage_bytes);
             let (stage, barrier) = (pipeline.stage, pipeline.full_barrier());
+            let copy = BoxCopy { k, later_rows: 0, term: 0, to: 0, barrier, multicast: None };
             for subtile in 0..C::BLOCK_M / SUBTILE_ROWS {
                 let (tile, rows) = (C::a_tile(stage, subtile, a_k_major), &a_rows[subtile as usize]);
-                let copy =
-                    BoxCopy { k, later_rows: 0, term: 0, to: tile.start.address(), barrier, multicast: 1 };
-                a.load(work, rows, &copy);
-                // A line of an MN-major `f32` holds only half a sub-tile's rows.
-                if C::Element::BYTES == 4 && !a_k_major {
-                    let later_rows = SUBTILE_ROWS / 2;
-                    a.load(work, rows, &BoxCopy { later_rows, to: tile.part_address(later_rows, 0), ..copy });
+                a.load(work, rows, tile, 0, copy);
+                if a_is_halved {
+                    a.load(
+                        work,
+                        rows,
+                        tile,
+                        SUBTILE_ROWS / 2,
+                        BoxCopy { later_rows: SUBTILE_ROWS / 2, ..copy },
+                    );
                 }
             }
             for term in 0..C::Format::TERMS {
                 // An MN-major `b` is of halves, and with a K-major one the size of an element does not matter here.
                 let tile = C::b_tile::<u16>(stage, term, b_k_major);
                 for i in 0..MOST_COPIES as u32 {
-                    if i < share.copies {
-                        let to = tile.part_address(share.first_row + i * share.row_step, share.first_k);
-                        let (k, multicast) = (k + share.first_k, p.variant().cluster());
-                        b.load(
-                            work,
-                            &b_rows[i as usize],
-                            &BoxCopy { k, later_rows: 0, term, to, barrier, multicast },
-                        );
+                    if i < b_copies {
+                        b.load(work, &b_rows[i as usize], tile, i * b_step, BoxCopy { term, ..copy });
                     }
                 }
             }

@@ -5,6 +5,7 @@
 use super::config::Config;
 use super::params::HopperParams;
 use crate::gemm::schedule::WorkTile;
+use crate::gemm::{SIDE_A, SIDE_B};
 use crate::hw;
 
 /// The numbers of this cluster's work tiles.
@@ -38,17 +39,42 @@ impl WorkTiles {
         hw::grid_size() >> p.variant().cluster_bits()
     }
 
-    /// This block's place in its cluster.
+    /// This block's place among those that share a tile of an operand. The two that share `b` are neighbours in the
+    /// cluster.
     #[inline(always)]
-    pub fn cluster_rank(p: &HopperParams) -> u32 {
-        hw::block_index() & (p.variant().cluster() - 1)
+    pub fn place_among_sharers(p: &HopperParams, side: usize) -> u32 {
+        (hw::block_index() >> Self::rank_bit(p, side)) & p.variant().sharing_bits(side)
     }
 
-    /// This block's rows of the cluster's work tile number `index`.
+    /// The bit of their rank in which those blocks differ.
+    #[inline(always)]
+    fn rank_bit(p: &HopperParams, side: usize) -> u32 {
+        if side == SIDE_A {
+            p.variant().sharing_bits(SIDE_B)
+        } else {
+            0
+        }
+    }
+
+    /// Those blocks as a mask, if there are two.
+    #[inline(always)]
+    pub fn sharers(p: &HopperParams, side: usize) -> Option<u32> {
+        let rank = hw::block_index() & (p.variant().cluster() - 1);
+        Some(1 << rank | 1 << (rank ^ 1 << Self::rank_bit(p, side)))
+            .filter(|_| p.variant().sharing_bits(side) > 0)
+    }
+
+    /// This block's part of the cluster's work tile number `index`. It may lie wholly outside the output.
     #[inline(always)]
     pub fn locate<C: Config>(p: &HopperParams, index: u32) -> WorkTile {
-        let work = p.gemm.schedule.work_tile(index, [p.variant().cluster() * C::BLOCK_M, C::BLOCK_N]);
-        WorkTile { row: work.row + (Self::cluster_rank(p) * C::BLOCK_M) as u64, ..work }
+        let tile =
+            [C::BLOCK_M << p.variant().sharing_bits(SIDE_B), C::BLOCK_N << p.variant().sharing_bits(SIDE_A)];
+        let work = p.gemm.schedule.work_tile(index, tile);
+        WorkTile {
+            row: work.row + (Self::place_among_sharers(p, SIDE_B) * C::BLOCK_M) as u64,
+            column: work.column + (Self::place_among_sharers(p, SIDE_A) * C::BLOCK_N) as u64,
+            ..work
+        }
     }
 
     /// If `index` is this cluster's first work tile, waits for the previous launch to end. With programmatic dependent

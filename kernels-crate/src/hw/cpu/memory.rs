@@ -61,8 +61,6 @@ pub unsafe fn prefetch(address: u64) {
     source(address, 1);
 }
 
-pub use prefetch as prefetch_near;
-
 #[inline(always)]
 pub unsafe fn load_global_mutable(address: u64, bytes: usize) -> Words {
     read(source(address, bytes), bytes)

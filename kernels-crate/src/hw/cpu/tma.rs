@@ -100,9 +100,10 @@ fn for_each_element(map: &TensorMap, shared: u32, lines: &Lines, mut visit: impl
     }
 }
 
-unsafe fn load(to: u32, map: TensorMap, lines: Lines, barrier: u32, blocks: u32) {
+unsafe fn load(to: u32, map: TensorMap, lines: Lines, barrier: u32, multicast: Option<u32>) {
     let (element, bytes) = (map.element_bytes as usize, map.tile[0] * map.tile[1] * map.element_bytes);
-    for rank in if blocks == 1 { cluster_rank()..cluster_rank() + 1 } else { 0..blocks } {
+    let mask = multicast.unwrap_or(1 << cluster_rank());
+    for rank in (0..u16::BITS).filter(|rank| mask >> rank & 1 == 1) {
         // The copy may land at any time, so the old contents are gone at once.
         (to..to + bytes)
             .step_by(16)
@@ -119,9 +120,9 @@ unsafe fn load(to: u32, map: TensorMap, lines: Lines, barrier: u32, blocks: u32)
 }
 
 #[inline(never)]
-pub unsafe fn tensor_load(to: u32, map: u64, corner: [u32; 4], barrier: u32, blocks: u32) {
+pub unsafe fn tensor_load(to: u32, map: u64, corner: [u32; 4], barrier: u32, multicast: Option<u32>) {
     let map = checked_map(map, 0, to);
-    load(to, map, tiled_lines(&map, corner), barrier, blocks);
+    load(to, map, tiled_lines(&map, corner), barrier, multicast);
 }
 
 #[inline(never)]
@@ -131,10 +132,10 @@ pub unsafe fn window_load(
     spatial_axes: u32,
     start: WindowStart,
     barrier: u32,
-    blocks: u32,
+    multicast: Option<u32>,
 ) {
     let map = checked_map(map, spatial_axes, to);
-    load(to, map, window_lines(&map, start), barrier, blocks);
+    load(to, map, window_lines(&map, start), barrier, multicast);
 }
 
 #[inline(never)]

@@ -108,12 +108,6 @@ pub unsafe fn prefetch(address: u64) {
     asm!("prefetch.global.L2 [{}];", in(reg64) address);
 }
 
-/// Starts to bring the 32 bytes around an address into this multiprocessor's cache.
-#[inline(always)]
-pub unsafe fn prefetch_near(address: u64) {
-    asm!("prefetch.global.L1 [{}];", in(reg64) address);
-}
-
 /// Loads from memory that this launch may also write.
 #[inline(always)]
 pub unsafe fn load_global_mutable(address: u64, bytes: usize) -> Words {

@@ -9,22 +9,21 @@ pub unsafe fn prefetch_map(map: u64) {
     asm!("prefetch.tensormap [{}];", in(reg64) map);
 }
 
-/// Starts to load the box at `corner`, with zeros outside the array, into the first `blocks` blocks of the cluster
-/// (or with 1, into this block). In each, its bytes report to `barrier`.
+/// Starts to load the box at `corner`, with zeros outside the array, into this block, or into those of the cluster whose
+/// bits are in the `multicast` mask. In each, its bytes report to `barrier`.
 #[inline(always)]
-pub unsafe fn tensor_load(to: u32, map: u64, [x, y, z, w]: [u32; 4], barrier: u32, blocks: u32) {
+pub unsafe fn tensor_load(to: u32, map: u64, [x, y, z, w]: [u32; 4], barrier: u32, multicast: Option<u32>) {
     macro_rules! load {
-        ($multicast:literal, $mask:literal $(, $mma_type:expr)?) => {
+        ($multicast:literal, $mask:literal $(, $blocks:expr)?) => {
             asm!(concat!("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes", $multicast,
                     " [{}], [{}, {{{}, {}, {}, {}}}], [{}]", $mask, ";"),
                 in(reg32) to, in(reg64) map, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) barrier,
-                $(in(reg16) $mma_type)?)
+                $(in(reg16) $blocks)?)
         };
     }
-    if blocks == 1 {
-        load!("", "");
-    } else {
-        load!(".multicast::cluster", ", {}", (1u16 << blocks) - 1);
+    match multicast {
+        None => load!("", ""),
+        Some(mask) => load!(".multicast::cluster", ", {}", mask as u16),
     }
 }
 
@@ -36,15 +35,15 @@ pub unsafe fn window_load(
     spatial_axes: u32,
     start: WindowStart,
     barrier: u32,
-    blocks: u32,
+    multicast: Option<u32>,
 ) {
     let WindowStart { channel, image, corner, tap } = start;
     macro_rules! load {
-        ($rank:literal, $list:literal, $($axis:literal)+; $multicast:literal, $mask:literal $(, $mma_type:expr)?) => {
+        ($rank:literal, $list:literal, $($axis:literal)+; $multicast:literal, $mask:literal $(, $blocks:expr)?) => {
             asm!(concat!("cp.async.bulk.tensor.", $rank, ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes",
                     $multicast, " [{}], [{}, {{{}, ", $list, ", {}}}], [{}], {{", $list, "}}", $mask, ";"),
                 in(reg32) to, in(reg64) map, in(reg32) channel, $(in(reg32) corner[$axis],)+ in(reg32) image,
-                in(reg32) barrier, $(in(reg16) tap[$axis] as u16,)+ $(in(reg16) $mma_type)?)
+                in(reg32) barrier, $(in(reg16) tap[$axis] as u16,)+ $(in(reg16) $blocks)?)
         };
     }
     macro_rules! for_rank {
@@ -56,10 +55,9 @@ pub unsafe fn window_load(
             }
         };
     }
-    if blocks == 1 {
-        for_rank!("", "");
-    } else {
-        for_rank!(".multicast::cluster", ", {}", (1u16 << blocks) - 1);
+    match multicast {
+        None => for_rank!("", ""),
+        Some(mask) => for_rank!(".multicast::cluster", ", {}", mask as u16),
     }
 }
 

@@ -26,6 +26,8 @@ fn others_get_the_drivers_own_codes_before_during_and_after_our_calls() {
             Ok(())
         };
         check().unwrap();
+        // On Hopper, no launch goes through a forwarder.
+        fake.set("capability", 80);
         let device = Device::auto().unwrap();
         device.time(check).unwrap();
         device.record(check).unwrap();

@@ -39,6 +39,7 @@ struct Grouped<'a> {
 
 pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let grouped = Grouped::new(&plan.properties, conv).ok_or(Refusal::Unsuited)?;
+    plan.preference.check([&grouped.kernel.point].into_iter())?;
     let conv = &Convolution { filters: grouped.filters_in_vec4s(plan)?, ..conv.clone() };
     Grouped { conv, ..grouped }.plan(plan)
 }

@@ -40,6 +40,7 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
         splits: u64,
         cycles: Cycles,
     }
+    plan.preference.check(TILED.iter().map(|entry| &entry.point))?;
     let (properties, partial_sums) = (plan.properties, PartialSums::new(&conv.outputs, None));
     let mut best: Planned<Choice> = Err(Refusal::TooLarge);
     for tiling in tilings(plan, conv) {

@@ -4,16 +4,13 @@ use super::tiling::{Tiling, VECTOR};
 use crate::layout::Tensor;
 use crate::plan::calibration::{BytesPerCycle, Cycles, Instructions, Loads};
 use crate::plan::geometry::WIDTH;
-use crate::plan::model::{BlockCost, THREAD_INSTRUCTIONS_PER_CYCLE, overlapped};
+use crate::plan::model::{BlockCost, SECTOR_BYTES, THREAD_INSTRUCTIONS_PER_CYCLE, overlapped};
 use crate::plan::properties::DeviceProperties;
 use warpfold_kernels::conv::axis::{CHANNEL, X};
 use warpfold_kernels::conv::direct::TAP_BATCH;
 use warpfold_kernels::conv::direct::shared_tile::SharedTile;
 use warpfold_kernels::conv::direct::tiled::{THREADS, TiledTraits};
 use warpfold_kernels::hw::WARP;
-
-/// L2 moves no less than this at a time.
-const SECTOR_BYTES: f64 = 32.0;
 
 /// For a block that runs so many k-`iterations`.
 pub fn block(properties: &DeviceProperties, tiling: &Tiling, iterations: u64) -> BlockCost {
@@ -77,7 +74,7 @@ fn storing(properties: &DeviceProperties, tiling: &Tiling) -> Cycles {
 /// The bytes that L2 moves for each element, when every `step`th along x is wanted.
 fn bytes_per_element(tensor: &Tensor, step: usize) -> f64 {
     let apart = (tensor.strides[X].unsigned_abs() as f64 * step as f64).max(1.0);
-    (apart * tensor.dtype.bytes() as f64).min(SECTOR_BYTES)
+    (apart * tensor.dtype.bytes() as f64).min(SECTOR_BYTES as f64)
 }
 
 /// Where a sector holds several channels, each k-iteration takes one of them. By the next, the sector may have left L2.

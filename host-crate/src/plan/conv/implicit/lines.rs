@@ -4,6 +4,7 @@ use crate::layout::Tensor;
 use crate::layout::axes::Axis;
 use crate::plan::builder::{Plan, Planned};
 use crate::plan::conv::convolution::Convolution;
+use crate::plan::copy::copy;
 use crate::plan::gemm::pack::{self, CACHE_LINE_BYTES, Target};
 use crate::plan::geometry::{AxisGeometry, Geometry};
 use crate::plan::product::gathered::Feed;
@@ -12,6 +13,7 @@ use warpfold_kernels::conv::axis::{self, CHANNEL, FILTER, GROUP, IMAGE, X, Y, Z}
 use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::Mainloop;
 use warpfold_kernels::gemm::hopper::config::SUBTILE_ROWS;
+use warpfold_kernels::hw::MmaType;
 
 /// A packed operand has one more axis, for the terms of bf16x3.
 const TERM: usize = axis::COUNT;
@@ -40,6 +42,19 @@ pub struct Loadable {
 fn in_place(tensor: &Tensor) -> Tensor {
     let strides = tensor.axes().map(|(len, stride)| if len > 1 { stride } else { 0 }).collect();
     Tensor { strides, ..tensor.clone() }
+}
+
+/// Copies each filter to one line, which starts on a cache line.
+fn as_k_major_matrices(plan: &mut Plan, filters: &Tensor) -> Planned<Loadable> {
+    let k: usize = filters.shape[CHANNEL..].iter().product();
+    let pitch = k.next_multiple_of(CACHE_LINE_BYTES as usize / filters.dtype.bytes());
+    let lines =
+        plan.temporary(filters.dtype, &[filters.shape[FILTER], filters.shape[GROUP], pitch], [2, 0, 1])?;
+    let tensor =
+        lines.narrowed(2, 0, k).reshape(&filters.shape).expect("cutting an axis into several needs no copy");
+    plan.charge_pass(2 * filters.bytes(), filters.len() / 3)?;
+    copy(plan, filters, &tensor)?;
+    Ok(Loadable { tensor, k_major: true, term_stride: 0 })
 }
 
 /// As [`line_alignment`].
@@ -110,6 +125,13 @@ impl Lines {
     }
 
     pub fn filters(self, plan: &mut Plan, conv: &Convolution) -> Planned<Loadable> {
+        // `wgmma` cannot transpose TF32, and only the input can go by way of registers.
+        if !self.k_major
+            && self.feed.mainloop == Mainloop::Hopper
+            && self.feed.mma_type == Some(MmaType::Tf32)
+        {
+            return as_k_major_matrices(plan, &conv.filters);
+        }
         if let Some(k_major) = self.order_in_place(conv) {
             return Ok(Loadable { tensor: in_place(&conv.filters), k_major, term_stride: 0 });
         }

@@ -23,7 +23,6 @@ use lines::Lines;
 use std::rc::Rc;
 use walks::Walks;
 use warpfold_kernels::gemm::Mainloop;
-use warpfold_kernels::hw::MmaType;
 
 /// One way to lay the operands out.
 #[derive(Clone, Copy)]
@@ -36,9 +35,7 @@ struct Arrangement {
 pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let mut arrangements = Vec::new();
     for feed in kernel::feeds(&plan.properties, conv.input.dtype, conv.precision) {
-        // `wgmma` cannot transpose TF32.
-        let only_k_major = matches!(feed.mainloop, Mainloop::Fma | Mainloop::Narrow)
-            || (feed.mainloop == Mainloop::Hopper && feed.mma_type == Some(MmaType::Tf32));
+        let only_k_major = matches!(feed.mainloop, Mainloop::Fma | Mainloop::Narrow);
         for k_major in [true, false].into_iter().filter(|&k_major| k_major || !only_k_major) {
             let lines = Lines { feed, k_major };
             arrangements.extend(fold::repays(conv, lines).then_some(Arrangement { lines, folds: true }));

@@ -8,22 +8,31 @@ use crate::plan::gemm::kernel::Kernel;
 use crate::plan::gemm::pack::{CACHE_LINE_BYTES, Packing};
 use crate::plan::gemm::tma::{self, Copies};
 use crate::plan::product::{A, B, K, Product, line_alignment};
+use crate::plan::properties::DeviceProperties;
 use warpfold_kernels::gemm::format::STEP_BYTES;
 use warpfold_kernels::gemm::hopper::config::SUBTILE_ROWS;
-use warpfold_kernels::gemm::hopper::params::StoreMode;
+use warpfold_kernels::gemm::hopper::variant::StoreMode;
 use warpfold_kernels::hw::MmaType;
+
+/// With fewer k-iterations for each multiprocessor, no copy of an operand repays its launch.
+const LEAST_TO_REALIGN: u64 = 16;
 
 pub struct Hopper;
 
 impl Family for Hopper {
     fn suits(&self, plan: &Plan, kernel: &Kernel, product: &Product) -> bool {
-        let has_rows_for_each_block = kernel.cluster == 1 || product.m.len > kernel.traits.tile.m.into();
+        let has_work_for_each_block = [A, B].into_iter().all(|side| {
+            kernel.blocks_sharing(A + B - side) == 1
+                || product.axes()[side].len > kernel.traits.tile.rows_of(side).into()
+        });
+        let is_mn_major_im2col = product.gathers(B) && !product.input(B).k_major;
         product.extents().iter().all(|&len| len <= LONGEST_AXIS / 2)
-            && plan.preference.cluster.map_or(has_rows_for_each_block, |cluster| cluster == kernel.cluster)
+            && plan.preference.cluster.map_or(has_work_for_each_block, |cluster| cluster == kernel.cluster)
             // The filters of a convolution are split beforehand, and only `b` can be.
             && !(kernel.is_bf16x3() && product.gathers(B))
             // In a weight gradient, a tile must start on a line of channels, so that no copy runs into the next tap.
-            && (!product.gathers(B) || product.input(B).k_major || kernel.traits.tile.n.is_multiple_of(SUBTILE_ROWS))
+            && (!is_mn_major_im2col || kernel.traits.tile.n.is_multiple_of(SUBTILE_ROWS))
+            && !(is_mn_major_im2col && kernel.traits.mma_type == Some(MmaType::Tf32))
             && product.pixels().is_none_or(|pixels| tma::can_store_pixels(product, pixels))
     }
 
@@ -35,6 +44,21 @@ impl Family for Hopper {
             is_packed: kernel.terms(side) > 1 || k_major != is_k_major || !tma::can_load(product, side),
             k_major,
         }
+    }
+
+    /// Its lines straddle cache lines, and each is loaded for several tiles.
+    fn may_realign(
+        &self,
+        properties: &DeviceProperties,
+        kernel: &Kernel,
+        product: &Product,
+        side: usize,
+    ) -> bool {
+        let slow = product.axes()[if product.input(side).k_major { side } else { K }];
+        line_alignment([slow.strides[side]], kernel.term_bytes(side).into()) < CACHE_LINE_BYTES
+            && product.axes()[A + B - side].len > 2 * u64::from(kernel.cluster_tile()[A + B - side])
+            && kernel.tiles(&product.extents()).saturating_mul(product.k.len / kernel.block_k())
+                > LEAST_TO_REALIGN * u64::from(properties.multiprocessors)
     }
 
     /// bf16x3 rounds its total once in a k-iteration.
@@ -61,9 +85,11 @@ impl Family for Hopper {
     }
 
     fn loading(&self, iteration: &KIteration) -> Cycles {
-        let pairing =
-            if iteration.config.kernel.cluster > 1 { iteration.constants().multicast_delivery } else { 1.0 };
-        copying(iteration, A) + pairing * copying(iteration, B)
+        let delivery = |side: usize| match iteration.config.kernel.blocks_sharing(side) {
+            1 => 1.0,
+            _ => iteration.constants().multicast_delivery,
+        };
+        delivery(A) * copying(iteration, A) + delivery(B) * copying(iteration, B)
     }
 
     fn alone(&self, iteration: &KIteration, busy: Cycles) -> Cycles {

@@ -22,6 +22,17 @@ pub trait Family {
         Load { is_packed: false, k_major: product.input(side).k_major }
     }
 
+    /// Whether an operand that it can load as it lies might repay an aligned copy.
+    fn may_realign(
+        &self,
+        _properties: &DeviceProperties,
+        _kernel: &Kernel,
+        _product: &Product,
+        _side: usize,
+    ) -> bool {
+        false
+    }
+
     /// The roundings that one k-iteration adds to each accumulator's [chain](crate::plan::chains).
     fn additions_per_iteration(&self, kernel: &Kernel) -> u64 {
         let k_per_addition = match kernel.traits.mma_type {
