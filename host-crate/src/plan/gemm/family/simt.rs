@@ -52,11 +52,15 @@ impl Family for Gemv {
     }
 }
 
+/// It loads all of `b` again for each few rows, so with more than these it is left out.
+const MOST_SKINNY_ROWS: u64 = 256;
+
 pub struct Skinny;
 
 impl Family for Skinny {
-    fn suits(&self, _plan: &Plan, _kernel: &Kernel, product: &Product) -> bool {
-        product.n.len == 1 || product.n.strides[B] == 1
+    fn suits(&self, plan: &Plan, kernel: &Kernel, product: &Product) -> bool {
+        (product.n.len == 1 || product.n.strides[B] == 1)
+            && (product.m.len <= MOST_SKINNY_ROWS || plan.preference.kernel == Some(kernel.point.name))
     }
 
     /// Its warps share out k.
