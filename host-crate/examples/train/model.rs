@@ -20,9 +20,13 @@ struct Layer {
 }
 
 /// What a layer's backward pass needs from its forward one.
-struct LayerPass {
+struct Saved {
     convolved: Images,
     statistics: Statistics<f32, Ix4>,
+}
+
+struct LayerPass {
+    saved: Saved,
     output: Images,
 }
 
@@ -38,20 +42,20 @@ impl Layer {
         let convolved = self.conv.run(x, &self.filters.value)?;
         let norm = batch_norm([&self.scale.value, &self.bias.value], skip).activation(self.activation);
         let (output, statistics) = norm.run_with_statistics(&convolved)?;
-        Ok(LayerPass { convolved, statistics, output })
+        Ok(LayerPass { saved: Saved { convolved, statistics }, output })
     }
 
     /// Finds the gradients of the parameters and of any skip connection, and gives that of the convolution's result.
     fn backward(
         &mut self,
         x: &Images,
-        pass: &LayerPass,
+        saved: &Saved,
         dy: &Images,
         skip: Option<(&Images, &mut Images)>,
     ) -> Result<Images> {
         let (skip, d_skip) = skip.unzip();
         let norm = batch_norm([&self.scale.value, &self.bias.value], skip).activation(self.activation);
-        let grad = norm.grad(&pass.convolved, &pass.statistics, dy);
+        let grad = norm.grad(&saved.convolved, &saved.statistics, dy);
         let grad = grad.scale_into(&mut self.scale.gradient).bias_into(&mut self.bias.gradient);
         let d_convolved = d_skip.into_iter().fold(grad, |grad, d_skip| grad.residual_into(d_skip)).run()?;
         self.conv.weight_grad_into(x, &d_convolved, &mut self.filters.gradient)?;
@@ -84,14 +88,15 @@ impl Block {
         Ok(BlockPass { second: self.second.forward(&first.output, Some(skip))?, first, shortcut })
     }
 
-    fn backward(&mut self, x: &Images, pass: &BlockPass, dy: &Images) -> Result<Images> {
+    fn backward(&mut self, x: &Images, pass: BlockPass, dy: &Images) -> Result<Images> {
         let (hidden, skip) = (&pass.first.output, pass.shortcut.as_ref().map_or(x, |pass| &pass.output));
-        let mut dx = skip.zeros_like()?;
-        let d_second = self.second.backward(hidden, &pass.second, dy, Some((skip, &mut dx)))?;
+        // Nothing reads the block's output again, so it makes room for the skip connection's gradient.
+        let mut dx = pass.second.output;
+        let d_second = self.second.backward(hidden, &pass.second.saved, dy, Some((skip, &mut dx)))?;
         let d_first =
-            self.first.backward(x, &pass.first, &self.second.input_grad(&d_second, hidden)?, None)?;
+            self.first.backward(x, &pass.first.saved, &self.second.input_grad(&d_second, hidden)?, None)?;
         if let Some((layer, pass)) = self.shortcut.as_mut().zip(pass.shortcut.as_ref()) {
-            let d_shortcut = layer.backward(x, pass, &dx, None)?;
+            let d_shortcut = layer.backward(x, &pass.saved, &dx, None)?;
             dx = layer.input_grad(&d_shortcut, x)?;
         }
         // With a beta of 1, this path's gradient is added to the skip connection's.
@@ -184,9 +189,9 @@ impl Model {
         let mut dy =
             Zip::from(maps).and_broadcast(&d_features).map_collect(|_, &d_feature| d_feature / pixels)?;
         while let Some(pass) = blocks.pop() {
-            dy = self.blocks[blocks.len()].backward(input_of(blocks.len(), &stem, &blocks), &pass, &dy)?;
+            dy = self.blocks[blocks.len()].backward(input_of(blocks.len(), &stem, &blocks), pass, &dy)?;
         }
-        self.stem.backward(images, &stem, &dy, None).map(drop)
+        self.stem.backward(images, &stem.saved, &dy, None).map(drop)
     }
 
     /// One step of training. It reads nothing back, so it can be recorded.
