@@ -144,3 +144,19 @@ macro_rules! catalog {
     };
 }
 pub(crate) use catalog;
+
+/// Gives a family's [`Variant`](crate::hw::variant) a method that reads each of these bits, and a function `flags` that
+/// sets them from the fields of the same names in its `Choices`.
+macro_rules! variant_flags {
+    ($($name:ident = $bit:literal),*) => {
+        fn flags(choices: &Choices) -> u32 {
+            0 $(| u32::from(choices.$name) << $bit)*
+        }
+
+        $(#[inline(always)]
+        pub(super) fn $name(self) -> bool {
+            self.0 >> $bit & 1 == 1
+        })*
+    };
+}
+pub(crate) use variant_flags;

@@ -17,6 +17,9 @@ const SIZE_LIMIT: usize = 7_000_000;
 const HOPPER_VARIANTS: [u32; 2] = [0x20_21b4, 0x31_00cb];
 /// A window kernel's that take the most registers: nine slots of separate loads, with weights or with wide winners.
 const WINDOW_VARIANTS: [u32; 4] = [0x2_2055, 0x2_202d, 0x2_2052, 0x2_2050];
+/// A row kernel's that take the most registers: batches of parameters with either kind of load, and a residual and a
+/// curve with vectors and without.
+const ROW_VARIANTS: [u32; 4] = [0x17f, 0x177, 0x6ff, 0x2b3];
 
 /// File contents by kernel name.
 type Files = BTreeMap<String, String>;
@@ -100,7 +103,11 @@ fn build(names: &[&str]) -> Result<Files> {
             let registers = if ptx.contains("%give") {
                 assemble(primitives::with_placeholders_declared(&ptx)?)
             } else if ptx.contains("%variant") {
-                let variants = if name == "window" { &WINDOW_VARIANTS[..] } else { &HOPPER_VARIANTS };
+                let variants = match name.as_str() {
+                    "hopper" => &HOPPER_VARIANTS[..],
+                    "window" => &WINDOW_VARIANTS,
+                    _ => &ROW_VARIANTS,
+                };
                 let mut samples =
                     variants.iter().map(|variant| ptx.replace("%variant", &variant.to_string()));
                 samples.try_fold(0, |most, text| Ok(most.max(assemble(text)?)))

@@ -1,7 +1,7 @@
 //! The entry points of the row kernels. [`kernel`](crate::kernel) says how to read the tables.
 
 use super::norm::{Normalize, NormalizeGrad};
-use super::resident::{RowParams, RowTraits};
+use super::params::{RowParams, RowTraits};
 use super::scan::{Scan, ScanParams, ScanTraits};
 use super::softmax::{Softmax, SoftmaxGrad};
 use crate::element::{Bf16, F16};
@@ -35,7 +35,7 @@ catalog! {
         normalize_bf16_grad_sm80 { threads: 1024, resident_blocks: 1 } = NormalizeGrad<Bf16, 8>;
     }
 
-    /// For a row that is spread over a cluster. In `f64` that would take more registers than a thread has.
+    /// These can spread a row over a cluster. In `f64` that would take more registers than a thread has.
     ROWS_SM90: [Entry<RowParams, RowTraits>] for Sm90 in "rows_sm90" {
         softmax_f32_sm90 { threads: 1024, resident_blocks: 1 } = Softmax<f32, 4>;
         softmax_f16_sm90 { threads: 1024, resident_blocks: 1 } = Softmax<F16, 8>;

@@ -31,6 +31,17 @@ pub struct Slot<const N: usize> {
 }
 
 impl<const N: usize> Slot<N> {
+    /// One that is known to be inside its row, so that the compiler drops the tests of its positions.
+    #[inline(always)]
+    pub fn whole(first: u32) -> Self {
+        Self::whole_or_empty(first, true)
+    }
+
+    #[inline(always)]
+    pub fn whole_or_empty(first: u32, is_whole: bool) -> Self {
+        Self { first, row: Extent { start: first, end: if is_whole { first + N as u32 } else { first } } }
+    }
+
     #[inline(always)]
     pub fn has(&self, i: usize) -> bool {
         hw::opaque(self.first.wrapping_sub(self.row.start)).wrapping_add(i as u32)
@@ -46,6 +57,11 @@ impl<const N: usize> Slot<N> {
             }
         }
         values
+    }
+
+    #[inline(always)]
+    fn is_past_the_end(&self) -> bool {
+        self.first >= self.row.end
     }
 
     #[inline(always)]
@@ -99,14 +115,15 @@ impl<T: Element, const N: usize> Line<T, N> {
         Global::new(hw::opaque_address(element.offset(self.stride).address()))
     }
 
-    /// Of a contiguous row.
+    /// A slot's address, in a contiguous row.
     #[inline(always)]
-    fn vector(&self, slot: Slot<N>) -> u64 {
+    pub fn vector(&self, slot: Slot<N>) -> u64 {
         self.origin.offset(slot.first as i64).address()
     }
 
+    /// Loads a slot element by element, with `padding` outside the row.
     #[inline(always)]
-    unsafe fn load_elements(&self, slot: Slot<N>, padding: T) -> [T; N] {
+    pub unsafe fn load_elements(&self, slot: Slot<N>, padding: T) -> [T; N] {
         let (mut values, mut from) = ([padding; N], self.element(slot.first));
         for i in 0..N {
             values[i] = from.load_mutable_or(slot.has(i), padding);
@@ -115,11 +132,13 @@ impl<T: Element, const N: usize> Line<T, N> {
         values
     }
 
-    /// Loads `K` slots that are `step` positions apart, with `padding` outside the row. The loads are in flight
-    /// together.
+    /// Loads `K` slots, which are in order, with `padding` outside the row. The loads are in flight together.
     #[inline(always)]
-    pub unsafe fn load_batch<const K: usize>(&self, first: Slot<N>, step: u32, padding: T) -> [Words; K] {
-        let slot = |k: usize| Slot::<N> { first: first.first + k as u32 * step, ..first };
+    pub unsafe fn load_batch<const K: usize>(
+        &self,
+        slot: impl Fn(usize) -> Slot<N>,
+        padding: T,
+    ) -> [Words; K] {
         let mut vectors = [T::packed(&[padding; N]); K];
         if self.is_aligned() {
             for k in 0..K {
@@ -127,14 +146,14 @@ impl<T: Element, const N: usize> Line<T, N> {
                 vectors[k] = from.load_mutable_or(slot(k).is_whole(), Wide(vectors[k])).0;
             }
             for k in 0..K {
-                if !slot(k).is_whole() & (slot(k).first < first.row.end) {
+                if !slot(k).is_whole() & !slot(k).is_past_the_end() {
                     vectors[k] = T::packed(&self.load_elements(slot(k), padding));
                 }
             }
         } else {
             // Each element takes a register until it is packed. The branch keeps only 16 in flight.
             for part in 0..(K * N + 15) / 16 {
-                if slot(part * 16 / N).first < first.row.end {
+                if !slot(part * 16 / N).is_past_the_end() {
                     for k in part * 16 / N..K.min((part + 1) * 16 / N) {
                         vectors[k] = T::packed(&self.load_elements(slot(k), padding));
                     }
@@ -146,7 +165,7 @@ impl<T: Element, const N: usize> Line<T, N> {
 
     #[inline(always)]
     pub unsafe fn load(&self, slot: Slot<N>, padding: T) -> Words {
-        self.load_batch::<1>(slot, 0, padding)[0]
+        self.load_batch::<1>(|_| slot, padding)[0]
     }
 
     /// Starts to bring the first element of a slot, and its neighbours, into L2.

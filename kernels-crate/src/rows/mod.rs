@@ -8,6 +8,7 @@ pub mod catalog;
 pub mod group;
 pub mod line;
 pub mod norm;
+pub mod params;
 pub mod resident;
 pub mod scan;
 pub mod softmax;

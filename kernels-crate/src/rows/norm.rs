@@ -3,10 +3,11 @@
 //! The *standardised* input is `(x - mean) / sqrt(variance + epsilon)`. RMS norm takes the mean to be 0.
 
 use super::line::widen;
-use super::resident::operand::{BIAS, DY, MEAN, RESIDUAL, SCALE, VARIANCE, X};
-use super::resident::{each, Row, RowFunction, RowParams, RowTraits};
+use super::params::operand::{BIAS, DY, MEAN, RESIDUAL, SCALE, VARIANCE, X};
+use super::params::{RowFunction, RowParams, RowTraits};
+use super::resident::{each, Row};
 use super::MOST_THREADS;
-use crate::activation::{at_least, one_by_one, Activation};
+use crate::activation::{at_least, one_by_one};
 use crate::element::{Arithmetic, Float, Real};
 use crate::kernel::Kernel;
 use core::marker::PhantomData;
@@ -27,19 +28,22 @@ impl<T: Float, const N: usize> Kernel for Normalize<T, N> {
 
     #[inline(always)]
     unsafe fn run(p: &RowParams) {
-        let (row, [x]) = Row::<T, N>::load(p, [X], T::zeroed());
-        let (zero, count) = (T::Accumulator::ZERO, T::Accumulator::from_count(p.len));
-        if row.has(RESIDUAL) {
+        let row = Row::<T, N>::locate(p);
+        if row.variant.has_residual() {
             row.prefetch(RESIDUAL);
         }
+        let first = row.first_or(X, T::zeroed());
+        let (row, [x]) = row.stash([X], T::zeroed());
+        let (zero, count) = (T::Accumulator::ZERO, T::Accumulator::from_count(p.len));
 
         let mut mean = zero;
         if p.is_centred {
             // Measured from the first element, the mean of a constant row is exact, and a large mean loses no more.
-            let pivot = row.first_or(X, T::zeroed()).widen();
+            let pivot = first.widen();
             let [drift] = row.sums(
+                [],
                 #[inline(always)]
-                |turn| {
+                |turn, []| {
                     let x = x.read(turn);
                     [turn.slot.only_inside(each(|i| x[i] - pivot))]
                 },
@@ -47,8 +51,9 @@ impl<T: Float, const N: usize> Kernel for Normalize<T, N> {
             mean = pivot + drift / count;
         }
         let [squares] = row.sums(
+            [],
             #[inline(always)]
-            |turn| {
+            |turn, []| {
                 let x = x.read(turn);
                 let deviations = turn.slot.only_inside(each(|i| x[i] - mean));
                 [each(|i| deviations[i] * deviations[i])]
@@ -60,23 +65,24 @@ impl<T: Float, const N: usize> Kernel for Normalize<T, N> {
 
         let inverse_deviation = inverse_deviation(p, variance);
         row.write(
+            [SCALE, BIAS],
             #[inline(always)]
-            |turn| {
-                let [scale, bias] = row.parameters(turn.slot, [(SCALE, T::Accumulator::ONE), (BIAS, zero)]);
+            |turn, [scale, bias]| {
                 let x = x.read(turn);
                 let mut y = each(|i| ((x[i] - mean) * inverse_deviation).fma(scale[i], bias[i]));
-                if row.has(RESIDUAL) {
+                if row.variant.has_residual() {
                     let residual = widen::<T, N>(row.line(RESIDUAL).load(turn.slot, T::zeroed()));
                     y = each(|i| y[i] + residual[i]);
                 }
-                match p.activation {
-                    Activation::Identity => {}
-                    Activation::Relu => y = each(|i| at_least(zero, y[i])),
-                    curve => one_by_one(
+                if row.variant.has_relu() {
+                    y = each(|i| at_least(zero, y[i]));
+                }
+                if row.variant.has_curve() {
+                    one_by_one(
                         &mut y,
                         #[inline(always)]
-                        |value| curve.apply_curve(core::slice::from_mut(value)),
-                    ),
+                        |value| p.activation.apply_curve(core::slice::from_mut(value)),
+                    );
                 }
                 y
             },
@@ -96,14 +102,15 @@ impl<T: Float, const N: usize> Kernel for NormalizeGrad<T, N> {
 
     #[inline(always)]
     unsafe fn run(p: &RowParams) {
-        let (row, [x, dy]) = Row::<T, N>::load(p, [X, DY], T::zeroed());
-        let (zero, scale) = (T::Accumulator::ZERO, (SCALE, T::Accumulator::ONE));
+        let (row, zero) = (Row::<T, N>::locate(p), T::Accumulator::ZERO);
         let (mean, variance) = (row.first_or(MEAN, zero), row.first_or(VARIANCE, zero));
+        let (row, [x, dy]) = row.stash([X, DY], T::zeroed());
 
         let [sum, correlation] = row.sums(
+            [SCALE],
             #[inline(always)]
-            |turn| {
-                let ([scale], x, dy) = (row.parameters(turn.slot, [scale]), x.read(turn), dy.read(turn));
+            |turn, [scale]| {
+                let (x, dy) = (x.read(turn), dy.read(turn));
                 let g = each(|i| dy[i] * scale[i]);
                 [g, each(|i| g[i] * (x[i] - mean))]
             },
@@ -112,9 +119,10 @@ impl<T: Float, const N: usize> Kernel for NormalizeGrad<T, N> {
         let offset = if p.is_centred { sum / count } else { zero };
         let slope = correlation / count * inverse_deviation * inverse_deviation;
         row.write(
+            [SCALE],
             #[inline(always)]
-            |turn| {
-                let ([scale], x, dy) = (row.parameters(turn.slot, [scale]), x.read(turn), dy.read(turn));
+            |turn, [scale]| {
+                let (x, dy) = (x.read(turn), dy.read(turn));
                 each(|i| (dy[i] * scale[i] - offset - (x[i] - mean) * slope) * inverse_deviation)
             },
         );

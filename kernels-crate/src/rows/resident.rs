@@ -3,95 +3,71 @@
 //! Each thread copies its slots to a *stash* in shared memory, and reads back only those, so the stash needs no
 //! barrier. Registers would hold as much, but cannot be indexed, and would need a kernel for each length of row.
 //!
+//! The threads take the whole slots in turn. The partial ones at the two ends are the *edges*. They get one more turn
+//! of their own, so that no other has to test where the row ends.
+//!
+//! ```text
+//!   slot     . a b c   d e f g   h i j k   l m n o   p q r s   t u . .
+//!   turn     edge      0         0         1         1         edge
+//!   thread   0         0         1         0         1         1
+//! ```
+//!
 //! On Hopper a long row is spread over a cluster. Its blocks are then small enough that a multiprocessor holds several,
 //! and one's loads overlap another's arithmetic.
 
-use super::group::Grouping;
 use super::line::{skew, widen, Extent, Line, Slot};
+use super::params::operand::{self, OUT, SCALE};
+use super::params::{state_bytes, RowParams, Variant, EDGES};
 use super::BATCH;
-use crate::activation::Activation;
-use crate::element::{Arithmetic, Bits, DType, Float, Real, Wide};
-use crate::hw;
-use crate::index::Layout;
-use crate::late_bound::late_bound;
+use crate::element::{Arithmetic, Bits, Float, Real, Wide};
+use crate::hw::{self, Words};
 use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
 
-/// The places of the arrays in [`RowParams`].
-pub mod operand {
-    /// The result, or the input's gradient.
-    pub const OUT: usize = 0;
-    /// The input. For softmax's gradient it is softmax's result.
-    pub const X: usize = 1;
-    /// The result's gradient.
-    pub const DY: usize = 2;
-    pub const SCALE: usize = 3;
-    pub const BIAS: usize = 4;
-    pub const RESIDUAL: usize = 5;
-    /// These two have one element for each row, in the accumulator's type.
-    pub const MEAN: usize = 6;
-    pub const VARIANCE: usize = 7;
-    pub const COUNT: usize = 8;
+/// A thread's share of its group's row.
+pub struct Row<'a, T, const N: usize> {
+    p: &'a RowParams,
+    pub variant: Variant,
+    offsets: [i64; operand::COUNT],
+    /// Empty for a group past the last row, which still takes part in every merge.
+    extent: Extent,
+    element: PhantomData<T>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RowFunction {
-    Softmax,
-    SoftmaxGrad,
-    Normalize,
-    NormalizeGrad,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RowTraits {
-    pub function: RowFunction,
-    pub dtype: DType,
-}
-
-/// The largest state that a thread group merges is two accumulators.
-pub const fn state_bytes(dtype: DType) -> u32 {
-    2 * dtype.accumulator().bytes() as u32
-}
-
+/// One of a thread's slots, and its place in a stash.
 #[derive(Clone, Copy)]
-#[repr(C)]
-pub struct RowParams {
-    /// 0 for an array that is absent.
-    pub addresses: [u64; operand::COUNT],
-    /// Along a row.
-    pub strides: [i64; operand::COUNT],
-    /// For each row, its offset in each array.
-    pub rows: Layout<{ operand::COUNT }>,
-    pub len: u32,
-    pub grouping: Grouping,
-    /// A row's threads may be in several blocks, which are a cluster. This is the base-2 logarithm of their number.
-    pub cluster_bits: u32,
-    /// The most that any thread has.
-    pub slots_per_thread: u32,
-    /// Whether every slot of the scale and of the bias is a whole aligned vector.
-    pub has_parameter_vectors: bool,
-    /// The planner can make that so, with a copy of each for every position that a row can start at. The copies are
-    /// this far apart, and have zeros around them.
-    pub copy_pitch: u32,
-    /// For softmax: whether it is the logarithm.
-    pub is_logarithm: bool,
-    /// For a norm: whether it subtracts the mean, as all but RMS norm do.
-    pub is_centred: bool,
-    pub activation: Activation,
-    pub epsilon: f64,
+pub struct Turn<const N: usize> {
+    pub slot: Slot<N>,
+    place: u32,
 }
 
-late_bound!(RowParams: addresses, epsilon);
+/// A block's slots of one array.
+#[derive(Clone, Copy)]
+pub struct Stash<T>(Shared<Wide>, PhantomData<T>);
+
+impl<T: Float> Stash<T> {
+    #[inline(always)]
+    pub unsafe fn read<const N: usize>(&self, turn: Turn<N>) -> [T::Accumulator; N] {
+        widen::<T, N>(self.0.at(turn.place).load().0)
+    }
+}
 
 impl RowParams {
-    /// As a constant, in a kernel for a card that has no clusters.
+    /// As a constant where there is no cluster.
     #[inline(always)]
     fn cluster_bits(&self) -> u32 {
-        if hw::HAS_CLUSTERS {
+        if hw::HAS_CLUSTERS && Variant(hw::variant(self.variant.0)).is_clustered() {
             self.cluster_bits
         } else {
             0
         }
+    }
+
+    /// Of this thread's row.
+    #[inline(always)]
+    fn row_index(&self) -> u64 {
+        let cluster = hw::block_index() >> self.cluster_bits();
+        cluster as u64 * self.grouping.rows_per_block() as u64 + self.grouping.row() as u64
     }
 
     /// This thread's place among all those on its row.
@@ -116,86 +92,50 @@ impl RowParams {
     }
 }
 
-/// A thread's share of its group's row.
-pub struct Row<'a, T, const N: usize> {
-    p: &'a RowParams,
-    offsets: [i64; operand::COUNT],
-    /// Empty for a group past the last row, which still takes part in every merge.
-    extent: Extent,
-    element: PhantomData<T>,
-}
-
-/// One of a thread's slots, and its place in a stash.
-#[derive(Clone, Copy)]
-pub struct Turn<const N: usize> {
-    pub slot: Slot<N>,
-    place: u32,
-}
-
-/// A thread's slots of one array.
-#[derive(Clone, Copy)]
-pub struct Stash<T>(Shared<Wide>, PhantomData<T>);
-
-impl<T: Float> Stash<T> {
-    #[inline(always)]
-    pub unsafe fn read<const N: usize>(&self, turn: Turn<N>) -> [T::Accumulator; N] {
-        widen::<T, N>(self.0.at(turn.place).load().0)
-    }
-}
-
 impl<'a, T: Float, const N: usize> Row<'a, T, N> {
-    /// Finds this thread's row, and stashes that of each of some arrays, with `padding` in the rest of its slots.
+    /// This thread's row.
     #[inline(always)]
-    pub unsafe fn load<const M: usize>(
-        p: &'a RowParams,
-        operands: [usize; M],
-        padding: T,
-    ) -> (Self, [Stash<T>; M]) {
-        let cluster = hw::block_index() >> p.cluster_bits();
-        let index = cluster as u64 * p.grouping.rows_per_block() as u64 + p.grouping.row() as u64;
-        let (row, mut stashes) = (Self::locate(p, index), [Stash(Shared::base(), PhantomData); M]);
-        for number in 0..M {
-            stashes[number] = row.stash(number as u32, operands[number], padding);
-        }
-        // Located again, so that the other arrays' offsets take no registers from the loads.
-        (Self::locate(p, hw::opaque_address(index)), stashes)
+    pub fn locate(p: &'a RowParams) -> Self {
+        Self::at(p, p.row_index())
     }
 
     #[inline(always)]
-    fn locate(p: &'a RowParams, index: u64) -> Self {
+    fn at(p: &'a RowParams, index: u64) -> Self {
         let mut row = Self {
             p,
+            variant: Variant(hw::variant(p.variant.0)),
             offsets: p.rows.offsets(index),
             extent: Extent { start: 0, end: 0 },
             element: PhantomData,
         };
         if index < p.rows.len {
-            let start = skew(row.first::<T>(operand::OUT), p.strides[operand::OUT]);
+            let start = if row.variant.has_edges() { skew(row.first::<T>(OUT), p.strides[OUT]) } else { 0 };
             row.extent = Extent { start, end: start + p.len };
         }
         row
     }
 
     #[inline(always)]
-    pub fn has(&self, operand: usize) -> bool {
-        self.p.addresses[operand] != 0
+    fn first<U: Bits>(&self, operand: usize) -> Global<U> {
+        Global::new(self.p.addresses[operand]).offset(self.offsets[operand])
     }
 
+    /// Whether there is such an array, and this thread has a row in it.
     #[inline(always)]
-    pub fn first<U: Bits>(&self, operand: usize) -> Global<U> {
-        Global::new(self.p.addresses[operand]).offset(self.offsets[operand])
+    fn has(&self, operand: usize) -> bool {
+        (self.p.addresses[operand] != 0) & (self.extent.end > 0)
     }
 
     /// An array's first element in the row, or `absent` if there is no such array.
     #[inline(always)]
     pub unsafe fn first_or<U: Bits>(&self, operand: usize, absent: U) -> U {
-        self.first(operand).load_mutable_or(self.has(operand) & (self.extent.end > 0), absent)
+        self.first(operand).load_mutable_or(self.has(operand), absent)
     }
 
     /// Has one member store a value for the whole row, if there is such an array.
     #[inline(always)]
     pub unsafe fn report(&self, operand: usize, value: T::Accumulator) {
-        if self.has(operand) & (self.extent.end > 0) & (self.p.rank() == 0) {
+        if self.has(operand) & (self.p.rank() == 0) {
             self.first(operand).store(value);
         }
     }
@@ -205,74 +145,223 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
         Line::new(self.first(operand), self.p.strides[operand], self.extent.start)
     }
 
-    /// A slot of the scale or the bias, or of both. Each comes with the value that it has if it is absent.
+    /// The same for the output or a stashed array, whose stride the variant may make a constant.
     #[inline(always)]
-    pub unsafe fn parameters<const M: usize>(
-        &self,
-        slot: Slot<N>,
-        operands: [(usize, T::Accumulator); M],
-    ) -> [[T::Accumulator; N]; M] {
-        let neutral = |m: usize| T::narrow(operands[m].1);
-        let mut vectors = [[0; 4]; M];
-        for m in 0..M {
-            let (operand, position) = (operands[m].0, self.extent.start * self.p.copy_pitch + slot.first);
-            let from = Global::<Wide>::new(self.first::<T>(operand).offset(position.into()).address());
-            let is_wanted = self.has(operand) & self.p.has_parameter_vectors;
-            vectors[m] = from.load_mutable_or(is_wanted, Wide(T::packed(&[neutral(m); N]))).0;
-        }
-        if !self.p.has_parameter_vectors {
-            for m in 0..M {
-                if self.has(operands[m].0) {
-                    vectors[m] = self.line(operands[m].0).load(slot, neutral(m));
-                }
-            }
-        }
-        let mut values = [[T::Accumulator::ZERO; N]; M];
-        for m in 0..M {
-            values[m] = widen::<T, N>(vectors[m]);
-        }
-        values
+    fn main_line(&self, operand: usize) -> Line<T, N> {
+        let stride = if self.variant.has_vectors() { 1 } else { self.p.strides[operand] };
+        Line::new(self.first(operand), stride, self.extent.start)
     }
 
-    /// Starts to bring this thread's slots of an array into L2.
+    /// The positions in the whole slots. It ends before it starts if the row is inside one slot.
     #[inline(always)]
-    pub unsafe fn prefetch(&self, operand: usize) {
-        self.for_each(|turn| self.line(operand).prefetch(turn.slot));
+    fn interior(&self) -> Extent {
+        let (Extent { start, end }, len) = (self.extent, N as u32);
+        Extent { start: (start + len - 1) / len * len, end: end / len * len }
     }
 
     #[inline(always)]
     fn first_turn(&self) -> Turn<N> {
-        Turn { slot: Slot { first: self.p.rank() * N as u32, row: self.extent }, place: 0 }
+        let first = self.interior().start + self.p.rank() * N as u32;
+        Turn { slot: Slot::whole(first), place: hw::thread_index() }
     }
 
     #[inline(always)]
     fn later(&self, Turn { slot, place }: Turn<N>, turns: u32) -> Turn<N> {
         let first = slot.first + turns * self.p.size() * N as u32;
-        Turn { slot: Slot { first, ..slot }, place: place + turns * self.p.grouping.block_threads() }
+        Turn { slot: Slot::whole(first), place: place + turns * self.p.grouping.block_threads() }
+    }
+
+    /// Whether the row has this whole slot.
+    #[inline(always)]
+    fn reaches(&self, turn: Turn<N>) -> bool {
+        turn.slot.first < self.interior().end
     }
 
     #[inline(always)]
-    unsafe fn stash(&self, number: u32, operand: usize, padding: T) -> Stash<T> {
-        let (grouping, line) = (&self.p.grouping, self.line(operand));
-        let earlier = grouping.exchange_bytes(state_bytes(T::DTYPE)) / 16
-            + number * self.p.slots_per_thread * grouping.block_threads();
-        let (mine, mut turn) = (Shared::<Wide>::base().at(earlier + hw::thread_index()), self.first_turn());
-        while turn.slot.first < self.extent.end {
-            let vectors = line.load_batch::<BATCH>(turn.slot, self.p.size() * N as u32, padding);
+    fn for_each_whole(&self, mut visit: impl FnMut(Turn<N>)) {
+        let mut turn = self.first_turn();
+        while self.reaches(turn) {
+            visit(turn);
+            turn = self.later(turn, 1);
+        }
+    }
+
+    /// The turn of the first or the second edge, if the row has that one.
+    #[inline(always)]
+    fn edge(&self, number: u32) -> Option<Turn<N>> {
+        let (row, interior) = (self.extent, self.interior());
+        let (first, is_partial) = match number {
+            0 => (0, row.start > 0),
+            // A row that is inside one slot has only the first.
+            _ => (interior.end, (row.start <= interior.end) & (interior.end < row.end)),
+        };
+        let place = self.p.stash_slots - EDGES * (self.p.grouping.row() + 1) + number;
+        is_partial.then_some(Turn { slot: Slot { first, row }, place })
+    }
+
+    /// Visits this thread's edges, and before them its whole slots unless those `are_done`. It is one loop, since two
+    /// would each keep their own addresses in registers.
+    #[inline(always)]
+    fn finish(&self, are_done: bool, mut visit: impl FnMut(Turn<N>)) {
+        let (mut whole, mut edge) = (self.first_turn(), self.p.rank());
+        loop {
+            let mut next = Some(whole);
+            if !are_done & self.reaches(whole) {
+                whole = self.later(whole, 1);
+            } else if self.variant.has_edges() & (edge < EDGES) {
+                next = self.edge(edge);
+                edge += self.p.size();
+            } else {
+                return;
+            }
+            if let Some(turn) = next {
+                visit(turn);
+            }
+        }
+    }
+
+    /// Stashes the row of each of some arrays, with `padding` in the rest of its edges.
+    #[inline(always)]
+    pub unsafe fn stash<const M: usize>(self, operands: [usize; M], padding: T) -> (Self, [Stash<T>; M]) {
+        let (p, is_async) = (self.p, hw::HAS_ASYNC_COPIES && self.variant.copies_async());
+        let start = Shared::<Wide>::base().at(p.grouping.exchange_bytes(state_bytes(T::DTYPE)) / 16);
+        let mut stashes = [Stash(start, PhantomData); M];
+        for m in 0..M {
+            let (stash, line) = (start.at(m as u32 * p.stash_slots), self.main_line(operands[m]));
+            stashes[m].0 = stash;
+            if is_async {
+                self.for_each_whole(|turn| {
+                    hw::copy_async(stash.at(turn.place).address(), line.vector(turn.slot), 16)
+                });
+            } else {
+                self.stash_by_registers(stash, line);
+            }
+        }
+        // Located again, so that the other arrays' offsets take no registers from the loads.
+        let row = if is_async { self } else { Self::at(p, hw::opaque_address(p.row_index())) };
+        row.finish(
+            true,
+            #[inline(always)]
+            |turn| {
+                let mut edges = [[T::zeroed(); N]; M];
+                for m in 0..M {
+                    edges[m] = row.main_line(operands[m]).load_elements(turn.slot, padding);
+                }
+                for m in 0..M {
+                    stashes[m].0.at(turn.place).store(Wide(T::packed(&edges[m])));
+                }
+            },
+        );
+        if is_async {
+            hw::commit_copies();
+            hw::wait_copies(0);
+        }
+        (row, stashes)
+    }
+
+    #[inline(always)]
+    unsafe fn stash_by_registers(&self, stash: Shared<Wide>, line: Line<T, N>) {
+        let mut turn = self.first_turn();
+        while self.reaches(turn) {
+            let slot = |k: usize| {
+                let later = self.later(turn, k as u32);
+                Slot::whole_or_empty(later.slot.first, self.reaches(later))
+            };
+            let vectors = line.load_batch::<BATCH>(slot, T::zeroed());
             for k in 0..BATCH {
-                mine.at(turn.place).store_vector_if(turn.slot.first < self.extent.end, &[Wide(vectors[k])]);
+                stash.at(turn.place).store_vector_if(self.reaches(turn), &[Wide(vectors[k])]);
                 turn = self.later(turn, 1);
             }
         }
-        Stash(mine, PhantomData)
+    }
+
+    /// Starts to bring this thread's whole slots of an array into L2.
+    #[inline(always)]
+    pub unsafe fn prefetch(&self, operand: usize) {
+        self.for_each_whole(|turn| self.line(operand).prefetch(turn.slot));
+    }
+
+    /// A slot of the scale, which is 1 if it is absent, or of the bias, which is then 0.
+    #[inline(always)]
+    unsafe fn parameter(&self, operand: usize, slot: Slot<N>) -> Words {
+        let (is_there, neutral) = match operand {
+            SCALE => (self.variant.has_scale(), T::narrow(T::Accumulator::ONE)),
+            _ => (self.variant.has_bias(), T::zeroed()),
+        };
+        let mut vector = T::packed(&[neutral; N]);
+        if is_there & self.variant.has_parameter_vectors() {
+            let position = self.extent.start * self.p.copy_pitch + slot.first;
+            vector = Global::<Wide>::new(self.first::<T>(operand).offset(position.into()).address())
+                .load_mutable()
+                .0;
+        } else if is_there {
+            vector = self.line(operand).load(slot, neutral);
+        }
+        vector
     }
 
     #[inline(always)]
-    fn for_each(&self, mut visit: impl FnMut(Turn<N>)) {
+    unsafe fn parameters<const M: usize>(&self, operands: [usize; M], slot: Slot<N>) -> [Words; M] {
+        each_of(
+            [0; 4],
+            #[inline(always)]
+            |m| self.parameter(operands[m], slot),
+        )
+    }
+
+    #[inline(always)]
+    fn widened<const M: usize>(vectors: [Words; M]) -> [[T::Accumulator; N]; M] {
+        each_of(
+            [T::Accumulator::ZERO; N],
+            #[inline(always)]
+            |m| widen::<T, N>(vectors[m]),
+        )
+    }
+
+    /// Visits all of this thread's slots, each with the same slot of some `parameters`.
+    #[inline(always)]
+    unsafe fn for_each<const M: usize>(
+        &self,
+        parameters: [usize; M],
+        mut visit: impl FnMut(Turn<N>, [[T::Accumulator; N]; M]),
+    ) {
+        let is_batched = self.variant.batches_parameters();
+        if M == 0 {
+            self.for_each_whole(
+                #[inline(always)]
+                |turn| visit(turn, Self::widened([[0; 4]; M])),
+            );
+        } else if is_batched {
+            self.for_each_batch(parameters, &mut visit);
+        }
+        self.finish(
+            (M == 0) | is_batched,
+            #[inline(always)]
+            |turn| visit(turn, Self::widened(self.parameters(parameters, turn.slot))),
+        );
+    }
+
+    /// The same for the whole slots. A long row's parameters do not stay in L1, so several turns' wait for L2 together.
+    #[inline(always)]
+    unsafe fn for_each_batch<const M: usize>(
+        &self,
+        parameters: [usize; M],
+        visit: &mut impl FnMut(Turn<N>, [[T::Accumulator; N]; M]),
+    ) {
         let mut turn = self.first_turn();
-        while turn.slot.first < self.extent.end {
-            visit(turn);
-            turn = self.later(turn, 1);
+        while self.reaches(turn) {
+            let last = self.interior().end - N as u32;
+            let batch: [_; BATCH] = each_of(
+                [[0; 4]; M],
+                #[inline(always)]
+                |k| self.parameters(parameters, Slot::whole(self.later(turn, k as u32).slot.first.min(last))),
+            );
+            for k in 0..BATCH {
+                if self.reaches(turn) {
+                    visit(turn, Self::widened(batch[k]));
+                }
+                turn = self.later(turn, 1);
+            }
         }
     }
 
@@ -281,42 +370,50 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
     pub unsafe fn max(&self, values: impl Fn(Turn<N>) -> [T::Accumulator; N]) -> T::Accumulator {
         let mut greatest = T::Accumulator::LOWEST;
         self.for_each(
+            [],
             #[inline(always)]
-            |turn| greatest = greatest.greater_of(tree(values(turn), Real::greater_of)),
+            |turn, []| greatest = greatest.greater_of(tree(values(turn), Real::greater_of)),
         );
         self.p.merge(greatest, T::Accumulator::LOWEST, Real::greater_of)
     }
 
-    /// `M` sums over the row, of the terms that `terms` gives for each slot.
+    /// `S` sums over the row, of the terms that `terms` gives for each slot and its `parameters`.
     #[inline(always)]
-    pub unsafe fn sums<const M: usize>(
+    pub unsafe fn sums<const M: usize, const S: usize>(
         &self,
-        terms: impl Fn(Turn<N>) -> [[T::Accumulator; N]; M],
-    ) -> [T::Accumulator; M] {
-        let zeros = [T::Accumulator::ZERO; M];
+        parameters: [usize; M],
+        terms: impl Fn(Turn<N>, [[T::Accumulator; N]; M]) -> [[T::Accumulator; N]; S],
+    ) -> [T::Accumulator; S] {
+        let zeros = [T::Accumulator::ZERO; S];
         let mut sums = zeros;
         self.for_each(
+            parameters,
             #[inline(always)]
-            |turn| {
-                let terms = terms(turn);
-                sums = each(|m| sums[m] + tree(terms[m], Arithmetic::plus));
+            |turn, parameters| {
+                let terms = terms(turn, parameters);
+                sums = each(|s| sums[s] + tree(terms[s], Arithmetic::plus));
             },
         );
         self.p.merge(
             sums,
             zeros,
             #[inline(always)]
-            |a, b| each(|m| a[m] + b[m]),
+            |a, b| each(|s| a[s] + b[s]),
         )
     }
 
-    /// Stores what `results` gives for each slot of the row.
+    /// Stores what `results` gives for each slot of the row and its `parameters`.
     #[inline(always)]
-    pub unsafe fn write(&self, results: impl Fn(Turn<N>) -> [T::Accumulator; N]) {
-        let out = self.line(operand::OUT);
+    pub unsafe fn write<const M: usize>(
+        &self,
+        parameters: [usize; M],
+        results: impl Fn(Turn<N>, [[T::Accumulator; N]; M]) -> [T::Accumulator; N],
+    ) {
+        let out = self.main_line(OUT);
         self.for_each(
+            parameters,
             #[inline(always)]
-            |turn| out.store(turn.slot, results(turn)),
+            |turn, parameters| out.store(turn.slot, results(turn, parameters)),
         );
     }
 }
@@ -324,7 +421,13 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
 /// An array of a function's values at each index.
 #[inline(always)]
 pub fn each<A: Arithmetic, const N: usize>(function: impl Fn(usize) -> A) -> [A; N] {
-    let mut values = [A::ZERO; N];
+    each_of(A::ZERO, function)
+}
+
+/// The same for any type, given some value of it.
+#[inline(always)]
+fn each_of<A: Copy, const N: usize>(any: A, function: impl Fn(usize) -> A) -> [A; N] {
+    let mut values = [any; N];
     for i in 0..N {
         values[i] = function(i);
     }

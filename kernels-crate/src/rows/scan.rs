@@ -91,7 +91,8 @@ impl<T: Element, const N: usize, const IS_PRODUCT: bool> Scan<T, N, IS_PRODUCT> 
         let (grouping, identity) = (&p.grouping, Self::identity());
         let (lane, round_len) = (grouping.rank() % grouping.lanes(), grouping.lanes() * N as u32);
         let first = ((grouping.rank() - lane) * BATCH as u32 + lane) * N as u32;
-        let vectors = input.load_batch::<BATCH>(Slot { first, row }, round_len, T::narrow(identity));
+        let slot = |round: usize| Slot { first: first + round as u32 * round_len, row };
+        let vectors = input.load_batch::<BATCH>(slot, T::narrow(identity));
 
         let (mut before_slot, mut of_warp) = ([identity; BATCH], identity);
         for round in 0..BATCH {
@@ -110,7 +111,7 @@ impl<T: Element, const N: usize, const IS_PRODUCT: bool> Scan<T, N, IS_PRODUCT> 
                 for i in 0..N {
                     values[i] = Self::merge(before, values[i]);
                 }
-                output.store(Slot { first: first + round as u32 * round_len, row }, values);
+                output.store(slot(round), values);
             }
         }
         warps.total

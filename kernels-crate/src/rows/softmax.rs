@@ -1,7 +1,8 @@
 //! Softmax, its logarithm and their gradients, on a [resident](super::resident) row.
 
-use super::resident::operand::{DY, X};
-use super::resident::{each, Row, RowFunction, RowParams, RowTraits};
+use super::params::operand::{DY, X};
+use super::params::{RowFunction, RowParams, RowTraits};
+use super::resident::{each, Row};
 use super::MOST_THREADS;
 use crate::activation::at_least;
 use crate::element::{Arithmetic, Float, Real};
@@ -20,11 +21,12 @@ impl<T: Float, const N: usize> Kernel for Softmax<T, N> {
 
     #[inline(always)]
     unsafe fn run(p: &RowParams) {
-        let (row, [x]) = Row::<T, N>::load(p, [X], T::narrow(T::Accumulator::LOWEST));
+        let (row, [x]) = Row::<T, N>::locate(p).stash([X], T::narrow(T::Accumulator::LOWEST));
         let peak = finite_peak(row.max(|turn| x.read(turn)));
         let [sum] = row.sums(
+            [],
             #[inline(always)]
-            |turn| {
+            |turn, []| {
                 let x = x.read(turn);
                 [each(
                     #[inline(always)]
@@ -34,15 +36,16 @@ impl<T: Float, const N: usize> Kernel for Softmax<T, N> {
         );
         // The peak's own term is 1, so this changes only the sum of a row that is all minus infinity.
         let (one, sum) = (T::Accumulator::ONE, at_least(T::Accumulator::ONE, sum));
-        let (logarithm, factor) = match p.is_logarithm {
+        let (logarithm, factor) = match row.variant.is_logarithm() {
             true => (sum.ln(), one),
             false => (one, row.first_or(DY, T::narrow(one)).widen() / sum),
         };
         row.write(
+            [],
             #[inline(always)]
-            |turn| {
+            |turn, []| {
                 let x = x.read(turn);
-                match p.is_logarithm {
+                match row.variant.is_logarithm() {
                     true => each(|i| (x[i] - peak) - logarithm),
                     false => each(
                         #[inline(always)]
@@ -65,19 +68,21 @@ impl<T: Float, const N: usize> Kernel for SoftmaxGrad<T, N> {
 
     #[inline(always)]
     unsafe fn run(p: &RowParams) {
-        let (row, [y, dy]) = Row::<T, N>::load(p, [X, DY], T::zeroed());
+        let (row, [y, dy]) = Row::<T, N>::locate(p).stash([X, DY], T::zeroed());
         let [sum] = row.sums(
+            [],
             #[inline(always)]
-            |turn| {
+            |turn, []| {
                 let (y, dy) = (y.read(turn), dy.read(turn));
-                [if p.is_logarithm { dy } else { each(|i| y[i] * dy[i]) }]
+                [if row.variant.is_logarithm() { dy } else { each(|i| y[i] * dy[i]) }]
             },
         );
         row.write(
+            [],
             #[inline(always)]
-            |turn| {
+            |turn, []| {
                 let (y, dy) = (y.read(turn), dy.read(turn));
-                match p.is_logarithm {
+                match row.variant.is_logarithm() {
                     true => each(
                         #[inline(always)]
                         |i| dy[i] - T::exp(y[i]) * sum,

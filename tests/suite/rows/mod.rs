@@ -7,6 +7,9 @@ pub mod softmax;
 
 use ndarray::ArrayD;
 use proptest::prelude::*;
+use warpfold::Activation;
+use warpfold::half::bf16;
+use warpfold_tests::devices::{ARCHITECTURES, Setup};
 use warpfold_tests::length;
 use warpfold_tests::scalar::normal;
 
@@ -38,5 +41,28 @@ fn assert_is_gradient(
         let [ahead, behind] = [STEP, -STEP].map(|step| (function(x + &direction * step) * dy).sum());
         let (measured, claimed) = ((ahead - behind) / (2.0 * STEP), (gradient * &direction).sum());
         assert!((measured - claimed).abs() < 1e-6 * (1.0 + claimed.abs()), "{claimed} should be {measured}");
+    }
+}
+
+/// Contiguous rows of odd length start at every position in a vector. These have none, one and two whole vectors.
+#[test]
+fn rows_that_start_and_end_anywhere_in_a_vector() {
+    for setup in ARCHITECTURES.map(Setup::new) {
+        for len in [1, 3, 7, 9, 15, 17, 23] {
+            softmax::check::<bf16>(&[9, len], 1, &Default::default(), setup);
+            norm::check::<bf16>(&norm::Case::layer([9, len], setup));
+        }
+    }
+}
+
+/// A thread loads several vectors of the scale and the bias at once, and these rows leave it some over.
+#[test]
+fn long_rows_of_a_plain_layer_norm() {
+    for setup in ARCHITECTURES.map(Setup::new) {
+        for shape in [[300, 2600], [66, 33_001]] {
+            let mut case = norm::Case { activation: Activation::Relu, ..norm::Case::layer(shape, setup) };
+            case.parameters[2] = None;
+            norm::check::<f32>(&case);
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::plan::reduce::{Divisor, Reduction};
 use std::cell::RefCell;
 use warpfold_kernels::element::DType;
 use warpfold_kernels::reduce::Operation;
-use warpfold_kernels::rows::resident::operand::{self, OUT, X};
+use warpfold_kernels::rows::params::operand::{self, OUT, X};
 
 /// Besides the [kernels' operands](operand): the parameters' gradients.
 pub const D_SCALE: usize = operand::COUNT;

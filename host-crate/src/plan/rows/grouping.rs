@@ -41,9 +41,12 @@ pub fn grouping(spacing: u64, size: u64, least_threads: u64) -> Grouping {
     Grouping { spacing_bits: spacing.ilog2(), size_bits: size.ilog2(), block_bits }
 }
 
-/// The block whose groups exchange states of `state_bytes`, and whose threads each keep `stash_bytes`.
+/// The block whose groups exchange states of `state_bytes`, and which keeps `stash_bytes` besides.
 pub fn block(grouping: Grouping, state_bytes: u32, stash_bytes: u64) -> Block {
-    let threads = grouping.block_threads();
-    let shared_bytes = u64::from(grouping.exchange_bytes(state_bytes)) + u64::from(threads) * stash_bytes;
-    Block { threads, shared_bytes: shared_bytes.try_into().unwrap_or(u32::MAX), cluster: 1 }
+    let shared_bytes = u64::from(grouping.exchange_bytes(state_bytes)) + stash_bytes;
+    Block {
+        threads: grouping.block_threads(),
+        shared_bytes: shared_bytes.try_into().unwrap_or(u32::MAX),
+        cluster: 1,
+    }
 }

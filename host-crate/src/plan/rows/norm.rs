@@ -9,8 +9,8 @@ use crate::plan::slots::Scalar;
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::element::DType;
 use warpfold_kernels::reduce::Operation;
-use warpfold_kernels::rows::resident::RowFunction;
-use warpfold_kernels::rows::resident::operand::{BIAS, MEAN, OUT, RESIDUAL, SCALE, VARIANCE, X};
+use warpfold_kernels::rows::params::RowFunction;
+use warpfold_kernels::rows::params::operand::{BIAS, MEAN, OUT, RESIDUAL, SCALE, VARIANCE, X};
 
 /// The numbers of a norm's closures, which come first among its call's.
 pub struct NormNumbers<N> {

@@ -18,8 +18,8 @@ use crate::expr::Formula;
 use crate::layout::{PerAxis, Tensor};
 use crate::plan::builder::{Plan, Planned};
 use warpfold_kernels::activation::Activation;
-use warpfold_kernels::rows::resident::RowFunction;
-use warpfold_kernels::rows::resident::operand::{DY, MEAN, SCALE, VARIANCE};
+use warpfold_kernels::rows::params::RowFunction;
+use warpfold_kernels::rows::params::operand::{DY, MEAN, SCALE, VARIANCE};
 
 /// Each gradient has the rank of the input, and can be broadcast to its shape.
 #[derive(Clone, PartialEq, Eq, Hash)]

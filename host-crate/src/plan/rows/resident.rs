@@ -11,10 +11,13 @@ use crate::plan::copy::{ZEROS, fill};
 use crate::plan::program::Block;
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::index::MAX_AXES;
+use warpfold_kernels::kernel::{Architecture, Entry};
 use warpfold_kernels::rows::catalog::{ROWS, ROWS_SM80, ROWS_SM90};
 use warpfold_kernels::rows::group::Grouping;
-use warpfold_kernels::rows::resident::operand::{self, BIAS, OUT, SCALE, X};
-use warpfold_kernels::rows::resident::{RowFunction, RowParams, RowTraits, state_bytes};
+use warpfold_kernels::rows::params::operand::{self, BIAS, OUT, RESIDUAL, SCALE, X};
+use warpfold_kernels::rows::params::{
+    Choices, EDGES, RowFunction, RowParams, RowTraits, Variant, state_bytes,
+};
 use warpfold_kernels::rows::{BATCH, MOST_THREADS};
 
 /// Shifted copies of a norm's parameters cost two launches, which only so many elements repay.
@@ -37,11 +40,10 @@ pub struct Options {
 
 /// A way to run a resident kernel on some rows.
 pub struct Resident {
-    function: RowFunction,
+    kernel: &'static Entry<RowParams, RowTraits>,
     grouping: Grouping,
-    slots_per_thread: u64,
-    /// Whether every row starts at the start of a slot.
-    is_aligned: bool,
+    stash_slots: u64,
+    has_edges: bool,
     block: Block,
 }
 
@@ -57,6 +59,15 @@ fn for_kernel<const N: usize>(axis: &Axis<N>) -> Axis<{ operand::COUNT }> {
     Axis { len: axis.len, strides: std::array::from_fn(|i| axis.strides[i]) }
 }
 
+/// Whether an array's rows and the output's are contiguous, and each pair starts at the same place in a vector.
+fn lies_like_output(rows: &Rows, place: usize) -> bool {
+    let address = |place: usize| rows.firsts[place].as_ref().expect("the kernel needs this array").address;
+    let (line, bytes) = (line(rows), rows.dtype().bytes() as i64);
+    (line.strides[place], line.strides[OUT]) == (1, 1)
+        && address(place) % 16 == address(OUT) % 16
+        && rows.across.iter().all(|axis| (axis.strides[place] - axis.strides[OUT]) * bytes % 16 == 0)
+}
+
 impl Resident {
     /// `None` if a row has several axes, or does not fit.
     pub fn choose(plan: &Plan, function: RowFunction, rows: &Rows) -> Option<Self> {
@@ -65,18 +76,21 @@ impl Resident {
         }
         let (line, across, dtype) = (line(rows), across(rows), rows.dtype());
         let is_aligned = grouping::is_aligned(rows.firsts[OUT].as_ref()?.address, dtype, &line, &across, OUT);
-        let slots = grouping::slots(line.len, dtype, is_aligned);
-        let slot_bytes =
-            if matches!(function, RowFunction::Softmax | RowFunction::Normalize) { 16 } else { 32 };
+        let per_slot = 16 / dtype.bytes() as u64;
+        let (slots, has_edges) = (line.len / per_slot, !is_aligned || !line.len.is_multiple_of(per_slot));
         // One batch of loads is best, except for a norm, whose merges and set-up need spreading further.
         let turns = if function == RowFunction::Normalize { 2 } else { 1 } * BATCH as u64;
         // A few rows are sooner done by more threads.
         let filling = u64::from(plan.properties.multiprocessors * MOST_THREADS / 2).div_ceil(rows.count());
         let wanted =
             slots.div_ceil(turns).max(filling.min(slots).min(MOST_THREADS.into()) / 2).next_power_of_two();
-        let traits = RowTraits { function, dtype };
-        let has_clusters =
-            ROWS_SM90.iter().any(|entry| entry.traits == traits && plan.properties.can_run(&entry.point));
+        let mut kernels = ROWS_SM90.iter().chain(ROWS_SM80).chain(ROWS);
+        let kernel = kernels
+            .find(|entry| {
+                entry.traits == RowTraits { function, dtype } && plan.properties.can_run(&entry.point)
+            })
+            .expect("the catalog covers every float");
+        let has_clusters = kernel.point.architecture == Architecture::Sm90;
         let widest = grouping::interleaved_rows(&line, &across, X);
         // Rows that are interleaved in memory are faster in two passes than in clusters.
         let most_blocks = if has_clusters && widest == 1 { LARGEST_CLUSTER } else { 1 };
@@ -84,14 +98,20 @@ impl Resident {
             let size = wanted.min(most_threads / spacing);
             // Merging over a cluster is slow, so it has only the blocks that the row needs, or that fill the device.
             let cluster = (wanted.min(filling.next_power_of_two()) / size).clamp(least_blocks, most_blocks);
-            let (grouping, slots_per_thread) =
-                (grouping::grouping(spacing, size, USUAL_THREADS), slots.div_ceil(size * cluster));
-            let block = grouping::block(grouping, state_bytes(dtype), slots_per_thread * slot_bytes);
-            Self {
-                function,
+            let grouping = grouping::grouping(spacing, size, USUAL_THREADS);
+            let (threads, edges) =
+                (grouping.block_threads(), u32::from(has_edges) * EDGES * grouping.rows_per_block());
+            let stash_slots = slots.div_ceil(size * cluster) * u64::from(threads) + u64::from(edges);
+            let block = grouping::block(
                 grouping,
-                slots_per_thread,
-                is_aligned,
+                state_bytes(dtype),
+                16 * stash_slots * function.stashed().len() as u64,
+            );
+            Self {
+                kernel,
+                grouping,
+                stash_slots,
+                has_edges,
                 block: Block { cluster: cluster as u32, ..block },
             }
         };
@@ -114,21 +134,32 @@ impl Resident {
     }
 
     pub fn launch(&self, plan: &mut Plan, rows: &Rows, options: Options) -> Planned {
-        let traits = RowTraits { function: self.function, dtype: rows.dtype() };
-        let mut kernels = ROWS_SM90.iter().filter(|_| self.block.cluster > 1).chain(ROWS_SM80).chain(ROWS);
-        let kernel = kernels.find(|entry| entry.traits == traits && plan.properties.can_run(&entry.point));
         let (line, Options { is_logarithm, is_centred, activation, epsilon }) = (line(rows), options);
+        let has_vectors =
+            self.kernel.traits.function.stashed().iter().all(|&place| lies_like_output(rows, place));
+        let mut choices = Choices {
+            is_clustered: self.block.cluster > 1,
+            has_edges: self.has_edges,
+            has_vectors,
+            copies_async: has_vectors && self.kernel.point.architecture >= Architecture::Sm80,
+            has_scale: rows.has(SCALE),
+            has_bias: rows.has(BIAS),
+            has_parameter_vectors: false,
+            has_residual: rows.has(RESIDUAL),
+            has_relu: activation == Activation::Relu,
+            has_curve: !matches!(activation, Activation::Identity | Activation::Relu),
+            is_logarithm,
+        };
         let mut params = RowParams {
             addresses: std::array::from_fn(|i| rows.firsts[i].as_ref().map_or(0, |first| first.address)),
             strides: line.strides,
             rows: axes::layout(&across(rows)),
             len: line.len as u32,
             grouping: self.grouping,
-            slots_per_thread: self.slots_per_thread as u32,
+            stash_slots: self.stash_slots as u32,
             cluster_bits: self.block.cluster.ilog2(),
-            has_parameter_vectors: false,
             copy_pitch: 0,
-            is_logarithm,
+            variant: Variant::new(choices),
             is_centred,
             activation,
             epsilon,
@@ -136,32 +167,37 @@ impl Resident {
         let blocks =
             rows.count().div_ceil(self.grouping.rows_per_block().into()) * u64::from(self.block.cluster);
         plan.scope(|plan| {
-            self.align_parameters(plan, rows, &mut params)?;
-            plan.launch_sized(kernel.expect("the catalog covers every float"), blocks, self.block, params)
+            choices.has_parameter_vectors = self.align_parameters(plan, rows, &mut params)?;
+            params.variant = Variant::new(choices);
+            plan.launch_sized(self.kernel, blocks, self.block, params)?;
+            plan.specialise(params.variant.0);
+            Ok(())
         })
     }
 
-    /// Finds whether the scale and the bias can be loaded in whole vectors. If not, and all rows share them, it may
-    /// make [shifted copies](RowParams::copy_pitch) that can.
-    fn align_parameters(&self, plan: &mut Plan, rows: &Rows, params: &mut RowParams) -> Planned {
+    /// Whether the scale and the bias can be loaded in whole vectors. If they cannot as they lie, and all rows share
+    /// them, it may make [shifted copies](RowParams::copy_pitch) that can.
+    fn align_parameters(&self, plan: &mut Plan, rows: &Rows, params: &mut RowParams) -> Planned<bool> {
         let places: Vec<usize> = [SCALE, BIAS].into_iter().filter(|&place| rows.has(place)).collect();
         let (dtype, len, line) = (rows.dtype(), rows.len() as usize, line(rows));
         let per_slot = 16 / dtype.bytes();
         let has_vectors = |&place: &usize| {
             let is_aligned =
                 grouping::is_aligned(params.addresses[place], dtype, &line, &across(rows), place);
-            self.is_aligned && len.is_multiple_of(per_slot) && line.strides[place] == 1 && is_aligned
+            !self.has_edges && line.strides[place] == 1 && is_aligned
         };
-        params.has_parameter_vectors = places.iter().all(has_vectors);
+        if places.iter().all(has_vectors) {
+            return Ok(!places.is_empty());
+        }
 
         let is_shared = |&place: &usize| rows.across.iter().all(|axis| axis.strides[place] == 0);
         let is_repaid =
             rows.count() >= 8 * per_slot as u64 && rows.count() * rows.len() >= FEWEST_ELEMENTS_FOR_COPIES;
-        if params.has_parameter_vectors || !is_repaid || !places.iter().all(is_shared) {
-            return Ok(());
+        if !is_repaid || !places.iter().all(is_shared) {
+            return Ok(false);
         }
         let shape = [places.len(), per_slot, (len + per_slot).next_multiple_of(per_slot)];
-        let Ok(copies) = plan.temporary(dtype, &shape, [2, 1, 0]) else { return Ok(()) };
+        let Ok(copies) = plan.temporary(dtype, &shape, [2, 1, 0]) else { return Ok(false) };
         fill(plan, &copies, ZEROS)?;
         let (mut arrays, pitch) = (Vec::new(), shape[2]);
         for (number, &place) in places.iter().enumerate() {
@@ -178,10 +214,10 @@ impl Resident {
             ]);
             params.addresses[place] = first_copy;
         }
-        (params.has_parameter_vectors, params.copy_pitch) = (true, pitch as u32);
+        params.copy_pitch = pitch as u32;
         let trace = Formula::trace(|recording| {
             (0..places.len()).for_each(|number| recording.store(2 * number + 1, Value::operand(2 * number)));
         });
-        Map { trace, arrays }.plan(plan)
+        Map { trace, arrays }.plan(plan).map(|()| true)
     }
 }

@@ -5,8 +5,8 @@ use super::resident::{Options, Resident};
 use crate::layout::Tensor;
 use crate::plan::builder::{Plan, Planned};
 use warpfold_kernels::reduce::Operation;
-use warpfold_kernels::rows::resident::RowFunction;
-use warpfold_kernels::rows::resident::operand::{DY, OUT, X};
+use warpfold_kernels::rows::params::RowFunction;
+use warpfold_kernels::rows::params::operand::{DY, OUT, X};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum SoftmaxPass {

@@ -1,6 +1,7 @@
 //! The choices that select among a window kernel's code. The driver compiles [one set at a time](crate::hw::variant).
 
 use super::patch::{PatchShape, SLOTS};
+use crate::kernel::variant_flags;
 
 /// With up to this many taps, a winner is a `u8`, and otherwise a `u64`.
 pub const FEW_TAPS: u64 = 256;
@@ -66,21 +67,8 @@ impl Choices {
 #[repr(transparent)]
 pub struct Variant(pub u32);
 
-macro_rules! flags {
-    ($($name:ident = $bit:literal),*) => {
-        fn flags(choices: &Choices) -> u32 {
-            0 $(| u32::from(choices.$name) << $bit)*
-        }
-
-        $(#[inline(always)]
-        pub(super) fn $name(self) -> bool {
-            self.0 >> $bit & 1 == 1
-        })*
-    };
-}
-
 impl Variant {
-    flags!(
+    variant_flags!(
         is_one_patch = 3,
         is_long = 4,
         is_small = 5,

@@ -8,6 +8,8 @@ use warpfold_emulator::asynchronous::Queue;
 use warpfold_emulator::sync::warp_exchange;
 use warpfold_emulator::thread::trap;
 
+pub const HAS_ASYNC_COPIES: bool = true;
+
 #[inline(never)]
 pub unsafe fn copy_async(to: u32, from: u64, bytes: u32) {
     if bytes > 16 || from % 16 != 0 {

@@ -4,6 +4,9 @@ use crate::element::{Bits, Real};
 use crate::hw::{MmaType, Words};
 use core::arch::asm;
 
+/// Whether this kernel is compiled for a card that has [`copy_async`].
+pub const HAS_ASYNC_COPIES: bool = cfg!(feature = "sm80");
+
 /// Starts to fill 16 bytes of shared memory: the first `bytes` from `from`, and the rest with zeros. Unless
 /// `bytes` is 0, the hardware may read all 16, so the host rounds allocations up.
 #[inline(always)]
