@@ -59,20 +59,20 @@ catalog! {
     GEMV: [Entry<GemmParams, GemmTraits>] for Sm52 in "gemv" {
         dots_f32_4 { threads: 256, resident_blocks: 2 } = Dots<f32, 4>;
         dots_f32_32 { threads: 256, resident_blocks: 2 } = Dots<f32, 32>;
-        axpy_f32_4 { threads: 256, resident_blocks: 2 } = Axpy<f32, 4>;
-        axpy_f32_32 { threads: 256, resident_blocks: 2 } = Axpy<f32, 32>;
+        axpy_f32_4 { threads: 256, resident_blocks: 2 } = Axpy<f32, 4, 4>;
+        axpy_f32_32 { threads: 256, resident_blocks: 2 } = Axpy<f32, 32, 4>;
         dots_f64_4 { threads: 256, resident_blocks: 2 } = Dots<f64, 4>;
         dots_f64_32 { threads: 256, resident_blocks: 2 } = Dots<f64, 32>;
-        axpy_f64_4 { threads: 256, resident_blocks: 2 } = Axpy<f64, 4>;
-        axpy_f64_32 { threads: 256, resident_blocks: 2 } = Axpy<f64, 32>;
+        axpy_f64_4 { threads: 256, resident_blocks: 2 } = Axpy<f64, 4, 4>;
+        axpy_f64_32 { threads: 256, resident_blocks: 2 } = Axpy<f64, 32, 4>;
         dots_f16_4 { threads: 256, resident_blocks: 2 } = Dots<F16, 4>;
         dots_f16_32 { threads: 256, resident_blocks: 2 } = Dots<F16, 32>;
-        axpy_f16_4 { threads: 256, resident_blocks: 2 } = Axpy<F16, 4>;
-        axpy_f16_32 { threads: 256, resident_blocks: 2 } = Axpy<F16, 32>;
+        axpy_f16_4 { threads: 256, resident_blocks: 2 } = Axpy<F16, 4, 8>;
+        axpy_f16_32 { threads: 256, resident_blocks: 2 } = Axpy<F16, 32, 8>;
         dots_bf16_4 { threads: 256, resident_blocks: 2 } = Dots<Bf16, 4>;
         dots_bf16_32 { threads: 256, resident_blocks: 2 } = Dots<Bf16, 32>;
-        axpy_bf16_4 { threads: 256, resident_blocks: 2 } = Axpy<Bf16, 4>;
-        axpy_bf16_32 { threads: 256, resident_blocks: 2 } = Axpy<Bf16, 32>;
+        axpy_bf16_4 { threads: 256, resident_blocks: 2 } = Axpy<Bf16, 4, 8>;
+        axpy_bf16_32 { threads: 256, resident_blocks: 2 } = Axpy<Bf16, 32, 8>;
     }
 
     TINY: [Entry<GemmParams, GemmTraits>] for Sm52 in "tiny" {

@@ -1,5 +1,5 @@
 //! GEMV: products whose `a` is one row. Memory bandwidth bounds them, so there is a kernel for each order of `b`, to
-//! keep its loads coalesced. In both, a thread works on four neighbouring outputs, and its sums are compensated.
+//! keep its loads coalesced. In both, a thread works on a few neighbouring outputs, and its sums are compensated.
 
 use super::epilogue::{add_vec4, Vec4};
 use super::schedule::WorkTile;
@@ -52,13 +52,14 @@ impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
 
         let width = T::PER_VECTOR;
         let vectors = p.a.vectors && p.a.k_major && p.b.vectors && p.b.k_major;
-        while vectors && k + Self::BLOCK_K <= k_len {
+        let vector_end = if vectors { k_len - k_len % width as u32 } else { 0 };
+        while k < vector_end {
             let (mut xs, mut bs) = ([[T::zeroed(); 8]; 2], [[[T::zeroed(); 8]; 4]; 2]);
             for half in 0..2 {
-                let at = (k + (half as u32 * LANES + lane) * width as u32) as i64;
-                x.offset(at).load_vector(&mut xs[half][..width]);
+                let at = k + (half as u32 * LANES + lane) * width as u32;
+                x.offset(at.into()).load_vector_if(at < vector_end, &mut xs[half][..width]);
                 for i in 0..4 {
-                    rows[i].offset(at).load_vector(&mut bs[half][i][..width]);
+                    rows[i].offset(at.into()).load_vector_if(at < vector_end, &mut bs[half][i][..width]);
                 }
             }
             let mut batch = [T::Accumulator::ZERO; 4];
@@ -71,6 +72,7 @@ impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
             sums.add(batch);
             k += Self::BLOCK_K;
         }
+        k = vector_end;
         while k < k_len {
             let (mut xs, mut bs) = ([T::zeroed(); 4], [[T::zeroed(); 4]; 4]);
             for j in 0..4 {
@@ -97,96 +99,120 @@ impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
     }
 }
 
-/// For an MN-major `b`: `THREADS_N` threads cover the outputs, and the rest share out k.
-pub struct Axpy<T, const THREADS_N: u32>(PhantomData<T>);
+/// For an MN-major `b`: `THREADS_N` threads cover the outputs, `N` each, and the rest share out k.
+pub struct Axpy<T, const THREADS_N: u32, const N: usize>(PhantomData<T>);
 
-impl<T: Float, const THREADS_N: u32> Axpy<T, THREADS_N> {
+impl<T: Float, const THREADS_N: u32, const N: usize> Axpy<T, THREADS_N, N> {
+    const COLUMNS: u32 = THREADS_N * N as u32;
     const THREADS_K: u32 = THREADS / THREADS_N;
-    const IN_FLIGHT: usize = 2 * T::PER_VECTOR;
-    const BLOCK_K: u32 = Self::THREADS_K * Self::IN_FLIGHT as u32;
+    /// The rows of `b` that a thread loads before it uses any: 128 bytes.
+    const IN_FLIGHT: usize = 128 / (N * T::BYTES);
 
-    /// Adds the terms at `k` and at the next multiples of `THREADS_K`. `load` gives the outputs' elements of `b`.
+    /// A thread's share of the sums, from its first k on. `load` gives its elements in one row of `b`, or zeros if that
+    /// is not wanted. It takes `rows` at a time.
     #[inline(always)]
-    unsafe fn accumulate(
+    unsafe fn sums(
         p: &GemmParams,
-        sums: &mut CompensatedSums<T::Accumulator, 4>,
-        (x, b): (Global<T>, Global<T>),
-        k: u32,
-        k_len: u32,
-        load: impl Fn(Global<T>, bool) -> [T; 4],
-    ) {
-        let mut terms = [(T::zeroed(), [T::zeroed(); 4]); 16];
-        for j in 0..Self::IN_FLIGHT {
-            let at = k + j as u32 * Self::THREADS_K;
-            let factor = x.offset(span(at as u64, p.a.column_stride)).load_if(at < k_len);
-            terms[j] = (factor, load(b.offset(span(at as u64, p.b.column_stride)), at < k_len));
-        }
-        let mut batch = [T::Accumulator::ZERO; 4];
-        for j in 0..Self::IN_FLIGHT {
-            for i in 0..4 {
-                batch[i] = terms[j].1[i].widen().fma(terms[j].0.widen(), batch[i]);
+        work: &WorkTile,
+        column: u64,
+        rows: usize,
+        load: impl Fn(Global<T>, bool) -> [T; N],
+    ) -> [T::Accumulator; N] {
+        let (x, b) =
+            (p.a.element::<T>(work.batch, 0, work.k_start), p.b.element(work.batch, column, work.k_start));
+        let (mut sums, mut k) = (CompensatedSums::ZERO, hw::thread_index() / THREADS_N);
+        while k < work.k_len {
+            let (mut xs, mut bs) = ([T::zeroed(); 8], [[T::zeroed(); N]; 8]);
+            for j in 0..rows {
+                let at = k + j as u32 * Self::THREADS_K;
+                xs[j] = x.offset(span(at as u64, p.a.column_stride)).load_if(at < work.k_len);
+                bs[j] = load(b.offset(span(at as u64, p.b.column_stride)), at < work.k_len);
             }
+            let mut batch = [T::Accumulator::ZERO; N];
+            for j in 0..rows {
+                for i in 0..N {
+                    batch[i] = bs[j][i].widen().fma(xs[j].widen(), batch[i]);
+                }
+            }
+            sums.add(batch);
+            k += rows as u32 * Self::THREADS_K;
         }
-        sums.add(batch);
+        sums.totals()
     }
 }
 
-impl<T: Float, const THREADS_N: u32> Kernel for Axpy<T, THREADS_N> {
+impl<T: Float, const THREADS_N: u32, const N: usize> Kernel for Axpy<T, THREADS_N, N> {
     type Params = GemmParams;
     type Traits = GemmTraits;
-    const TRAITS: GemmTraits = GemmTraits::plain(Mainloop::Axpy, T::DTYPE, 1, 4 * THREADS_N, Self::BLOCK_K);
+    const TRAITS: GemmTraits = GemmTraits::plain(
+        Mainloop::Axpy,
+        T::DTYPE,
+        1,
+        Self::COLUMNS,
+        Self::THREADS_K * Self::IN_FLIGHT as u32,
+    );
     const THREADS: u32 = THREADS;
-    const SHARED_BYTES: u32 = THREADS * 4 * T::Accumulator::BYTES as u32;
+    const SHARED_BYTES: u32 = THREADS * (N * T::Accumulator::BYTES) as u32;
 
     #[inline(always)]
     unsafe fn run(p: &GemmParams) {
-        let work = p.schedule.work_tile(hw::block_index(), [1, 4 * THREADS_N]);
-        let (vec4, rank) =
-            (outputs(p, &work, hw::thread_index() % THREADS_N), hw::thread_index() / THREADS_N);
-        let operands =
-            (p.a.element(work.batch, 0, work.k_start), p.b.element(work.batch, vec4.column, work.k_start));
-        let mut sums = CompensatedSums::ZERO;
-        let mut k = 0;
-        while p.b.vectors && !p.b.k_major && vec4.len == 4 && k + Self::BLOCK_K <= work.k_len {
-            Self::accumulate(
+        let work = p.schedule.work_tile(hw::block_index(), [1, Self::COLUMNS]);
+        let (rank, place) = (hw::thread_index() / THREADS_N, hw::thread_index() % THREADS_N);
+        let column = work.column + (place * N as u32) as u64;
+        let len = remaining(column, p.schedule.n, N as u32);
+        let mut sums = [T::Accumulator::ZERO; N];
+        if p.b.vectors && !p.b.k_major && len == N as u32 {
+            sums = Self::sums(
                 p,
-                &mut sums,
-                operands,
-                k + rank,
-                u32::MAX,
+                &work,
+                column,
+                Self::IN_FLIGHT,
                 #[inline(always)]
-                |from, _| {
-                    let mut values = [T::zeroed(); 4];
-                    from.load_vector(&mut values);
+                |from, is_wanted| {
+                    let mut values = [T::zeroed(); N];
+                    from.load_vector_if(is_wanted, &mut values);
                     values
                 },
             );
-            k += Self::BLOCK_K;
-        }
-        while vec4.len > 0 && k < work.k_len {
-            Self::accumulate(
+        } else if len > 0 {
+            // Each element takes a register, so fewer rows of halves fit.
+            sums = Self::sums(
                 p,
-                &mut sums,
-                operands,
-                k + rank,
-                work.k_len,
+                &work,
+                column,
+                Self::IN_FLIGHT.min(48 / N),
                 #[inline(always)]
-                |from, inside| {
-                    let load =
-                        |i: u32| from.offset(span(i as u64, p.b.row_stride)).load_if(inside && i < vec4.len);
-                    [load(0), load(1), load(2), load(3)]
+                |from, is_wanted| {
+                    let mut values = [T::zeroed(); N];
+                    for i in 0..N {
+                        values[i] = from
+                            .offset(span(i as u64, p.b.row_stride))
+                            .load_if(is_wanted && (i as u32) < len);
+                    }
+                    values
                 },
             );
-            k += Self::BLOCK_K;
         }
 
         let sums = GroupMember { rank, size: Self::THREADS_K, spacing: THREADS_N }.merge(
-            sums.totals(),
+            sums,
             THREADS,
-            add_vec4,
+            #[inline(always)]
+            |mut ours, theirs| {
+                for i in 0..N {
+                    ours[i] = ours[i] + theirs[i];
+                }
+                ours
+            },
         );
-        if rank == 0 && vec4.len > 0 {
-            p.epilogue.store::<T>(&vec4, sums);
+        for part in 0..N / 4 {
+            let vec4 = outputs(p, &work, place * (N / 4) as u32 + part as u32);
+            if rank == 0 && vec4.len > 0 {
+                p.epilogue.store::<T>(
+                    &vec4,
+                    [sums[4 * part], sums[4 * part + 1], sums[4 * part + 2], sums[4 * part + 3]],
+                );
+            }
         }
     }
 }
