@@ -12,6 +12,7 @@ pub mod params;
 pub mod resident;
 pub mod scan;
 pub mod softmax;
+pub mod turns;
 
 /// A block may have fewer.
 pub const MOST_THREADS: u32 = 1024;

@@ -1,23 +1,16 @@
 //! A row that stays on chip while its thread group makes several passes over it.
 //!
-//! Each thread copies its slots to a *stash* in shared memory, and reads back only those, so the stash needs no
-//! barrier. Registers would hold as much, but cannot be indexed, and would need a kernel for each length of row.
-//!
-//! The threads take the whole slots in turn. The partial ones at the two ends are the *edges*. They get one more turn
-//! of their own, so that no other has to test where the row ends.
-//!
-//! ```text
-//!   slot     . a b c   d e f g   h i j k   l m n o   p q r s   t u . .
-//!   turn     edge      0         0         1         1         edge
-//!   thread   0         0         1         0         1         1
-//! ```
+//! Each thread copies [its slots](super::turns) to a *stash* in shared memory, and reads back only those, so the stash
+//! needs no barrier. Registers would hold as much, but cannot be indexed, and would need a kernel for each length of
+//! row.
 //!
 //! On Hopper a long row is spread over a cluster. Its blocks are then small enough that a multiprocessor holds several,
 //! and one's loads overlap another's arithmetic.
 
 use super::line::{skew, widen, Extent, Line, Slot};
 use super::params::operand::{self, OUT, SCALE};
-use super::params::{state_bytes, RowParams, Variant, EDGES};
+use super::params::{state_bytes, RowParams, Variant};
+use super::turns::{Turn, Turns};
 use super::BATCH;
 use crate::element::{Arithmetic, Bits, Float, Real, Wide};
 use crate::hw::{self, Words};
@@ -34,13 +27,6 @@ pub struct Row<'a, T, const N: usize> {
     element: PhantomData<T>,
 }
 
-/// One of a thread's slots, and its place in a stash.
-#[derive(Clone, Copy)]
-pub struct Turn<const N: usize> {
-    pub slot: Slot<N>,
-    place: u32,
-}
-
 /// A block's slots of one array.
 #[derive(Clone, Copy)]
 pub struct Stash<T>(Shared<Wide>, PhantomData<T>);
@@ -49,46 +35,6 @@ impl<T: Float> Stash<T> {
     #[inline(always)]
     pub unsafe fn read<const N: usize>(&self, turn: Turn<N>) -> [T::Accumulator; N] {
         widen::<T, N>(self.0.at(turn.place).load().0)
-    }
-}
-
-impl RowParams {
-    /// As a constant where there is no cluster.
-    #[inline(always)]
-    fn cluster_bits(&self) -> u32 {
-        if hw::HAS_CLUSTERS && Variant(hw::variant(self.variant.0)).is_clustered() {
-            self.cluster_bits
-        } else {
-            0
-        }
-    }
-
-    /// Of this thread's row.
-    #[inline(always)]
-    fn row_index(&self) -> u64 {
-        let cluster = hw::block_index() >> self.cluster_bits();
-        cluster as u64 * self.grouping.rows_per_block() as u64 + self.grouping.row() as u64
-    }
-
-    /// This thread's place among all those on its row.
-    #[inline(always)]
-    fn rank(&self) -> u32 {
-        hw::block_index() % (1 << self.cluster_bits()) * self.grouping.size() + self.grouping.rank()
-    }
-
-    /// The threads on a row.
-    #[inline(always)]
-    fn size(&self) -> u32 {
-        self.grouping.size() << self.cluster_bits()
-    }
-
-    #[inline(always)]
-    unsafe fn merge<S: Copy>(&self, state: S, empty: S, merge: impl Fn(S, S) -> S + Copy) -> S {
-        let of_block = self.grouping.merge(state, empty, merge);
-        match self.cluster_bits() {
-            0 => of_block,
-            bits => self.grouping.merge_blocks(of_block, 1 << bits, empty, merge),
-        }
     }
 }
 
@@ -103,7 +49,7 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
     fn at(p: &'a RowParams, index: u64) -> Self {
         let mut row = Self {
             p,
-            variant: Variant(hw::variant(p.variant.0)),
+            variant: p.variant(),
             offsets: p.rows.offsets(index),
             extent: Extent { start: 0, end: 0 },
             element: PhantomData,
@@ -152,72 +98,9 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
         Line::new(self.first(operand), stride, self.extent.start)
     }
 
-    /// The positions in the whole slots. It ends before it starts if the row is inside one slot.
     #[inline(always)]
-    fn interior(&self) -> Extent {
-        let (Extent { start, end }, len) = (self.extent, N as u32);
-        Extent { start: (start + len - 1) / len * len, end: end / len * len }
-    }
-
-    #[inline(always)]
-    fn first_turn(&self) -> Turn<N> {
-        let first = self.interior().start + self.p.rank() * N as u32;
-        Turn { slot: Slot::whole(first), place: hw::thread_index() }
-    }
-
-    #[inline(always)]
-    fn later(&self, Turn { slot, place }: Turn<N>, turns: u32) -> Turn<N> {
-        let first = slot.first + turns * self.p.size() * N as u32;
-        Turn { slot: Slot::whole(first), place: place + turns * self.p.grouping.block_threads() }
-    }
-
-    /// Whether the row has this whole slot.
-    #[inline(always)]
-    fn reaches(&self, turn: Turn<N>) -> bool {
-        turn.slot.first < self.interior().end
-    }
-
-    #[inline(always)]
-    fn for_each_whole(&self, mut visit: impl FnMut(Turn<N>)) {
-        let mut turn = self.first_turn();
-        while self.reaches(turn) {
-            visit(turn);
-            turn = self.later(turn, 1);
-        }
-    }
-
-    /// The turn of the first or the second edge, if the row has that one.
-    #[inline(always)]
-    fn edge(&self, number: u32) -> Option<Turn<N>> {
-        let (row, interior) = (self.extent, self.interior());
-        let (first, is_partial) = match number {
-            0 => (0, row.start > 0),
-            // A row that is inside one slot has only the first.
-            _ => (interior.end, (row.start <= interior.end) & (interior.end < row.end)),
-        };
-        let place = self.p.stash_slots - EDGES * (self.p.grouping.row() + 1) + number;
-        is_partial.then_some(Turn { slot: Slot { first, row }, place })
-    }
-
-    /// Visits this thread's edges, and before them its whole slots unless those `are_done`. It is one loop, since two
-    /// would each keep their own addresses in registers.
-    #[inline(always)]
-    fn finish(&self, are_done: bool, mut visit: impl FnMut(Turn<N>)) {
-        let (mut whole, mut edge) = (self.first_turn(), self.p.rank());
-        loop {
-            let mut next = Some(whole);
-            if !are_done & self.reaches(whole) {
-                whole = self.later(whole, 1);
-            } else if self.variant.has_edges() & (edge < EDGES) {
-                next = self.edge(edge);
-                edge += self.p.size();
-            } else {
-                return;
-            }
-            if let Some(turn) = next {
-                visit(turn);
-            }
-        }
+    fn turns(&self) -> Turns<'a, N> {
+        Turns { p: self.p, extent: self.extent }
     }
 
     /// Stashes the row of each of some arrays, with `padding` in the rest of its edges.
@@ -230,7 +113,7 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
             let (stash, line) = (start.at(m as u32 * p.stash_slots), self.main_line(operands[m]));
             stashes[m].0 = stash;
             if is_async {
-                self.for_each_whole(|turn| {
+                self.turns().for_each_whole(|turn| {
                     hw::copy_async(stash.at(turn.place).address(), line.vector(turn.slot), 16)
                 });
             } else {
@@ -239,7 +122,7 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
         }
         // Located again, so that the other arrays' offsets take no registers from the loads.
         let row = if is_async { self } else { Self::at(p, hw::opaque_address(p.row_index())) };
-        row.finish(
+        row.turns().finish(
             true,
             #[inline(always)]
             |turn| {
@@ -261,16 +144,16 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
 
     #[inline(always)]
     unsafe fn stash_by_registers(&self, stash: Shared<Wide>, line: Line<T, N>) {
-        let mut turn = self.first_turn();
-        while self.reaches(turn) {
+        let mut turn = self.turns().first();
+        while self.turns().reaches(turn) {
             let slot = |k: usize| {
-                let later = self.later(turn, k as u32);
-                Slot::whole_or_empty(later.slot.first, self.reaches(later))
+                let later = self.turns().later(turn, k as u32);
+                Slot::whole_or_empty(later.slot.first, self.turns().reaches(later))
             };
             let vectors = line.load_batch::<BATCH>(slot, T::zeroed());
             for k in 0..BATCH {
-                stash.at(turn.place).store_vector_if(self.reaches(turn), &[Wide(vectors[k])]);
-                turn = self.later(turn, 1);
+                stash.at(turn.place).store_vector_if(self.turns().reaches(turn), &[Wide(vectors[k])]);
+                turn = self.turns().later(turn, 1);
             }
         }
     }
@@ -278,7 +161,7 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
     /// Starts to bring this thread's whole slots of an array into L2.
     #[inline(always)]
     pub unsafe fn prefetch(&self, operand: usize) {
-        self.for_each_whole(|turn| self.line(operand).prefetch(turn.slot));
+        self.turns().for_each_whole(|turn| self.line(operand).prefetch(turn.slot));
     }
 
     /// A slot of the scale, which is 1 if it is absent, or of the bias, which is then 0.
@@ -291,9 +174,8 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
         let mut vector = T::packed(&[neutral; N]);
         if is_there & self.variant.has_parameter_vectors() {
             let position = self.extent.start * self.p.copy_pitch + slot.first;
-            vector = Global::<Wide>::new(self.first::<T>(operand).offset(position.into()).address())
-                .load_mutable()
-                .0;
+            let from = Global::<Wide>::new(self.first::<T>(operand).offset(position.into()).address());
+            vector = from.load_mutable().0;
         } else if is_there {
             vector = self.line(operand).load(slot, neutral);
         }
@@ -327,14 +209,14 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
     ) {
         let is_batched = self.variant.batches_parameters();
         if M == 0 {
-            self.for_each_whole(
+            self.turns().for_each_whole(
                 #[inline(always)]
                 |turn| visit(turn, Self::widened([[0; 4]; M])),
             );
         } else if is_batched {
             self.for_each_batch(parameters, &mut visit);
         }
-        self.finish(
+        self.turns().finish(
             (M == 0) | is_batched,
             #[inline(always)]
             |turn| visit(turn, Self::widened(self.parameters(parameters, turn.slot))),
@@ -348,19 +230,24 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
         parameters: [usize; M],
         visit: &mut impl FnMut(Turn<N>, [[T::Accumulator; N]; M]),
     ) {
-        let mut turn = self.first_turn();
-        while self.reaches(turn) {
-            let last = self.interior().end - N as u32;
+        let mut turn = self.turns().first();
+        while self.turns().reaches(turn) {
+            let last = self.turns().interior().end - N as u32;
             let batch: [_; BATCH] = each_of(
                 [[0; 4]; M],
                 #[inline(always)]
-                |k| self.parameters(parameters, Slot::whole(self.later(turn, k as u32).slot.first.min(last))),
+                |k| {
+                    self.parameters(
+                        parameters,
+                        Slot::whole(self.turns().later(turn, k as u32).slot.first.min(last)),
+                    )
+                },
             );
             for k in 0..BATCH {
-                if self.reaches(turn) {
+                if self.turns().reaches(turn) {
                     visit(turn, Self::widened(batch[k]));
                 }
-                turn = self.later(turn, 1);
+                turn = self.turns().later(turn, 1);
             }
         }
     }

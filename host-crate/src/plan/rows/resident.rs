@@ -68,6 +68,12 @@ fn lies_like_output(rows: &Rows, place: usize) -> bool {
         && rows.across.iter().all(|axis| (axis.strides[place] - axis.strides[OUT]) * bytes % 16 == 0)
 }
 
+fn newest_kernel(plan: &Plan, traits: RowTraits) -> &'static Entry<RowParams, RowTraits> {
+    let mut kernels = ROWS_SM90.iter().chain(ROWS_SM80).chain(ROWS);
+    let kernel = kernels.find(|entry| entry.traits == traits && plan.properties.can_run(&entry.point));
+    kernel.expect("the catalog covers every float")
+}
+
 impl Resident {
     /// `None` if a row has several axes, or does not fit.
     pub fn choose(plan: &Plan, function: RowFunction, rows: &Rows) -> Option<Self> {
@@ -84,12 +90,7 @@ impl Resident {
         let filling = u64::from(plan.properties.multiprocessors * MOST_THREADS / 2).div_ceil(rows.count());
         let wanted =
             slots.div_ceil(turns).max(filling.min(slots).min(MOST_THREADS.into()) / 2).next_power_of_two();
-        let mut kernels = ROWS_SM90.iter().chain(ROWS_SM80).chain(ROWS);
-        let kernel = kernels
-            .find(|entry| {
-                entry.traits == RowTraits { function, dtype } && plan.properties.can_run(&entry.point)
-            })
-            .expect("the catalog covers every float");
+        let kernel = newest_kernel(plan, RowTraits { function, dtype });
         let has_clusters = kernel.point.architecture == Architecture::Sm90;
         let widest = grouping::interleaved_rows(&line, &across, X);
         // Rows that are interleaved in memory are faster in two passes than in clusters.
@@ -99,21 +100,15 @@ impl Resident {
             // Merging over a cluster is slow, so it has only the blocks that the row needs, or that fill the device.
             let cluster = (wanted.min(filling.next_power_of_two()) / size).clamp(least_blocks, most_blocks);
             let grouping = grouping::grouping(spacing, size, USUAL_THREADS);
-            let (threads, edges) =
-                (grouping.block_threads(), u32::from(has_edges) * EDGES * grouping.rows_per_block());
-            let stash_slots = slots.div_ceil(size * cluster) * u64::from(threads) + u64::from(edges);
-            let block = grouping::block(
-                grouping,
-                state_bytes(dtype),
-                16 * stash_slots * function.stashed().len() as u64,
-            );
-            Self {
-                kernel,
-                grouping,
-                stash_slots,
-                has_edges,
-                block: Block { cluster: cluster as u32, ..block },
-            }
+            let edges = if has_edges { EDGES * grouping.rows_per_block() } else { 0 };
+            let stash_slots =
+                slots.div_ceil(size * cluster) * u64::from(grouping.block_threads()) + u64::from(edges);
+            let stash_bytes = 16 * stash_slots * function.stashed().len() as u64;
+            let block = Block {
+                cluster: cluster as u32,
+                ..grouping::block(grouping, state_bytes(dtype), stash_bytes)
+            };
+            Self { kernel, grouping, stash_slots, has_edges, block }
         };
 
         // Two blocks on a multiprocessor are better than one, since one's loads then overlap the other's arithmetic.
