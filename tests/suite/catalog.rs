@@ -155,6 +155,37 @@ fn packing_kernels(reverse: bool) -> Vec<&'static str> {
     packed.concat()
 }
 
+/// Each is asked for by name, since the planner's own choice of lanes depends on the size of the card.
+fn window_kernels(reverse: bool) -> Vec<&'static str> {
+    let slide = Slide { input: 15, window: 3, stride: 2, dilation: 1, padding: (1, 2) };
+    let (geometry, setup) =
+        (Geometry::explicit(vec![slide; 2]), Setup { reverse, ..Setup::new(Architecture::Sm52) });
+    let check = |kernel: &'static str, at: &Placement| {
+        let (element, mut setup) = (needs_of(kernel).0, setup);
+        setup.preference.kernel = Some(kernel);
+        let layer =
+            |pass, counts| Layer { element, pass, ..Layer::new(counts, geometry.clone(), setup) }.placed(at);
+        if kernel.starts_with("taps") {
+            [8, 3].into_iter().for_each(|groups| layer(Pass::WeightGradient, [2, groups, 1, 1]).check());
+        } else if kernel.ends_with("from_f32") {
+            // Its col2im adds up shares that are still `f32`.
+            Layer { algorithm: Algorithm::Im2col, ..layer(Pass::InputGradient, [1, 1, 8, 3]) }.check();
+        } else {
+            with_float!(element, check_pooling(&geometry, [2, 8], &[at.clone(), at.clone()], setup));
+        }
+    };
+    launched(setup, || {
+        for element in FLOAT_TYPES {
+            with_float!(element, check_window(&geometry, [2, 5], &Default::default(), setup));
+        }
+        let is_wanted =
+            |kernel: &&str| ["pool", "spread", "taps"].iter().any(|family| kernel.starts_with(family));
+        for kernel in testing::catalog().into_iter().filter(is_wanted) {
+            [Placement::default(), Placement::channels_last()].iter().for_each(|at| check(kernel, at));
+        }
+    })
+}
+
 fn other_kernels(reverse: bool) -> Vec<&'static str> {
     let setup = Setup { reverse, ..Setup::new(Architecture::Sm52) };
     launched(setup, || {
@@ -164,7 +195,6 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
             check_moves(&[70, 80], &[Placement::default(), Placement::ordered(&[1, 0])], setup);
             check_moves(&[2; 9], &[Placement::default(), crate::many_axes::reversed(9)], setup);
         }
-        let slide = Slide { input: 15, window: 3, stride: 2, dilation: 1, padding: (1, 2) };
         for element in FLOAT_TYPES {
             with_float!(
                 element,
@@ -175,31 +205,6 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
                     setup
                 )
             );
-            let geometry = Geometry::explicit(vec![slide; 2]);
-            with_float!(element, check_window(&geometry, [2, 5], &Default::default(), setup));
-            for at in [Placement::default(), Placement::channels_last()] {
-                with_float!(element, check_pooling(&geometry, [2, 8], &[at.clone(), at.clone()], setup));
-                // Its col2im adds up shares that are still `f32`.
-                let layer = Layer {
-                    element,
-                    pass: Pass::InputGradient,
-                    algorithm: Algorithm::Im2col,
-                    ..Layer::new([1, 1, 8, 3], geometry.clone(), setup)
-                };
-                layer.placed(&at).check();
-                for groups in [8, 3] {
-                    let mut layer = Layer {
-                        element,
-                        pass: Pass::WeightGradient,
-                        ..Layer::new([2, groups, 1, 1], geometry.clone(), setup)
-                    };
-                    let name = format!("taps_{element:?}_").to_lowercase();
-                    for kernel in testing::catalog().into_iter().filter(|kernel| kernel.starts_with(&name)) {
-                        layer.setup.preference.kernel = Some(kernel);
-                        layer.clone().placed(&at).check();
-                    }
-                }
-            }
         }
         for element in FLOAT_TYPES.map(Some).into_iter().chain([None]) {
             for axes in [[(1100, false), (7, true)], [(2, false), (20_600, true)], [(900, true), (20, false)]]
@@ -268,6 +273,7 @@ fn assert_all_reached(reverse: bool) {
         convolution_kernels(reverse),
         packing_kernels(reverse),
         row_kernels(reverse),
+        window_kernels(reverse),
         other_kernels(reverse),
     ]
     .into_iter()

@@ -2,7 +2,7 @@
 
 use ndarray::{Array, ArrayD, Ix3, array};
 use proptest::prelude::*;
-use warpfold::{Architecture, Float, Window};
+use warpfold::{Architecture, Float, Window, testing};
 use warpfold_tests::check::Expected;
 use warpfold_tests::devices::{self, Setup};
 use warpfold_tests::geometry::Geometry;
@@ -99,8 +99,11 @@ proptest! {
         geometry in Geometry::any(),
         planes in (1..4usize, prop::sample::select(&[1, 3, 4, 8][..])),
         placements in prop_oneof![[Placement::any(), Placement::any()], Just([Placement::channels_last(), Placement::channels_last()])],
-        setup in Setup::any(),
+        (mut setup, which) in (Setup::any(), 0..3usize),
     ) {
+        // One lane, several, or the planner's choice, which for so few pixels on a large card is always one.
+        let name = format!("pool_{element:?}_").to_lowercase();
+        setup.preference.kernel = testing::catalog().into_iter().filter(|kernel| kernel.starts_with(&name)).nth(which);
         with_float!(element, check_pooling(&geometry, planes.into(), &placements, setup));
     }
 }

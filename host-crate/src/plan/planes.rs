@@ -40,12 +40,13 @@ impl Lanes {
 
     pub fn new(plan: &Plan, source: DType, target: &Tensor) -> Self {
         let (count, properties) = (16 / source.bytes(), &plan.properties);
+        let preferred = WINDOW.iter().find(|entry| plan.preference.kernel == Some(entry.point.name));
         // Until the device is full, more threads are better than less work for each.
         let threads = (properties.multiprocessors * properties.threads_per_multiprocessor) as usize;
-        let fills = target.len() > threads / 2;
-        if target.has_vectors(CHANNEL, count)
-            && (target.len() > threads / 8 || plan.preference.kernel.is_some())
-        {
+        let is_worth_lanes =
+            |least_len: usize| preferred.map_or(target.len() > least_len, |entry| entry.traits.lanes > 1);
+        let fills = is_worth_lanes(threads / 2);
+        if target.has_vectors(CHANNEL, count) && is_worth_lanes(threads / 8) {
             return Self { count, axis: CHANNEL };
         }
         // Lanes that are not a vector had better leave the fastest axis to neighbouring threads.

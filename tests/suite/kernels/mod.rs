@@ -7,7 +7,7 @@ mod rows;
 mod workloads;
 
 use crate::catalog::{architecture_of, launched};
-use warpfold::testing;
+use warpfold::testing::{self, Card};
 use warpfold_tests::devices::Setup;
 use workloads::{Output, Size, Workload};
 
@@ -35,6 +35,31 @@ fn repeat(kernel: &'static str) {
     let again = Workload::new(kernel, size, true);
     for turn in 1..repeats {
         assert!((again.run)().bytes() == first.bytes(), "{kernel} gave other bits on repeat {turn}");
+    }
+}
+
+/// The planner's choices depend on the card, so the emulator cannot show what the tests reach on a real one.
+#[test]
+fn the_window_kernels_are_reached_on_real_cards() {
+    for card in [Card::H100, Card::Rtx4090] {
+        let device = testing::planning_device(card);
+        let open = |setup: &Setup| {
+            testing::prefer(&device, setup.preference);
+            device.clone()
+        };
+        for kernel in
+            testing::catalog().into_iter().filter(|kernel| matches!(family_of(kernel), "pool" | "spread"))
+        {
+            for size in [Size::Small, Size::FillsAGpu] {
+                let workload = Workload::on(kernel, size, false, open);
+                testing::take_launches(&device);
+                (workload.run)();
+                assert!(
+                    testing::take_launches(&device).contains(&kernel),
+                    "{kernel} is not reached on {card:?}"
+                );
+            }
+        }
     }
 }
 

@@ -59,6 +59,11 @@ pub struct Builder {
 
 impl Workload {
     pub fn new(kernel: &'static str, size: Size, reverse: bool) -> Self {
+        Self::on(kernel, size, reverse, Setup::device)
+    }
+
+    /// The same, on the device that `open` gives for its settings.
+    pub fn on(kernel: &'static str, size: Size, reverse: bool, open: impl Fn(&Setup) -> Device) -> Self {
         // Packing and the reduction of split-K are parts of a product.
         let (product, splits) = match kernel {
             "pack_2" => ("mma_f16_64x64", 1),
@@ -72,7 +77,7 @@ impl Workload {
         let cluster = shape.map(|shape| Cluster::ALL[shape]);
         let preference = Preference { cluster, ..Preference::of(product, splits) };
         let setup = Setup { reverse, preference, ..Setup::new(architecture_of(kernel)) };
-        Self { setup, run: Builder { kernel, size, setup, device: setup.device() }.build() }
+        Self { setup, run: Builder { kernel, size, setup, device: open(&setup) }.build() }
     }
 }
 
