@@ -40,7 +40,7 @@ const fn family(label: &'static str, groups: &'static [&'static str], prefix: &'
     Family { label, groups, prefix }
 }
 
-const FAMILIES: [Family; 17] = [
+const FAMILIES: [Family; 21] = [
     family("f32 products", &["product"], "f32"),
     family("f32 products, FMA only", &["product"], "Ieee"),
     family("TF32 products", &["product"], "tf32"),
@@ -54,9 +54,13 @@ const FAMILIES: [Family; 17] = [
     family("Gradients", &["gradient"], ""),
     family("Memory-bound operations", &["memory"], ""),
     family("Closures", &["closure"], ""),
+    family("Softmax and layer norm", &["rows"], ""),
+    family("Batch norm", &["batch norm"], ""),
+    family("Indexing, scans and sorting", &["ordering"], ""),
     family("Assorted shapes", &["assorted"], ""),
     family("Random shapes", &["random"], ""),
     family("ResNet-18", &["ResNet-18"], ""),
+    family("K-means and training", &["programs"], ""),
     family("Solver steps and small calls", &["loops"], ""),
 ];
 /// These have tables only, since they do not hold our best against PyTorch.
