@@ -193,8 +193,11 @@ unsafe fn add<A: Real, U: Bits>(
 }
 
 #[inline(always)]
-pub fn add_vec4<A: Real>(a: [A; 4], b: [A; 4]) -> [A; 4] {
-    [a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]]
+pub fn add_each<A: Real, const N: usize>(mut a: [A; N], b: [A; N]) -> [A; N] {
+    for i in 0..N {
+        a[i] = a[i] + b[i];
+    }
+    a
 }
 
 /// The total, in order, of the vec4s that so many warps have left in shared memory.
@@ -204,7 +207,7 @@ pub unsafe fn add_up<A: Real>(warps: u32, share: impl Fn(u32) -> Shared<A>) -> [
     for warp in 0..warps {
         let mut vec4 = total;
         share(warp).load_vector(&mut vec4);
-        total = add_vec4(total, vec4);
+        total = add_each(total, vec4);
     }
     total
 }

@@ -1,7 +1,7 @@
 //! GEMV: products whose `a` is one row. Memory bandwidth bounds them, so there is a kernel for each order of `b`, to
 //! keep its loads coalesced. In both, a thread works on a few neighbouring outputs, and its sums are compensated.
 
-use super::epilogue::{add_vec4, Vec4};
+use super::epilogue::{add_each, Vec4};
 use super::schedule::WorkTile;
 use super::{GemmParams, GemmTraits, Mainloop};
 use crate::compensated::CompensatedSums;
@@ -92,7 +92,7 @@ impl<T: Float, const LANES: u32> Kernel for Dots<T, LANES> {
             k += 4 * LANES;
         }
 
-        let sums = merge_lanes(sums.totals(), LANES, add_vec4);
+        let sums = merge_lanes(sums.totals(), LANES, add_each);
         if lane == 0 && vec4.len > 0 {
             p.epilogue.store::<T>(&vec4, sums);
         }
@@ -194,17 +194,8 @@ impl<T: Float, const THREADS_N: u32, const N: usize> Kernel for Axpy<T, THREADS_
             );
         }
 
-        let sums = GroupMember { rank, size: Self::THREADS_K, spacing: THREADS_N }.merge(
-            sums,
-            THREADS,
-            #[inline(always)]
-            |mut ours, theirs| {
-                for i in 0..N {
-                    ours[i] = ours[i] + theirs[i];
-                }
-                ours
-            },
-        );
+        let sums =
+            GroupMember { rank, size: Self::THREADS_K, spacing: THREADS_N }.merge(sums, THREADS, add_each);
         for part in 0..N / 4 {
             let vec4 = outputs(p, &work, place * (N / 4) as u32 + part as u32);
             if rank == 0 && vec4.len > 0 {

@@ -4,7 +4,7 @@
 //! It is a launch of its own, and adds in a fixed order, so that the result is the same on every run. Atomics would not
 //! be.
 
-use super::epilogue::{add_vec4, Epilogue, Vec4};
+use super::epilogue::{add_each, Epilogue, Vec4};
 use crate::compensated::CompensatedSums;
 use crate::element::{Arithmetic, Bits, DType, Float};
 use crate::hw;
@@ -78,12 +78,12 @@ impl<T: Float> Kernel for SplitKReduce<T> {
                 }
             }
             for i in 1..terms.len() {
-                terms[0] = add_vec4(terms[0], terms[i]);
+                terms[0] = add_each(terms[0], terms[i]);
             }
             sums.add(terms[0]);
             first += IN_FLIGHT * member.size;
         }
-        let sums = member.merge(sums.totals(), THREADS, add_vec4);
+        let sums = member.merge(sums.totals(), THREADS, add_each);
 
         if member.rank == 0 && index < p.vec4s {
             let (matrix, row) = p.rows.divmod(line);

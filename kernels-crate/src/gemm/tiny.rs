@@ -7,7 +7,7 @@
 //!
 //! Where k is the only long axis, as in a batch of dot products, several `LANES` share a work tile's k instead.
 
-use super::epilogue::{add_vec4, Vec4};
+use super::epilogue::{add_each, Vec4};
 use super::schedule::WorkTile;
 use super::{GemmParams, GemmTraits, Mainloop, Matrix};
 use crate::element::{Arithmetic, Bits, Float, Real};
@@ -123,7 +123,7 @@ impl<T: Float, const ROWS: usize, const LANES: u32> Kernel for Tiny<T, ROWS, LAN
             k_left = hw::opaque((k_left - block_k as i32) as u32) as i32;
         }
         for i in 0..ROWS {
-            accumulators[i] = merge_lanes(accumulators[i], LANES, add_vec4);
+            accumulators[i] = merge_lanes(accumulators[i], LANES, add_each);
         }
         if lane == 0 && index < p.schedule.work_tiles {
             p.epilogue.store_stack::<T, 1>(&Vec4 { len: b.rows, ..work.corner() }, a.rows, &mut accumulators);

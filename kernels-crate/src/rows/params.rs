@@ -84,7 +84,7 @@ pub struct RowParams {
 late_bound!(RowParams: addresses, epsilon);
 
 /// What selects among a kernel's code. The driver compiles [one set at a time](crate::hw::variant), which matters for
-/// short rows: they are bound by instructions rather than by memory.
+/// short rows: they have few elements over which to spread the cost of testing each option.
 #[derive(Clone, Copy, Debug)]
 pub struct Choices {
     /// Whether several blocks share each row.

@@ -223,7 +223,8 @@ impl<'a, T: Float, const N: usize> Row<'a, T, N> {
         );
     }
 
-    /// The same for the whole slots. A long row's parameters do not stay in L1, so several turns' wait for L2 together.
+    /// The same for the whole slots. A long row's parameters do not stay in L1, so it loads several slots of them
+    /// before it waits for L2.
     #[inline(always)]
     unsafe fn for_each_batch<const M: usize>(
         &self,

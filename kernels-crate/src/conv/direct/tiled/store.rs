@@ -4,7 +4,7 @@
 use super::params::{TiledParams, WorkTile};
 use super::{Tiled, LINES_IN_PASS, THREADS};
 use crate::element::{Arithmetic, Float, Real};
-use crate::gemm::epilogue::{add_vec4, Vec4};
+use crate::gemm::epilogue::{add_each, Vec4};
 use crate::hw;
 use crate::index::remaining;
 use crate::pointer::Shared;
@@ -72,7 +72,7 @@ impl<T: Float, const WIDTH: usize, const LINES: usize, const BY_FILTER: bool, co
                 while slice < p.slices {
                     let sums = partial_sums(slice);
                     for i in 0..LINES_IN_PASS {
-                        stack[i] = add_vec4(stack[i], sums[i]);
+                        stack[i] = add_each(stack[i], sums[i]);
                     }
                     slice = hw::opaque(slice + 1);
                 }
