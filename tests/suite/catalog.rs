@@ -167,11 +167,12 @@ fn window_kernels(reverse: bool) -> Vec<&'static str> {
             |pass, counts| Layer { element, pass, ..Layer::new(counts, geometry.clone(), setup) }.placed(at);
         if kernel.starts_with("taps") {
             [8, 3].into_iter().for_each(|groups| layer(Pass::WeightGradient, [2, groups, 1, 1]).check());
-        } else if kernel.ends_with("from_f32") {
-            // Its col2im adds up shares that are still `f32`.
-            Layer { algorithm: Algorithm::Im2col, ..layer(Pass::InputGradient, [1, 1, 8, 3]) }.check();
-        } else {
+        } else if !kernel.ends_with("from_f32") {
             with_float!(element, check_pooling(&geometry, [2, 8], &[at.clone(), at.clone()], setup));
+        }
+        if kernel.starts_with("spread") {
+            // Its col2im adds up shares that, for halves, are still `f32`.
+            Layer { algorithm: Algorithm::Im2col, ..layer(Pass::InputGradient, [1, 1, 8, 3]) }.check();
         }
     };
     launched(setup, || {
