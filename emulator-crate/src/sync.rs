@@ -47,6 +47,8 @@ impl Barrier {
 #[derive(Default)]
 pub(crate) struct Exchange {
     barrier: Barrier,
+    /// Only the first warp of a warpgroup uses it.
+    group_barrier: Barrier,
     tables: [RefCell<Vec<Registers>>; 2],
 }
 
@@ -64,6 +66,16 @@ pub fn sync_warp() {
     let site = Location::caller();
     Thread::with(|thread| {
         thread.block.warps[thread.index as usize / WARP].barrier.meet(thread, WARP as u32, site)
+    });
+}
+
+/// Waits for all four warps of the warpgroup.
+#[track_caller]
+pub fn sync_warpgroup() {
+    let site = Location::caller();
+    Thread::with(|thread| {
+        let first_warp = &thread.block.warps[thread.index as usize / WARP / 4 * 4];
+        first_warp.group_barrier.meet(thread, 4 * WARP as u32, site)
     });
 }
 

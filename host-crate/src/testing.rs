@@ -33,6 +33,11 @@ pub fn convolution_kernels() -> Vec<&'static str> {
     implicit.map(|kernel| kernel.point).chain(direct).map(|point| point.name).collect()
 }
 
+/// Whether a kernel is a GEMM, and so heeds [`Preference::is_transposed`].
+pub fn has_orientations(kernel: &str) -> bool {
+    kernels().any(|gemm| gemm.point.name == kernel)
+}
+
 /// The kernels of [`take_launch_log`].
 pub fn take_launches(device: &Device) -> Vec<&'static str> {
     take_launch_log(device).iter().map(|launch| launch.kernel).collect()

@@ -12,7 +12,6 @@ use crate::rows::scan;
 use crate::rows::softmax::check as check_softmax;
 use crate::window::{check_pooling, check_window};
 use crate::{indexing, sort};
-use std::collections::BTreeSet;
 use warpfold::half::bf16;
 use warpfold::testing::{self, Cluster, Preference};
 use warpfold::{Activation, Algorithm, Architecture, Precision};
@@ -68,7 +67,7 @@ pub fn launched(setup: Setup, checks: impl FnOnce()) -> Vec<&'static str> {
 pub fn run_on(kernel: &'static str, splits: u32, product: Product) -> Vec<&'static str> {
     let mut product = suited_to(kernel, product);
     product.setup.preference =
-        Preference { cluster: product.setup.preference.cluster, ..Preference::of(kernel, splits) };
+        Preference { kernel: Some(kernel), splits: Some(splits), ..product.setup.preference };
     launched(product.setup, || product.check())
 }
 
@@ -80,9 +79,14 @@ pub fn check_on(kernel: &'static str, splits: u32, product: Product) -> Vec<&'st
     kernels
 }
 
-fn product_kernels(reverse: bool) -> Vec<&'static str> {
-    let mut reached = Vec::new();
-    for kernel in testing::product_kernels() {
+/// There are seven of them, so that a kernel meets other shapes than its neighbour in the catalog does.
+fn shapes_of_cluster(reverse: bool) -> impl Iterator<Item = Cluster> {
+    Cluster::ALL.into_iter().skip(reverse.into()).take(7).cycle()
+}
+
+fn product_kernels(wanted: &[&'static str], reverse: bool) -> Vec<&'static str> {
+    let (mut reached, mut clusters) = (Vec::new(), shapes_of_cluster(reverse));
+    for &kernel in wanted {
         // Each order of the operands, with whole tiles, ragged ones, and more turns than a pipeline has stages.
         let epilogues = [Epilogue::default(), Epilogue::full()];
         let variants =
@@ -96,18 +100,18 @@ fn product_kernels(reverse: bool) -> Vec<&'static str> {
             let mut product = Product::new(FloatType::F32, [136, 264, 328], setup);
             product.operands = transposes.map(|transposed| Placement::ordered(&[transposed, 0]));
             product.epilogue = epilogues[epilogue].clone();
-            product.setup.preference.cluster =
-                Some(Cluster::ALL[2 * usize::from(reverse) + 2 - splits as usize]);
+            product.setup.preference.cluster = clusters.next();
             reached.extend(check_on(kernel, splits, product));
         }
     }
     reached
 }
 
-fn convolution_kernels(reverse: bool) -> Vec<&'static str> {
+fn convolution_kernels(wanted: &[&'static str], reverse: bool) -> Vec<&'static str> {
     let (mut reached, (first, last)) = (Vec::new(), (Placement::default(), Placement::channels_last()));
     let layer_epilogue = Epilogue { beta: 0.0, activation: Activation::Relu, ..Epilogue::full() };
-    for kernel in testing::convolution_kernels() {
+    let mut clusters = shapes_of_cluster(reverse);
+    for &kernel in wanted {
         let is_grouped = kernel.starts_with("grouped");
         // Several tiles and stages, in place and packed, with the channels along k and across it, folded and not.
         let variants = if reverse {
@@ -127,14 +131,7 @@ fn convolution_kernels(reverse: bool) -> Vec<&'static str> {
             let mut layer =
                 Layer { pass, epilogue: layer_epilogue.clone(), ..layer }.placed(order).suited_to(kernel);
             layer.setup.preference.splits = Some(splits);
-            layer.setup.preference.cluster = Some(
-                Cluster::ALL[match (pass, reverse) {
-                    (Pass::Forward, false) => 0,
-                    (Pass::Forward, true) => 3,
-                    (_, false) => 1,
-                    (_, true) => 2,
-                }],
-            );
+            layer.setup.preference.cluster = clusters.next();
             // Only a failed test shows this.
             println!("{layer:?}");
             let kernels = launched(layer.setup, || layer.check());
@@ -145,18 +142,15 @@ fn convolution_kernels(reverse: bool) -> Vec<&'static str> {
     reached
 }
 
-fn packing_kernels(reverse: bool) -> Vec<&'static str> {
-    let packed = ["mma_f16_64x64", "mma_tf32_64x64", "mma_f64_32x64"].map(|kernel| {
-        let setup = Setup { reverse, ..Setup::new(Architecture::Sm80) };
-        let mut product = suited_to(kernel, Product::new(FloatType::F32, [70, 67, 133], setup));
-        product.setup.preference.kernel = Some(kernel);
-        launched(product.setup, || product.check())
-    });
-    packed.concat()
+/// The packing of a product's operands, and the reduction of its splits.
+fn helping_kernels(_wanted: &[&'static str], reverse: bool) -> Vec<&'static str> {
+    let helped = ["mma_f16_64x64", "mma_bf16_64x64", "mma_tf32_64x64", "mma_f64_32x64", "hopper_f32_64x64"];
+    let setup = Setup { reverse, ..Setup::new(Architecture::Sm80) };
+    helped.map(|kernel| check_on(kernel, 2, Product::new(FloatType::F32, [70, 67, 133], setup))).concat()
 }
 
 /// Each is asked for by name, since the planner's own choice of lanes depends on the size of the card.
-fn window_kernels(reverse: bool) -> Vec<&'static str> {
+fn window_kernels(wanted: &[&'static str], reverse: bool) -> Vec<&'static str> {
     let slide = Slide { input: 15, window: 3, stride: 2, dilation: 1, padding: (1, 2) };
     let (geometry, setup) =
         (Geometry::explicit(vec![slide; 2]), Setup { reverse, ..Setup::new(Architecture::Sm52) });
@@ -176,18 +170,13 @@ fn window_kernels(reverse: bool) -> Vec<&'static str> {
         }
     };
     launched(setup, || {
-        for element in FLOAT_TYPES {
-            with_float!(element, check_window(&geometry, [2, 5], &Default::default(), setup));
-        }
-        let is_wanted =
-            |kernel: &&str| ["pool", "spread", "taps"].iter().any(|family| kernel.starts_with(family));
-        for kernel in testing::catalog().into_iter().filter(is_wanted) {
+        for &kernel in wanted {
             [Placement::default(), Placement::channels_last()].iter().for_each(|at| check(kernel, at));
         }
     })
 }
 
-fn other_kernels(reverse: bool) -> Vec<&'static str> {
+fn other_kernels(_wanted: &[&'static str], reverse: bool) -> Vec<&'static str> {
     let setup = Setup { reverse, ..Setup::new(Architecture::Sm52) };
     launched(setup, || {
         crate::solver::check_long_rows(&setup.device());
@@ -207,6 +196,12 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
                 )
             );
         }
+        for element in FLOAT_TYPES {
+            with_float!(
+                element,
+                check_window(&Geometry::square(15, 3, 2, 1), [2, 5], &Default::default(), setup)
+            );
+        }
         for element in FLOAT_TYPES.map(Some).into_iter().chain([None]) {
             for axes in [[(1100, false), (7, true)], [(2, false), (20_600, true)], [(900, true), (20, false)]]
             {
@@ -219,7 +214,7 @@ fn other_kernels(reverse: bool) -> Vec<&'static str> {
     })
 }
 
-fn row_kernels(reverse: bool) -> Vec<&'static str> {
+fn row_kernels(_wanted: &[&'static str], reverse: bool) -> Vec<&'static str> {
     let on = |architecture| Setup { reverse, ..Setup::new(architecture) };
     let (setup, newer) = (on(Architecture::Sm52), on(Architecture::Sm80));
     let older = launched(setup, || {
@@ -268,29 +263,114 @@ fn row_kernels(reverse: bool) -> Vec<&'static str> {
     [older, halves, in_clusters].concat()
 }
 
-fn assert_all_reached(reverse: bool) {
-    let reached: BTreeSet<&str> = [
-        product_kernels(reverse),
-        convolution_kernels(reverse),
-        packing_kernels(reverse),
-        row_kernels(reverse),
-        window_kernels(reverse),
-        other_kernels(reverse),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    let missed: Vec<&str> =
-        testing::catalog().into_iter().filter(|kernel| !reached.contains(kernel)).collect();
-    assert!(missed.is_empty(), "no checked case reaches {missed:?}");
+/// Parts of the catalog that are checked side by side. Every kernel is in one, and a Hopper GEMM is in two.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    /// Of the type with this name.
+    Products(&'static str),
+    Convolutions(&'static str),
+    Helpers,
+    Windows,
+    Rows,
+    Others,
 }
 
-#[test]
-fn every_kernel_is_reached_and_right() {
-    assert_all_reached(false);
+impl Part {
+    const TYPES: [&str; 5] = ["f16", "bf16", "tf32", "f32", "f64"];
+
+    fn of(kernel: &'static str) -> Vec<Self> {
+        let begins = |families: &[&str]| families.iter().any(|family| kernel.starts_with(family));
+        let element = Self::TYPES.into_iter().find(|&name| kernel.split('_').nth(1) == Some(name));
+        let parts = [
+            element.filter(|_| testing::product_kernels().contains(&kernel)).map(Self::Products),
+            element.filter(|_| testing::convolution_kernels().contains(&kernel)).map(Self::Convolutions),
+            begins(&["pack", "splitk"]).then_some(Self::Helpers),
+            begins(&["pool", "spread", "taps"]).then_some(Self::Windows),
+            begins(&[
+                "softmax",
+                "logsumexp",
+                "normalize",
+                "columns",
+                "fold_logsumexp",
+                "fold_sumpair",
+                "sumpair",
+                "cum",
+            ])
+            .then_some(Self::Rows),
+            begins(&[
+                "bitonic",
+                "digits",
+                "distribute",
+                "select",
+                "transfer",
+                "runs",
+                "survey",
+                "report",
+                "draw",
+            ])
+            .then_some(Self::Rows),
+        ];
+        let parts = Vec::from_iter(parts.into_iter().flatten());
+        if parts.is_empty() { vec![Self::Others] } else { parts }
+    }
+
+    fn check(self, reverse: bool) {
+        let wanted =
+            Vec::from_iter(testing::catalog().into_iter().filter(|kernel| Self::of(kernel).contains(&self)));
+        assert!(!wanted.is_empty(), "this part has no kernels");
+        let cases = match self {
+            Self::Products(_) => product_kernels,
+            Self::Convolutions(_) => convolution_kernels,
+            Self::Helpers => helping_kernels,
+            Self::Windows => window_kernels,
+            Self::Rows => row_kernels,
+            Self::Others => other_kernels,
+        };
+        let reached = cases(&wanted, reverse);
+        let missed = Vec::from_iter(wanted.iter().filter(|kernel| !reached.contains(kernel)));
+        assert!(missed.is_empty(), "no checked case reaches {missed:?}");
+    }
 }
 
-#[test]
-fn every_kernel_is_right_with_threads_in_reverse_order() {
-    assert_all_reached(true);
+macro_rules! parts {
+    ($($test:ident: $part:expr,)*) => {
+        #[test]
+        fn every_part_has_a_test() {
+            use Part::*;
+            assert!(testing::catalog().into_iter().flat_map(Part::of).all(|part| [$($part),*].contains(&part)));
+        }
+
+        mod is_reached_and_right {$(
+            #[test]
+            fn $test() {
+                use super::Part::*;
+                $part.check(false);
+            }
+        )*}
+
+        mod is_right_with_threads_in_reverse_order {$(
+            #[test]
+            fn $test() {
+                use super::Part::*;
+                $part.check(true);
+            }
+        )*}
+    };
+}
+
+parts! {
+    f16_products: Products("f16"),
+    bf16_products: Products("bf16"),
+    tf32_products: Products("tf32"),
+    f32_products: Products("f32"),
+    f64_products: Products("f64"),
+    f16_convolutions: Convolutions("f16"),
+    bf16_convolutions: Convolutions("bf16"),
+    tf32_convolutions: Convolutions("tf32"),
+    f32_convolutions: Convolutions("f32"),
+    f64_convolutions: Convolutions("f64"),
+    helpers: Helpers,
+    windows: Windows,
+    rows: Rows,
+    others: Others,
 }

@@ -85,7 +85,11 @@ impl Layer {
             placements,
             Epilogue::any(),
             Setup::any(),
-            (prop::option::of(1..5u32), prop::option::of(prop::sample::select(&Cluster::ALL[..]))),
+            (
+                prop::option::of(1..5u32),
+                prop::option::of(prop::sample::select(&Cluster::ALL[..])),
+                any::<Option<bool>>(),
+            ),
         )
             .prop_map(
                 |(
@@ -95,9 +99,9 @@ impl Layer {
                     (operands, is_last),
                     epilogue,
                     mut setup,
-                    (splits, cluster),
+                    (splits, cluster, is_transposed),
                 )| {
-                    setup.preference = Preference { splits, cluster, ..Preference::default() };
+                    setup.preference = Preference { splits, cluster, is_transposed, ..Preference::default() };
                     let layer =
                         Self { pass, algorithm, element, counts, geometry, operands, epilogue, setup };
                     if is_last { layer.placed(&Placement::channels_last()) } else { layer }

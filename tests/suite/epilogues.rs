@@ -30,9 +30,13 @@ fn check_every_way(kernel: &'static str) {
     let mut clusters = Cluster::ALL.into_iter().cycle();
     let (by_rows, by_columns) = (&Placement::default(), &Placement::ordered(&[1, 0]));
     // TMA cannot store rows of an odd length.
-    for (orders, columns) in
-        [([by_rows, by_columns], 328), ([by_columns, by_rows], 328), ([by_rows, by_columns], 331)]
-    {
+    for (orders, columns, is_transposed) in [
+        ([by_rows, by_columns], 328, false),
+        ([by_columns, by_rows], 328, false),
+        ([by_rows, by_columns], 328, true),
+        ([by_rows, by_columns], 331, false),
+    ] {
+        setup.preference.is_transposed = Some(is_transposed);
         for (i, epilogue) in addends(orders).into_iter().enumerate() {
             setup.preference.cluster = clusters.next();
             let activation = activations.next().unwrap();

@@ -115,10 +115,10 @@ proptest! {
     fn any_kernel_and_split(
         product in Product::any([length(280), length(280), length(200)]),
         kernel in prop::sample::select(testing::product_kernels()),
-        (splits, cluster) in (1..4u32, prop::sample::select(&Cluster::ALL[..])),
+        (splits, cluster, is_transposed) in (1..4u32, prop::sample::select(&Cluster::ALL[..]), any::<Option<bool>>()),
     ) {
         let mut product = suited_to(kernel, product);
-        product.setup.preference = Preference { cluster: Some(cluster), ..Preference::of(kernel, splits) };
+        product.setup.preference = Preference { cluster: Some(cluster), is_transposed, ..Preference::of(kernel, splits) };
         product.check();
     }
 
@@ -127,10 +127,10 @@ proptest! {
         product in Product::any([length(40), length(40), length(150)]),
         batch in prop::collection::vec(batch_axis(), 1..3),
         kernel in prop::sample::select(testing::product_kernels()),
-        (splits, cluster) in (1..4u32, prop::sample::select(&Cluster::ALL[..])),
+        (splits, cluster, is_transposed) in (1..4u32, prop::sample::select(&Cluster::ALL[..]), any::<Option<bool>>()),
     ) {
         let mut product = suited_to(kernel, Product { batch, ..product });
-        product.setup.preference = Preference { cluster: Some(cluster), ..Preference::of(kernel, splits) };
+        product.setup.preference = Preference { cluster: Some(cluster), is_transposed, ..Preference::of(kernel, splits) };
         product.check();
     }
 }

@@ -125,6 +125,26 @@ fn a_small_operand_whose_rows_straddle_cache_lines_is_copied_first() {
     assert!(packs[0] > 0 && packs[1] == 0, "{packs:?}");
 }
 
+/// Tiles of 128 by 128, a few more than whole waves: one below another, side by side, and as a batch.
+#[test]
+fn a_partial_last_wave_becomes_a_product_of_its_own() {
+    let setup = Setup::new(Architecture::Sm90);
+    let multiprocessors = testing::properties(&setup.device()).multiprocessors as usize;
+    let is_cut = |axis: usize, tiles: usize| {
+        let [down, across, matrices] = std::array::from_fn(|i| if i == axis { tiles } else { 1 });
+        let product = Product::new(FloatType::F64, [128 * down - 6, 128 * across, 2048], setup);
+        let product = Product { batch: vec![[matrices; 2]], epilogue: Epilogue::full(), ..product };
+        let kernels = launched(setup, || product.check());
+        kernels.iter().filter(|kernel| testing::product_kernels().contains(kernel)).count() == 2
+    };
+    for axis in 0..3 {
+        assert!(
+            (1..=3).any(|waves| is_cut(axis, waves * multiprocessors + 1)),
+            "none is cut along axis {axis}"
+        );
+    }
+}
+
 proptest! {
     #![proptest_config(config(48))]
 

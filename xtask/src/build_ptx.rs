@@ -12,9 +12,9 @@ use std::path::PathBuf;
 /// Of all the PTX, deflated as the host crate embeds it. A published crate may take 10 MB in all.
 const SIZE_LIMIT: usize = 7_000_000;
 
-/// A Hopper kernel is assembled in these variants. Each flag is set in one and clear in another, and both have the
+/// A Hopper kernel is assembled in these variants. Each flag is set in one and clear in another, and all have the
 /// epilogues that take the most registers.
-const HOPPER_VARIANTS: [u32; 2] = [0x20_21b4, 0x31_00cb];
+const HOPPER_VARIANTS: [u32; 3] = [0x2220_2124, 0x1131_003b, 0x4221_2221];
 /// A window kernel's that take the most registers: nine slots of separate loads, with weights or with wide winners.
 const WINDOW_VARIANTS: [u32; 4] = [0x2_2055, 0x2_202d, 0x2_2052, 0x2_2050];
 /// A row kernel's that take the most registers: batches of parameters with either kind of load, and a residual and a

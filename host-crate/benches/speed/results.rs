@@ -1,5 +1,6 @@
 //! The measured rows: printed as they come, and saved to the file that the docs are generated from.
 
+use crate::blind;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -98,12 +99,16 @@ impl Results {
         }
     }
 
-    /// Replaces the file's rows that were measured again, keeps the others, and appends the new ones.
+    /// Replaces the file's rows that were measured again, keeps the others, and appends the new ones. A blind test
+    /// replaces the whole of the last one, so that the file never mixes seeds.
     pub fn save(&self, path: &Path) -> Result<()> {
         let mut rows: Vec<[String; 5]> = Vec::new();
         if path.exists() {
             let read = csv::Reader::from_path(path)?.deserialize().collect::<Result<_, _>>();
             rows = read.with_context(|| format!("{} is not a file of results", path.display()))?;
+        }
+        if self.rows.iter().any(|row| row.group == blind::GROUP) {
+            rows.retain(|[group, ..]| group != blind::GROUP);
         }
         for cells in self.rows.iter().map(Measured::cells) {
             match rows.iter_mut().find(|old| old[..2] == cells[..2]) {

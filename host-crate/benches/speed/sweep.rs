@@ -6,15 +6,17 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
+use std::{fmt, fs};
 use warpfold::testing::{self, Card, Cluster, DeviceProperties, LoggedLaunch, Preference};
 use warpfold::{Architecture, Device};
 
 /// A choice that is estimated at this many times the planner's own is not worth timing.
 const HOPELESS: f64 = 2.0;
-/// Nor is one whose estimate is this many times that of its kernel's best.
-const OUTDONE: f64 = 1.25;
+/// Of one row.
+const MOST_SAMPLES: usize = 48;
+/// A choice ranks as this much slower for each better one with its kernel, so that the samples have many kernels.
+const REPETITION: f64 = 1.04;
 
 #[derive(Serialize, Deserialize)]
 pub struct Sweep {
@@ -22,7 +24,7 @@ pub struct Sweep {
     pub samples: Vec<Sample>,
 }
 
-/// The time of a row with one kernel, one split of k and one size of cluster.
+/// The time of a row with one kernel, one split of k, one shape of cluster and one orientation.
 #[derive(Serialize, Deserialize)]
 pub struct Sample {
     pub row: String,
@@ -30,6 +32,7 @@ pub struct Sample {
     pub splits: u32,
     /// The rows and the columns of blocks in a cluster.
     pub cluster: [u32; 2],
+    pub is_transposed: bool,
     pub microseconds: f64,
 }
 
@@ -104,8 +107,8 @@ impl Sweep {
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Samples every choice that the cost model does not rule out, for a row whose own plan takes `planned`
-    /// microseconds. It prints them as `splits:time/estimate`, in microseconds and thousands of cycles.
+    /// Samples the likeliest choices for a row whose own plan takes `planned` microseconds. It prints each one's time
+    /// and estimate, in microseconds and thousands of cycles.
     pub fn add_row(
         &mut self,
         device: &Device,
@@ -113,72 +116,99 @@ impl Sweep {
         case: &mut Rotation,
         planned: f64,
     ) -> Result<()> {
-        let card = testing::properties(device);
-        let Some(best) = workload.dry_run(&testing::planning_device(card))? else { return Ok(()) };
-        let ways =
-            kernels().into_iter().flat_map(|kernel| Cluster::ALL.map(|cluster| Way { kernel, cluster }));
-        let ways = Vec::from_iter(
-            ways.filter(|way| way.cluster == Cluster::ONE || way.kernel.starts_with("hopper")),
-        );
-        let choices = ways.par_iter().map(|way| way.hopeful_splits(card, workload, best));
-        let choices = Vec::from_iter(ways.iter().zip(choices.collect::<Vec<_>>()));
-        for &(way @ &Way { kernel, cluster }, ref own) in &choices {
-            let rivals =
-                choices.iter().filter(|(way, _)| way.kernel == kernel).flat_map(|(_, choices)| choices);
-            let bound = OUTDONE * rivals.map(|choice| choice.cycles).fold(f64::INFINITY, f64::min);
-            let mut line = String::new();
-            for &Estimated { splits, cycles } in own.iter().filter(|choice| choice.cycles < bound) {
-                testing::prefer(device, way.preference(splits));
-                let microseconds = case.glance(planned)?;
-                line += &format!(" {splits}:{microseconds:.1}/{:.1}", cycles / 1e3);
-                self.samples.push(Sample {
-                    row: workload.name(),
-                    kernel: kernel.into(),
-                    splits,
-                    cluster: [cluster.rows, cluster.columns],
-                    microseconds,
-                });
-            }
-            if !line.is_empty() {
-                let shape = format!(" in clusters of {}x{}", cluster.rows, cluster.columns);
-                println!("    {kernel}{}{line}", if cluster == Cluster::ONE { "" } else { &shape });
-            }
+        for Estimated { way, splits, cycles } in likeliest(testing::properties(device), workload)? {
+            testing::prefer(device, way.preference(splits));
+            let microseconds = case.glance(planned)?;
+            println!("    {way} {splits}:{microseconds:.1}/{:.1}", cycles / 1e3);
+            self.samples.push(Sample {
+                row: workload.name(),
+                kernel: way.kernel.into(),
+                splits,
+                cluster: [way.cluster.rows, way.cluster.columns],
+                is_transposed: way.is_transposed,
+                microseconds,
+            });
         }
         testing::prefer(device, Preference::default());
         Ok(())
     }
 }
 
-struct Way {
-    kernel: &'static str,
-    cluster: Cluster,
+/// Only planning is needed for this, so the driver compiles no kernel that will not be timed.
+fn likeliest(card: DeviceProperties, workload: &Workload) -> Result<Vec<Estimated>> {
+    let Some(best) = workload.dry_run(&testing::planning_device(card))? else { return Ok(Vec::new()) };
+    let of_kernel = |kernel: &'static str| {
+        let clusters = if kernel.starts_with("hopper") { &Cluster::ALL[..] } else { &[Cluster::ONE] };
+        let ways = clusters
+            .iter()
+            .flat_map(|&cluster| [false, true].map(|is_transposed| Way { kernel, cluster, is_transposed }));
+        let device = testing::planning_device(card);
+        let mut choices = Vec::from_iter(ways.flat_map(|way| way.hopeful_splits(&device, workload, best)));
+        choices.sort_by(|one, other| one.cycles.total_cmp(&other.cycles));
+        // Only a GEMM has two orientations.
+        if !testing::has_orientations(kernel) {
+            choices.retain(|choice| !choice.way.is_transposed);
+        }
+        Vec::from_iter(
+            choices
+                .into_iter()
+                .zip(0..)
+                .map(|(choice, rank)| (choice.cycles * REPETITION.powi(rank), choice)),
+        )
+    };
+    let mut ranked: Vec<(f64, Estimated)> = kernels().into_par_iter().flat_map(of_kernel).collect();
+    ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
+    Ok(ranked.into_iter().take(MOST_SAMPLES).map(|(_, choice)| choice).collect())
+}
+
+/// A choice, apart from its splits.
+#[derive(Clone, Copy)]
+pub struct Way {
+    pub kernel: &'static str,
+    pub cluster: Cluster,
+    pub is_transposed: bool,
 }
 
 struct Estimated {
+    way: Way,
     splits: u32,
     cycles: f64,
 }
 
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.kernel, if self.is_transposed { " transposed" } else { "" })?;
+        match self.cluster {
+            Cluster::ONE => Ok(()),
+            Cluster { rows, columns } => write!(f, " in clusters of {rows}x{columns}"),
+        }
+    }
+}
+
 impl Way {
-    fn preference(&self, splits: u32) -> Preference {
-        Preference { cluster: Some(self.cluster), is_strict: true, ..Preference::of(self.kernel, splits) }
+    pub fn preference(self, splits: u32) -> Preference {
+        Preference {
+            cluster: Some(self.cluster),
+            is_transposed: Some(self.is_transposed),
+            is_strict: true,
+            ..Preference::of(self.kernel, splits)
+        }
     }
 
-    /// `best` is the estimate of the planner's own choice. Only planning is needed, so the driver compiles no kernel
-    /// that will not be timed.
-    fn hopeful_splits(&self, card: DeviceProperties, workload: &Workload, best: f64) -> Vec<Estimated> {
-        let (device, mut hopeful, mut previous) = (testing::planning_device(card), Vec::new(), 0.0);
+    /// `best` is the estimate of the planner's own choice.
+    fn hopeful_splits(self, device: &Device, workload: &Workload, best: f64) -> Vec<Estimated> {
+        let (mut hopeful, mut previous) = (Vec::new(), 0.0);
         for splits in [1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256] {
-            testing::prefer(&device, self.preference(splits));
-            let Ok(Some(cycles)) = workload.dry_run(&device) else { break };
+            testing::prefer(device, self.preference(splits));
+            let Ok(Some(cycles)) = workload.dry_run(device) else { break };
             let is_ours = |launch: &LoggedLaunch| {
                 (launch.kernel, launch.cluster) == (self.kernel, self.cluster.blocks())
             };
-            if !testing::take_launch_log(&device).iter().any(is_ours) {
+            if !testing::take_launch_log(device).iter().any(is_ours) {
                 break;
             }
             if cycles != previous && cycles < HOPELESS * best && (splits == 1 || cycles < 1.1 * previous) {
-                hopeful.push(Estimated { splits, cycles });
+                hopeful.push(Estimated { way: self, splits, cycles });
             } else if cycles > previous && splits > 1 {
                 break;
             }

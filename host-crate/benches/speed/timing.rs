@@ -89,9 +89,10 @@ impl<'a> Rotation<'a> {
         Ok(Times { ours: median(ours).expect("there is at least one turn"), peer: median(theirs) })
     }
 
-    /// One quick timing of a call that should take about `expected`.
+    /// The lesser of two quick timings of a call that should take about `expected`.
     pub fn glance(&mut self, expected: f64) -> Result<f64> {
-        self.record(self.calls_for(16.0 * expected))?.time()
+        let repeated = self.record(self.calls_for(16.0 * expected))?;
+        Ok(repeated.time()?.min(repeated.time()?))
     }
 }
 

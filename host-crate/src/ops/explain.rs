@@ -63,7 +63,7 @@ impl Explanation {
         };
         let (estimate, scratch_bytes) = (program.estimate, program.scratch_bytes);
         let describe =
-            |&Launch { point, blocks, block: Block { threads, shared_bytes, cluster }, .. }: &Launch| {
+            |&Launch { point, blocks, block: Block { threads, shared_bytes, cluster, .. }, .. }: &Launch| {
                 let resident_blocks = properties.resident_blocks(&EntryPoint { shared_bytes, ..*point });
                 let occupancy =
                     f64::from(resident_blocks * threads) / f64::from(properties.threads_per_multiprocessor);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use warpfold_kernels::element::DType;
 use warpfold_kernels::kernel::{Architecture, Entry, EntryPoint};
 use warpfold_kernels::late_bound::LateBound;
+pub use warpfold_kernels::tile::cluster::Cluster;
 
 /// Why a way to do the work was given up. Most of these only steer the planner to another way, or to smaller chunks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,31 +48,10 @@ pub struct Preference {
     pub splits: Option<u32>,
     /// For a Hopper GEMM.
     pub cluster: Option<Cluster>,
+    /// Whether a GEMM computes the transpose of its output, if it can.
+    pub is_transposed: Option<bool>,
     /// Whether a product or a convolution that cannot use the kernel may be refused. That saves planning its other ways.
     pub is_strict: bool,
-}
-
-/// The blocks of a GEMM's cluster, as their tiles lie in the output. Those of a column share `b`, and those of a row
-/// share `a`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Cluster {
-    /// 1 or 2.
-    pub rows: u32,
-    /// 1 or 2.
-    pub columns: u32,
-}
-
-impl Cluster {
-    /// A block on its own.
-    pub const ONE: Self = Self { rows: 1, columns: 1 };
-    /// Every shape that the kernels have.
-    pub const ALL: [Self; 4] =
-        [Self::ONE, Self { rows: 2, columns: 1 }, Self { rows: 1, columns: 2 }, Self { rows: 2, columns: 2 }];
-
-    /// How many there are.
-    pub fn blocks(self) -> u32 {
-        self.rows * self.columns
-    }
 }
 
 impl Preference {
@@ -197,6 +177,17 @@ impl Plan {
             self.launches.last_mut().filter(|_| self.properties.architecture == Architecture::Sm90)
         {
             last.overlap = Overlap::Triggers;
+        }
+    }
+
+    /// Keeps the last launch's blocks from crowding the first few multiprocessors that the launch before it leaves,
+    /// which can double its time. Each claims so much shared memory that only an even share of them fits.
+    pub fn spread_evenly(&mut self) {
+        let (last, properties) = (self.launches.last_mut().expect("there is a launch"), &self.properties);
+        let share = last.blocks.div_ceil(properties.multiprocessors);
+        if last.overlap != Overlap::None && share < properties.resident_blocks(last.point) {
+            let too_much_for_one_more = properties.shared_per_multiprocessor / (share + 1);
+            last.block.spare_shared_bytes = too_much_for_one_more.saturating_sub(last.block.shared_bytes);
         }
     }
 

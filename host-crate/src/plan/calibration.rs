@@ -79,21 +79,31 @@ calibration! {
     l2_write_rate: BytesPerCycle = 28.8;
     /// The share of L2 that a launch's operands can fill and still stay there.
     l2_usable: Share = 0.7;
+    /// The share that a call's operands can fill, and likely be there as it starts.
+    l2_inherited: Share = 0.12;
     /// The rate of streaming such operands, over the peak rate of the device's memory.
     l2_streaming: Ratio = 1.6;
     /// The rate of streaming larger ones, over that peak.
     memory_streaming: Share = 0.9;
-    /// Of a launch's working time and its streaming time, the share of the shorter that the longer fails to hide.
-    streaming_overlap_loss: Share = 0.25;
+    /// The [overlap loss](super::model::overlapped) of a launch's working time and its streaming time.
+    streaming_overlap_loss: Share = 0.3;
+    /// That of a wave's work in the multiprocessors and in L2.
+    l2_overlap_loss: Share = 0.25;
+    /// What the threads of a copy wait for.
+    pass_waiting: Cycles = 950.0;
+    /// A copy's traffic, over the bytes that it reads and writes.
+    pass_traffic: Slowdown = 1.1;
     /// Working out the address of an element, in a copy.
     indexing: CyclesPerElement = 0.56;
 
     // The reduction of split-K.
 
-    /// What its threads wait for, in L2's latencies.
-    split_k_waiting: Latencies = 0.729;
+    /// What its threads wait for.
+    split_k_waiting: Cycles = 700.0;
     /// Its time for the partial sums, over that of streaming them once.
     split_k_traffic: Slowdown = 2.45;
+    /// Finishing an output.
+    split_k_output: CyclesPerElement = 0.05;
     /// Storing an output, if the outputs are not contiguous along n.
     split_k_scattered_store: CyclesPerElement = 2.92;
 
@@ -101,13 +111,35 @@ calibration! {
 
     /// Packing an operand, over streaming what it reads and writes.
     pack_traffic: Slowdown = 1.4;
+    /// What its threads wait for.
+    pack_waiting: Cycles = 1200.0;
+    /// Its work on an element.
+    pack_element: CyclesPerElement = 0.05;
+    /// The same if it transposes.
+    pack_transposing: CyclesPerElement = 0.05;
+    /// The same if it splits the element into terms.
+    pack_splitting: CyclesPerElement = 0.05;
+    /// Of a packed operand's streaming, what its still being in L2 saves.
+    packed_saving: Share = 0.4;
     /// From a block's start to the end of its first k-iteration's loads.
     gemm_prologue: Latencies = 1.02;
+    /// From the issue of a stage's loads to their end.
+    stage_latency: Latencies = 0.8;
+    /// The overlap loss of a k-iteration's computing and its loading.
+    load_overlap_loss: Share = 0.1;
+    /// That of a lone block's work and its wait for a stage.
+    pipeline_overlap_loss: Share = 0.1;
+    /// That of a wave's work and its waiting.
+    gemm_wave_loss: Share = 0.03;
+    /// An epilogue's time among other blocks, over that in a block that has its multiprocessor to itself.
+    shared_epilogue: Ratio = 1.0;
     /// A lone block needs two warps for each scheduler to hide its stalls. With half as many, it is slower by 2 to this
     /// power.
     few_warps_exponent: Ratio = 0.4;
     /// The general epilogue of an output, beyond storing it.
     general_epilogue: CyclesPerElement = 0.153;
+    /// The same, if the rows are not whole vectors.
+    unaligned_epilogue: CyclesPerElement = 0.2;
     /// The same, if the outputs are not contiguous along n.
     scattered_epilogue: CyclesPerElement = 0.31;
     /// GELU, SiLU, the sigmoid or tanh of an output.
@@ -127,12 +159,30 @@ calibration! {
     fma_scalar_load: CyclesPerElement = 0.125;
     /// The same, if it is gathered.
     fma_gather_load: CyclesPerElement = 0.18;
+    /// As `stage_latency`.
+    fma_latency: Latencies = 0.6;
+    /// For each thread, setting up a block.
+    fma_setup: CyclesPerElement = 1.5;
+    /// As `general_epilogue`.
+    fma_general_epilogue: CyclesPerElement = 0.3;
+    /// As `unaligned_epilogue`.
+    fma_unaligned_epilogue: CyclesPerElement = 0.5;
+    /// As `scattered_epilogue`.
+    fma_scattered_epilogue: CyclesPerElement = 0.6;
     /// The skinny kernel's time, over that of its FMAs alone.
     skinny_overhead: Slowdown = 1.35;
     /// Its loading of an element of `b`.
     skinny_load: CyclesPerElement = 0.05;
+    /// Adding up its warps' sums.
+    skinny_reduction: Cycles = 200.0;
     /// A GEMV's loads, if its threads are spread along the wrong axis of `b`.
     gemv_uncoalesced_rate: BytesPerCycle = 30.1;
+    /// What it waits for a k-iteration's loads.
+    gemv_latency: Latencies = 0.8;
+    /// Its wait before the first.
+    gemv_prologue: Latencies = 0.8;
+    /// Adding up its threads' sums.
+    gemv_reduction: Cycles = 200.0;
     /// The time of the ladder's kernels, over that of their FMAs alone.
     ladder_overhead: Slowdown = 8.0;
 
@@ -144,10 +194,14 @@ calibration! {
     tiny_scalar_load: Instructions = 3.18;
     /// Each L1 line that a warp's load touches.
     tiny_line: CyclesPerElement = 1.17;
-    /// The same for a store.
+    /// The same in `f64`.
+    tiny_f64_line: CyclesPerElement = 1.6;
+    /// Each that its store touches.
     tiny_stored_line: CyclesPerElement = 3.21;
     /// Locating a work tile, and its plain epilogue.
     tiny_setup: Instructions = 154.0;
+    /// The wait for a k-iteration's loads.
+    tiny_latency: Latencies = 0.8;
     /// The wait before its first k-iteration and after its last.
     tiny_prologue: Latencies = 0.35;
     /// Any other epilogue of an output.
@@ -161,8 +215,12 @@ calibration! {
     mma_f64_overhead: Slowdown = 1.0;
     /// Staging the operands' tiles takes time from the tensor cores: their bytes, divided by this rate.
     mma_load_rate: BytesPerCycle = 128.0;
+    /// The same in `f64`.
+    mma_f64_load_rate: BytesPerCycle = 128.0;
     /// The same, if they are gathered.
     mma_gather_rate: BytesPerCycle = 66.2;
+    /// For each thread, setting up a block.
+    mma_setup: CyclesPerElement = 1.5;
     /// Fragments are stored in pieces of 8 or 16 bytes, which waste part of each sector.
     fragment_store_waste: Slowdown = 1.0;
     /// The same, where no other block's mainloop hides any of it.
@@ -171,6 +229,8 @@ calibration! {
     unstaged_line: CyclesPerElement = 1.32;
     /// In that kernel, issuing the load of an operand's element.
     unstaged_load: CyclesPerElement = 0.077;
+    /// Its wait for a k-iteration's loads.
+    unstaged_latency: Latencies = 0.8;
     /// Its slowdown on work tiles of a few k-iterations, when the operands are not in L2.
     unstaged_brief_penalty: Slowdown = 1.0;
     /// In the narrow kernel, what a block issues in a k-iteration to gather its operands.
@@ -179,6 +239,8 @@ calibration! {
     narrow_overhead: Ratio = 0.6;
     /// What a lone block waits in a k-iteration.
     narrow_latency: Cycles = 514.0;
+    /// The least time between two of them, which is that of the loads.
+    narrow_wait: Latencies = 0.6;
     /// Locating a block's windows and filters.
     narrow_setup: Cycles = 840.0;
 
@@ -193,7 +255,11 @@ calibration! {
     /// What splitting a row of a stage of `a` adds to that.
     bf16x3_split: CyclesPerElement = 3.42;
     /// TMA's writes to shared memory take time from `wgmma`'s reads: the tiles' bytes, divided by this rate.
-    wgmma_load_rate: BytesPerCycle = 227.0;
+    wgmma_load_rate: BytesPerCycle = 400.0;
+    /// What each row of the tile adds to a k-iteration.
+    wgmma_row: CyclesPerElement = 0.1;
+    /// Locating a work tile.
+    hopper_setup: Cycles = 60.0;
     /// The least that a k-iteration takes, since each `wgmma` waits for the accumulators of the one before.
     wgmma_chain: Cycles = 279.0;
     /// The same, if `a` goes through registers.
@@ -206,34 +272,54 @@ calibration! {
     im2col_chain: Cycles = 288.0;
     /// What is left of a work tile's prologue, given that the producer loads it while the last one is stored.
     persistent_prologue: Latencies = 0.524;
+    /// As `stage_latency`.
+    tma_latency: Latencies = 0.8;
+    /// As `load_overlap_loss`.
+    tma_overlap_loss: Share = 0.2;
+    /// As `gemm_wave_loss`.
+    hopper_wave_loss: Share = 0.02;
+    /// As `shared_epilogue`.
+    hopper_shared_epilogue: Ratio = 0.9;
     /// TMA's loading of a line of 128 bytes.
-    tma_line: CyclesPerElement = 2.3;
+    tma_line: CyclesPerElement = 1.8;
     /// The same for a line of 64.
-    tma_short_line: CyclesPerElement = 2.74;
+    tma_short_line: CyclesPerElement = 2.0;
     /// What a line that straddles two cache lines adds, over the time of one that does not.
     tma_straddle: Ratio = 0.649;
     /// A line's time through an im2col map, over that through a tiled one.
     im2col_line: Ratio = 0.962;
     /// The time of a line that is multicast, over that of one that is not.
-    multicast_delivery: Slowdown = 1.54;
+    multicast_delivery: Slowdown = 1.5;
     /// TMA's filling of a K-major row of a box with zeros, where that row lies outside the array.
     tma_zero_fill: CyclesPerElement = 3.86;
     /// The same for an MN-major row.
     tma_zero_fill_across: CyclesPerElement = 2.6;
+    /// L2's serving of a line of 128 bytes to each multiprocessor.
+    l2_line: CyclesPerElement = 2.7;
+    /// The same for a line of 64.
+    l2_short_line: CyclesPerElement = 1.5;
+    /// What a line that straddles two cache lines adds to that, as a share of it.
+    l2_straddle: Ratio = 0.55;
+    /// The same for one that may start within a sector.
+    l2_split_sector: Ratio = 0.45;
+    /// A store's time by TMA, over that of its bytes at L2's rate.
+    tma_store: Ratio = 1.0;
     /// An addend of an output that comes by TMA.
     boxed_addend: CyclesPerElement = 0.042;
     /// One that comes by ordinary loads.
     unboxed_addend: CyclesPerElement = 0.2;
     /// What an output adds if TMA cannot store it.
     store_without_tma: CyclesPerElement = 0.233;
-    /// Of a mainloop and an epilogue in ping-pong, the share of the shorter that the longer fails to hide.
+    /// What it adds if TMA stores it as part of a column.
+    store_columns: CyclesPerElement = 0.01;
+    /// The overlap loss of a mainloop and an epilogue in ping-pong.
     ping_pong_overlap_loss: Share = 0.258;
     /// A block's last epilogue there, over its time in two cooperative consumers.
     ping_pong_tail: Ratio = 1.54;
     /// A launch's time with multicast, over that without. Fewer loads take less power, so the clock runs faster.
     multicast_saving: Share = 0.985;
-    /// The blocks of a cluster meeting at their start and at their end.
-    cluster_sync: Cycles = 1440.0;
+    /// The blocks of a cluster waiting for each other at their start and at their end, for each doubling of their number.
+    cluster_sync: Cycles = 500.0;
 
     // The window kernels, in a convolution.
 
@@ -255,7 +341,7 @@ calibration! {
     window_patch_latency: Cycles = 700.0;
     /// The cycles that it takes over each instruction.
     window_dependent_issue: Ratio = 2.5;
-    /// Of a wave's issuing and its waiting, the share of the shorter that the longer fails to hide.
+    /// The overlap loss of a wave's issuing and its waiting.
     window_overlap_loss: Share = 0.2;
     /// In a weight gradient, locating a window.
     taps_window: Instructions = 60.0;
@@ -282,7 +368,7 @@ calibration! {
     tiled_taps_in_flight: Loads = 7.39;
     /// What a block issues in every k-iteration to fill the address tables.
     tiled_tables: Cycles = 482.0;
-    /// Of a k-iteration's issuing and its loading, the share of the shorter that the longer fails to hide.
+    /// The overlap loss of a k-iteration's issuing and its loading.
     tiled_load_overlap_loss: Share = 0.223;
     /// The share of the device's memory's peak rate that is left when sectors are evicted before they are used up.
     tiled_evicted_streaming: Share = 0.5;
@@ -292,7 +378,7 @@ calibration! {
     tiled_iteration_latency: Cycles = 1020.0;
     /// What a lone block waits once, as it starts and ends.
     tiled_block_latency: Cycles = 1400.0;
-    /// Of a wave's issuing and its waiting, the share of the shorter that the longer fails to hide.
+    /// The overlap loss of a wave's issuing and its waiting.
     tiled_wave_overlap_loss: Share = 0.2;
     /// Setting up a block's epilogue.
     tiled_epilogue_setup: Cycles = 343.0;

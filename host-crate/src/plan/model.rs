@@ -51,10 +51,12 @@ impl std::ops::AddAssign for Estimate {
 pub struct BlockCost {
     /// The time for which it occupies the multiprocessor's units. This adds up over the blocks of a wave.
     pub throughput: Cycles,
+    /// The time that L2 takes to serve it, if every multiprocessor has such a block. That adds up too.
+    pub l2: Cycles,
     /// The time that it would take alone, waits included. The blocks of a wave wait at the same time, so this does not
     /// add up: a wave takes about the longer of this and its blocks' total throughput.
     pub latency: Cycles,
-    /// The share of the shorter of those two that the longer fails to hide.
+    /// Of [overlapping](overlapped) those two.
     pub overlap_loss: Ratio,
     /// Time before the mainloop, which a wave spends once and nothing hides.
     pub prologue: Cycles,
@@ -62,23 +64,27 @@ pub struct BlockCost {
     pub epilogue: Cycles,
 }
 
-/// The time of two activities that run at once, if the longer hides all but a share, the `loss`, of the shorter.
+/// The time of two activities that run at once. If they are equally long, each is in the other's way for a share of that
+/// time, the `loss`. One that is much the shorter is all but hidden.
 pub fn overlapped(one: Cycles, other: Cycles, loss: Ratio) -> Cycles {
-    one.max(other) + loss * one.min(other)
+    let (shorter, longer) = (one.min(other), one.max(other));
+    if shorter > 0.0 { longer + loss * shorter * shorter / longer } else { longer }
 }
 
 impl DeviceProperties {
     /// The time of the busiest multiprocessor, if the device's memory keeps up. It runs its share of the `blocks` in
     /// *waves* of as many as it can hold, and then one partial wave of the rest.
     pub fn waves(&self, kernel: &EntryPoint, blocks: u64, each: BlockCost) -> Cycles {
+        let multiprocessors = u64::from(self.multiprocessors);
         let wave = |blocks: u64| {
-            let blocks = blocks as f64;
-            let mainloop = overlapped(blocks * each.throughput, each.latency, each.overlap_loss);
-            if blocks > 0.0 { mainloop + blocks * each.epilogue + each.prologue } else { 0.0 }
+            let share = blocks.div_ceil(multiprocessors) as f64;
+            let serving = blocks as f64 / multiprocessors as f64 * each.l2;
+            let busy = overlapped(share * each.throughput, serving, self.calibration.l2_overlap_loss);
+            let mainloop = overlapped(busy, each.latency, each.overlap_loss);
+            if blocks > 0 { mainloop + share * each.epilogue + each.prologue } else { 0.0 }
         };
-        let share = blocks.div_ceil(self.multiprocessors.into());
-        let resident = u64::from(self.resident_blocks(kernel));
-        (share / resident) as f64 * wave(resident) + wave(share % resident)
+        let full = self.wave(kernel);
+        (blocks / full) as f64 * wave(full) + wave(blocks % full)
     }
 
     /// A launch that would take `working` cycles if memory kept up, and whose operands have so many `bytes`.
@@ -90,18 +96,31 @@ impl DeviceProperties {
     /// A launch that only moves `bytes`, such as a copy, and that works out so many `addresses` one by one.
     pub fn pass(&self, bytes: f64, addresses: f64) -> Cycles {
         let working = self.calibration.indexing * addresses / f64::from(self.multiprocessors);
-        self.calibration.l2_latency + self.launch(working, bytes)
+        self.calibration.pass_waiting + self.launch(working, self.calibration.pass_traffic * bytes)
     }
 
-    /// Whether operands of this size stay in L2 throughout a launch.
+    /// Whether an array of this size stays in L2 throughout a launch, or from one launch to the next.
     pub fn stays_in_l2(&self, bytes: f64) -> bool {
         bytes < self.calibration.l2_usable * f64::from(self.l2_bytes)
     }
 
-    /// The time for the whole device to load or store `bytes` once.
+    /// Whether a call's operands are so small that a program has likely left them in L2.
+    pub fn starts_in_l2(&self, bytes: f64) -> bool {
+        bytes < self.calibration.l2_inherited * f64::from(self.l2_bytes)
+    }
+
+    /// The time for the whole device to load or store so many `bytes` of a call's operands once.
     pub fn streaming(&self, bytes: f64) -> Cycles {
-        let constants = self.calibration;
-        let rate = if self.stays_in_l2(bytes) { constants.l2_streaming } else { constants.memory_streaming };
+        self.streaming_from(self.starts_in_l2(bytes), bytes)
+    }
+
+    /// The same for scratch, which one launch writes and the next reads.
+    pub fn streaming_scratch(&self, bytes: f64) -> Cycles {
+        self.streaming_from(self.stays_in_l2(bytes), bytes)
+    }
+
+    fn streaming_from(&self, is_in_l2: bool, bytes: f64) -> Cycles {
+        let rate = if is_in_l2 { self.calibration.l2_streaming } else { self.calibration.memory_streaming };
         bytes / self.bytes_per_cycle / rate
     }
 

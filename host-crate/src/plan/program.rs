@@ -37,13 +37,20 @@ struct ParamBlock(MaybeUninit<[u8; 64]>);
 pub struct Block {
     pub threads: u32,
     pub shared_bytes: u32,
+    /// More that it claims and does not use.
+    pub spare_shared_bytes: u32,
     /// The blocks in a cluster.
     pub cluster: u32,
 }
 
 impl Block {
     pub fn of(&EntryPoint { threads, shared_bytes, .. }: &EntryPoint) -> Self {
-        Self { threads, shared_bytes, cluster: 1 }
+        Self { threads, shared_bytes, spare_shared_bytes: 0, cluster: 1 }
+    }
+
+    #[cfg_attr(not(cuda), expect(dead_code, reason = "the emulator holds a kernel to what it uses"))]
+    pub fn claimed_shared_bytes(&self) -> u32 {
+        self.shared_bytes + self.spare_shared_bytes
     }
 }
 
@@ -53,8 +60,8 @@ pub enum Overlap {
     None,
     /// It may start before the launch before it has wholly ended, and waits for that before it touches memory.
     Waits,
-    /// It also lets the next launch start at once. That one's blocks then go wherever there is room, which can leave
-    /// them badly spread. So this is for a next launch that has much to set up, and few blocks on each multiprocessor.
+    /// It also lets the next launch start at once. That one's blocks then go wherever there is room first, so they may
+    /// need to be [spread](super::Plan::spread_evenly).
     Triggers,
 }
 

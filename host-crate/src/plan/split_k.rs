@@ -36,11 +36,11 @@ pub fn cycles(properties: &DeviceProperties, product: &Product, extents: &Extent
     let bytes = splits as f64 * set_bytes(product.dtype, extents) as f64;
     // The reduction's threads run along n, whichever way the output lies.
     let is_scattered = n > 1 && product.n.strides[OUT].abs() > 1;
-    let scattered = if is_scattered { (m * n * inner * outer) as f64 } else { 0.0 };
+    let each = constants.split_k_output + if is_scattered { constants.split_k_scattered_store } else { 0.0 };
     constants.launch
-        + constants.split_k_waiting * constants.l2_latency
-        + constants.split_k_traffic * properties.streaming(bytes)
-        + constants.split_k_scattered_store * scattered / f64::from(properties.multiprocessors)
+        + constants.split_k_waiting
+        + constants.split_k_traffic * properties.streaming_scratch(bytes)
+        + each * (m * n * inner * outer) as f64 / f64::from(properties.multiprocessors)
 }
 
 /// The vec4s in one set.
@@ -78,10 +78,7 @@ pub fn reduce(plan: &mut Plan, product: &Product, partials: u64, splits: u64) ->
         first_batch_axis: FastDivmod64::new(product.batch_axes()[0].len),
         epilogue: product.epilogue(),
     };
-    plan.launch(entry(SPLIT_K, product.dtype), vec4s.div_ceil(width), params)?;
-    // What comes next is often another product.
-    plan.trigger_early();
-    Ok(())
+    plan.launch(entry(SPLIT_K, product.dtype), vec4s.div_ceil(width), params)
 }
 
 /// Split-K for a kernel that writes tensors of any axes: those axes, restated as the reduction's n, m and batches.

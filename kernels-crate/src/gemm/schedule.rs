@@ -94,6 +94,17 @@ impl Schedule {
         self.splits.get()
     }
 
+    /// The number of the work tile that comes at this `place`, if they are taken along the outer batch axis first.
+    #[inline(always)]
+    pub fn outer_axis_first(&self, place: u32) -> u32 {
+        let each = self.tiles.get() * self.splits.get() * self.first_batch_axis.get();
+        if each == self.work_tiles {
+            return place;
+        }
+        let outer = (self.work_tiles / each.max(1)).max(1);
+        place % outer * each + place / outer
+    }
+
     /// Work tile number `index`, for the `tile` that the schedule was made with.
     #[inline(always)]
     pub fn work_tile(&self, index: u32, tile: [u32; 2]) -> WorkTile {

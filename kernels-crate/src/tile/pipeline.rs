@@ -14,6 +14,7 @@
 //! An `mbarrier` resets itself each time that it completes, so a thread says which completion it means by the parity
 //! of its laps round the stages.
 
+use super::cluster::Cluster;
 use crate::hw::{self, WARP};
 
 /// The shared memory that each stage's barriers take.
@@ -23,19 +24,11 @@ pub const STAGE_BARRIER_BYTES: u32 = 16;
 #[derive(Clone, Copy)]
 pub struct PipelineShape {
     pub stages: u32,
-    /// The blocks in a cluster: 1, 2 or 4. Each multicasts into the stages of its *neighbours*, whose ranks differ from
-    /// its own in one bit. So a stage is empty only once their consumers have released it too.
-    pub cluster: u32,
+    /// Each block multicasts into the stages of its *neighbours*, which are those of its row and of its column. So a
+    /// stage is empty only once their consumers have released it too.
+    pub cluster: Cluster,
     /// Those of one block that read each stage.
     pub consumer_warps: u32,
-}
-
-impl PipelineShape {
-    /// The blocks that one producer's copies reach, its own included.
-    #[inline(always)]
-    fn reach(&self) -> u32 {
-        self.cluster.min(3)
-    }
 }
 
 /// One thread's position in the pipeline.
@@ -58,12 +51,12 @@ impl Pipeline {
         if hw::thread_index() < shape.stages {
             let mine = Self { stage: hw::thread_index(), ..pipeline };
             hw::barrier_init(mine.full_barrier(), 1);
-            hw::barrier_init(mine.empty_barrier(), shape.consumer_warps * shape.reach());
+            hw::barrier_init(mine.empty_barrier(), shape.consumer_warps * shape.cluster.reach());
         }
         hw::publish_barriers();
         hw::fence_async_proxy();
-        if shape.cluster > 1 {
-            hw::sync_cluster();
+        if shape.cluster.blocks() > 1 {
+            hw::meet_cluster();
         } else {
             hw::sync_threads();
         }
@@ -104,6 +97,17 @@ impl Pipeline {
         hw::barrier_expect(self.full_barrier(), bytes);
     }
 
+    /// The neighbours' consumers arrive at this block's barriers, which must therefore outlive their last releases.
+    #[inline(always)]
+    pub unsafe fn producer_finish(&mut self) {
+        if self.shape.cluster.blocks() > 1 {
+            for _ in 0..hw::opaque(self.shape.stages) {
+                hw::barrier_wait(self.empty_barrier(), self.parity ^ 1);
+                self.advance();
+            }
+        }
+    }
+
     /// Waits until all of the stage's bytes have landed.
     #[inline(always)]
     pub unsafe fn consumer_wait(&self) {
@@ -113,11 +117,11 @@ impl Pipeline {
     /// Says that this warp has finished reading the stage. In a cluster, a lane tells each neighbour.
     #[inline(always)]
     pub unsafe fn consumer_release(&self) {
-        let lane = hw::thread_index() % WARP;
-        if self.shape.cluster == 1 && lane == 0 {
+        let (lane, cluster) = (hw::thread_index() % WARP, self.shape.cluster);
+        if cluster.blocks() == 1 && lane == 0 {
             hw::barrier_arrive(self.empty_barrier());
-        } else if self.shape.cluster > 1 && lane < self.shape.reach() {
-            hw::barrier_arrive_in(hw::cluster_rank() ^ lane, self.empty_barrier());
+        } else if cluster.blocks() > 1 && lane < cluster.reach() {
+            hw::barrier_arrive_in(cluster.neighbour(hw::cluster_rank(), lane), self.empty_barrier());
         }
     }
 }

@@ -52,22 +52,27 @@ impl RegisterTile<'_> {
         states
     }
 
-    /// The row and the column whose address this lane gives when the warp moves four matrices of 8 by 8 halves.
+    /// Where the line starts whose address this lane gives, when the warp moves four matrices of 8 by 8 halves.
     #[inline(always)]
-    fn matrix_line() -> [u32; 2] {
-        let lane = hw::thread_index() % WARP;
-        [lane % 16, lane / 16 * 8]
+    fn matrix_line(is_row_major: bool) -> [u32; 2] {
+        let (warp, lane) = (hw::thread_index() / WARP % 4, hw::thread_index() % WARP);
+        if is_row_major {
+            [lane % 16, lane / 16 * 8]
+        } else {
+            [warp * ROWS + lane / 8 % 2 * 8, lane / 16 * 8 + lane % 8]
+        }
     }
 
-    /// Rounds the values into a tile of 16 rows. One of halves must be row-major.
+    /// Rounds the values into a tile of 16 rows. A column-major one of halves has the whole warpgroup's 64, since it
+    /// takes that many to fill a line.
     #[inline(always)]
     pub unsafe fn store<T: Float<Accumulator = f32>>(&self, to: &SharedTile<T>) {
         let pair = |i: usize| T::narrow_pair(self.0[i], self.0[i + 1]);
         for i in 0..self.0.len() {
             if T::BYTES == 2 && i % 8 == 0 {
                 let word = |matrix: usize| T::packed(&pair(i + 2 * matrix))[0];
-                let address = to.beyond(Self::matrix_line(), distance(i)).address();
-                hw::store_matrices(address, [word(0), word(1), word(2), word(3)]);
+                let address = to.beyond(Self::matrix_line(to.is_row_major), distance(i)).address();
+                hw::store_matrices(address, [word(0), word(1), word(2), word(3)], !to.is_row_major);
             } else if T::BYTES == 4 && !to.is_row_major {
                 to.beyond(lane_corner(), distance(i)).store(T::narrow(self.0[i]));
             } else if T::BYTES == 4 && i % 2 == 0 {
@@ -82,7 +87,8 @@ impl RegisterTile<'_> {
         let mut loaded = [T::zeroed(); 8];
         for i in 0..self.0.len() {
             if T::BYTES == 2 && i % 8 == 0 {
-                let words = hw::load_matrices(from.beyond(Self::matrix_line(), distance(i)).address(), false);
+                let address = from.beyond(Self::matrix_line(from.is_row_major), distance(i)).address();
+                let words = hw::load_matrices(address, !from.is_row_major);
                 for j in 0..8 {
                     loaded[j] = T::unpack(&words, j);
                 }

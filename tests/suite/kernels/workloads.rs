@@ -72,10 +72,11 @@ impl Workload {
             "pack_bf16x3" => ("hopper_f32_64x128", 1),
             _ => (kernel, if kernel.starts_with("splitk") { 3 } else { 1 }),
         };
-        // Each type of Hopper kernel runs in one shape of cluster.
-        let shape = ["_f16", "_f32", "_tf32", "_bf16"].iter().position(|element| kernel.contains(element));
-        let cluster = shape.map(|shape| Cluster::ALL[shape]);
-        let preference = Preference { cluster, ..Preference::of(product, splits) };
+        // The Hopper kernels take turns at the shapes of cluster, and at storing columns.
+        let number = testing::product_kernels().iter().position(|&other| other == kernel);
+        let cluster = number.map(|number| Cluster::ALL[number % Cluster::ALL.len()]);
+        let is_transposed = number.filter(|_| kernel.starts_with("hopper")).map(|number| number % 3 == 0);
+        let preference = Preference { cluster, is_transposed, ..Preference::of(product, splits) };
         let setup = Setup { reverse, preference, ..Setup::new(architecture_of(kernel)) };
         Self { setup, run: Builder { kernel, size, setup, device: open(&setup) }.build() }
     }

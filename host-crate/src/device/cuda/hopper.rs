@@ -64,7 +64,7 @@ pub unsafe fn launch(
     let config = Config {
         grid: [launch.blocks, 1, 1],
         block: [launch.block.threads, 1, 1],
-        shared_bytes: launch.block.shared_bytes,
+        shared_bytes: launch.block.claimed_shared_bytes(),
         stream,
         attributes: attributes.as_ptr(),
         attribute_count: if launch.block.cluster > 1 { 2 } else { 1 },

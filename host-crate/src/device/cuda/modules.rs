@@ -36,12 +36,13 @@ pub struct Loaded {
 impl Loaded {
     /// Shared memory beyond the default has to be asked for. The cache's lock is held.
     fn admit(&self, Launch { point, block, .. }: &Launch) -> Result<()> {
-        if block.shared_bytes > self.shared_limit.load(Relaxed) {
+        let bytes = block.claimed_shared_bytes();
+        if bytes > self.shared_limit.load(Relaxed) {
             let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             // SAFETY: a live function.
-            unsafe { sys::cuFuncSetAttribute(self.function.0, attribute, block.shared_bytes as i32) }
+            unsafe { sys::cuFuncSetAttribute(self.function.0, attribute, bytes as i32) }
                 .to(format_args!("give {} its shared memory", point.name))?;
-            self.shared_limit.store(block.shared_bytes, Relaxed);
+            self.shared_limit.store(bytes, Relaxed);
         }
         Ok(())
     }

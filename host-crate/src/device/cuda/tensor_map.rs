@@ -60,6 +60,7 @@ pub fn encode(map: &mut TensorMap) -> CUresult {
     const TFLOAT32: u32 = 11;
     const SWIZZLE_64: u32 = 2;
     const SWIZZLE_128: u32 = 3;
+    const PROMOTE_128: u32 = 2;
     const PROMOTE_256: u32 = 3;
 
     let TensorMap {
@@ -79,6 +80,10 @@ pub fn encode(map: &mut TensorMap) -> CUresult {
         other => unreachable!("no kernel has a tensor map of elements of {other} bytes"),
     };
     let swizzle = if width * element_bytes == 64 { SWIZZLE_64 } else { SWIZZLE_128 };
+    // Fetching a cache line's neighbour along with it helps a stream of whole lines by 2%. Where each line of a box
+    // straddles two, it only adds to the traffic between the halves of L2, and costs up to a fifth.
+    let straddles = !address.is_multiple_of(128) || (extents[1] > 1 && !strides[0].is_multiple_of(128));
+    let promotion = if straddles { PROMOTE_128 } else { PROMOTE_256 };
     let bytes = (1..5).fold(extents[0] * u64::from(element_bytes), |bytes, axis| {
         bytes + (extents[axis] - 1) * strides[axis - 1]
     });
@@ -104,7 +109,7 @@ pub fn encode(map: &mut TensorMap) -> CUresult {
                     steps,
                     0,
                     swizzle,
-                    PROMOTE_256,
+                    promotion,
                     0,
                 )
             })
@@ -112,21 +117,8 @@ pub fn encode(map: &mut TensorMap) -> CUresult {
             let (rank, lower, upper) = (2 + spatial_axes, lower.as_ptr(), upper.as_ptr());
             ENCODE_IM2COL.map(|call| {
                 call(
-                    to,
-                    data_type,
-                    rank,
-                    address,
-                    extents,
-                    strides,
-                    lower,
-                    upper,
-                    width,
-                    lines,
-                    steps,
-                    0,
-                    swizzle,
-                    PROMOTE_256,
-                    0,
+                    to, data_type, rank, address, extents, strides, lower, upper, width, lines, steps, 0,
+                    swizzle, promotion, 0,
                 )
             })
         };

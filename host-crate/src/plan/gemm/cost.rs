@@ -3,7 +3,7 @@
 //! ```text
 //! product      = chunks x (main launch + reduction of split-K) + packing
 //! main launch  = the gap between launches + its waves of blocks, overlapped with the streaming of its operands
-//! block        = prologue + k-iterations x the longer of (computing, loading) + epilogue
+//! block        = prologue + k-iterations x (computing, overlapped with loading) + epilogue
 //! ```
 //!
 //! The kernel's [family](super::family) supplies the last line's terms. Clusters add a little to a chunk.
@@ -33,7 +33,7 @@ pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     let Config { product, kernel, chunk, .. } = config;
     let (constants, whole) = (properties.calibration, product.extents());
     let bytes = total_bytes(product, &chunk.extents);
-    let is_in_l2 = properties.stays_in_l2(bytes);
+    let is_in_l2 = properties.starts_in_l2(bytes);
     let latency = if is_in_l2 { constants.l2_latency } else { constants.memory_latency };
 
     let blocks =
@@ -44,7 +44,11 @@ pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     block.throughput = overlapped(block.throughput, last_epilogue, constants.ping_pong_overlap_loss);
     let working = kernel.usable(properties).waves(kernel.point, blocks, block)
         + constants.ping_pong_tail * last_epilogue;
-    let mut each = properties.launch(working, bytes)
+    // What was just packed is still in L2.
+    let packed = [A, B].into_iter().filter(|&side| chunk.loads[side].is_packed);
+    let packed_bytes: f64 = packed.map(|side| operand_bytes(product, side, &chunk.extents)).sum();
+    let saving = if properties.stays_in_l2(packed_bytes) { constants.packed_saving } else { 0.0 };
+    let mut each = properties.launch(working, bytes - saving * packed_bytes)
         + split_k::cycles(properties, product, &chunk.extents, config.splits());
     if !is_in_l2 {
         each *= kernel.family().streaming_penalty(constants, config);
@@ -54,7 +58,7 @@ pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
             + constants.cluster_sync * f64::from(kernel.cluster.blocks().ilog2());
     }
 
-    let packing: Cycles = [A, B].map(|side| packing(properties, config, side, latency)).iter().sum();
+    let packing: Cycles = [A, B].map(|side| packing(properties, config, side)).iter().sum();
     let multiply_adds: f64 = whole.iter().map(|&len| len as f64).product();
     Estimate {
         cycles: config.chunking().count() as f64 * each + packing,
@@ -75,6 +79,7 @@ pub fn lower_bound(properties: &DeviceProperties, kernel: &Kernel, product: &Pro
     };
     let rate = peak_rate(properties, kernel) * f64::from(kernel.usable(properties).multiprocessors);
     properties.launch(outputs * extents[K] as f64 / rate, total_bytes(product, &extents))
+        * properties.calibration.multicast_saving
 }
 
 /// One block, or one work tile of a persistent one, whose loads have this `latency`.
@@ -83,18 +88,22 @@ fn block(properties: &DeviceProperties, config: &Config, latency: Cycles) -> Blo
     let tile = kernel.traits.tile;
     let at_peak = f64::from(tile.m * tile.n * tile.k) / peak_rate(properties, kernel);
     let iteration = KIteration { properties, config, at_peak };
-    let busy = family.computing(&iteration).max(family.loading(&iteration));
+    let (constants, overlaps) = (properties.calibration, family.overlaps(properties.calibration));
+    let busy = overlapped(family.computing(&iteration), family.loading(&iteration), overlaps.loading_loss);
     // All the stages but one are loading at any time, so no more than those arrive within one latency.
-    let alone = family.alone(&iteration, busy).max(latency / f64::from(kernel.traits.stages - 1));
+    let waiting = family.latency(constants) * latency / f64::from(kernel.traits.stages - 1);
+    let alone = overlapped(family.alone(&iteration, busy), waiting, constants.pipeline_overlap_loss);
+    let sharing = if kernel.point.resident_blocks > 1 { overlaps.shared_epilogue } else { 1.0 };
     let iterations = config.k_per_split.div_ceil(kernel.block_k()) as f64;
     let outputs =
         f64::from(kernel.traits.tiles_per_block) * iteration.rows_inside(A) * iteration.rows_inside(B);
     BlockCost {
         throughput: iterations * busy + family.block_overhead(&iteration),
+        l2: iterations * family.l2_requests(&iteration),
         latency: iterations * alone,
-        overlap_loss: 0.0,
-        prologue: family.prologue(properties.calibration) * latency,
-        epilogue: outputs * epilogue(properties, config),
+        overlap_loss: overlaps.wave_loss,
+        prologue: family.prologue(constants) * latency,
+        epilogue: sharing * outputs * epilogue(properties, config),
     }
 }
 
@@ -120,7 +129,7 @@ fn epilogue(properties: &DeviceProperties, config: &Config) -> Cycles {
 }
 
 /// All the launches that pack one operand.
-fn packing(properties: &DeviceProperties, config: &Config, side: usize, latency: Cycles) -> Cycles {
+fn packing(properties: &DeviceProperties, config: &Config, side: usize) -> Cycles {
     let (Config { product, chunk, .. }, constants, chunking) =
         (config, properties.calibration, config.chunking());
     if !chunk.loads[side].is_packed {
@@ -131,7 +140,19 @@ fn packing(properties: &DeviceProperties, config: &Config, side: usize, latency:
     let is_reused = chunking.count_along(K) == 1 && (side == B || chunking.count_along(M) == 1);
     let uses = if is_reused { chunking.count_along(if side == A { N } else { M }) } else { 1 };
     let traffic = operand_bytes(product, side, &chunk.extents) + chunk.packed_bytes[side] as f64;
-    let each = constants.launch + latency + constants.pack_traffic * properties.streaming(traffic);
+    let terms = config.kernel.terms(side);
+    let elements = chunk.packed_bytes[side] as f64 / f64::from(terms * config.kernel.term_bytes(side));
+    let each_element = if terms > 1 {
+        constants.pack_splitting
+    } else if chunk.loads[side].k_major != product.input(side).k_major {
+        constants.pack_transposing
+    } else {
+        constants.pack_element
+    };
+    let each = constants.launch
+        + constants.pack_waiting
+        + constants.pack_traffic * properties.streaming(traffic)
+        + each_element * elements / f64::from(properties.multiprocessors);
     chunking.count() as f64 / uses as f64 * each
 }
 

@@ -60,7 +60,20 @@ fn multiply(plan: &mut Plan, config: &Config, product: &Product) -> Planned {
         let epilogue =
             partials.map_or(product.epilogue(), |address| split_k::partial_epilogue(product, address));
         launch(plan, &config.kernel, product, k_per_split, epilogue)?;
-        partials.map_or(Ok(()), |address| split_k::reduce(plan, product, address, splits))
+        let mainloop = config.kernel.traits.mainloop;
+        let has_spare_l1 = matches!(mainloop, Mainloop::Fma | Mainloop::Skinny | Mainloop::Mma);
+        // A `wgmma` kernel on its own gains more from setting up beside the one before it.
+        if has_spare_l1 || (mainloop == Mainloop::Hopper && (splits > 1 || plan.launch_count() > 1)) {
+            plan.spread_evenly();
+        }
+        if let Some(address) = partials {
+            split_k::reduce(plan, product, address, splits)?;
+            // What comes next is often another such kernel, which has much to set up.
+            if mainloop == Mainloop::Hopper {
+                plan.trigger_early();
+            }
+        }
+        Ok(())
     })
 }
 

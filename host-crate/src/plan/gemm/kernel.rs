@@ -14,8 +14,8 @@ use warpfold_kernels::gemm::{GemmParams, GemmTraits};
 use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::{Entry, EntryPoint};
 
-/// Of the multiprocessors, those that clusters of four can fill: 120 of an H100's 132.
-const SHARE_IN_FOURS: f64 = 0.91;
+/// Of the multiprocessors, those that clusters of four or eight can fill: 120 of an H100's 132.
+const SHARE_IN_LARGE_CLUSTERS: f64 = 0.91;
 
 #[derive(Clone, Copy)]
 pub struct Kernel {
@@ -127,12 +127,12 @@ impl Kernel {
     }
 
     /// The device as far as the kernel can use it. A cluster lies within one group of multiprocessors, and a group
-    /// has whole pairs but not always whole fours.
+    /// has whole pairs but not always whole fours or eights.
     pub fn usable(&self, properties: &DeviceProperties) -> DeviceProperties {
         let all = properties.multiprocessors;
-        let in_fours = ((f64::from(all) * SHARE_IN_FOURS) as u32 / 4 * 4).max(4).min(all);
+        let in_eights = ((f64::from(all) * SHARE_IN_LARGE_CLUSTERS) as u32 / 8 * 8).max(8).min(all);
         DeviceProperties {
-            multiprocessors: if self.cluster.blocks() == 4 { in_fours } else { all },
+            multiprocessors: if self.cluster.blocks() > 2 { in_eights } else { all },
             ..*properties
         }
     }

@@ -1,5 +1,6 @@
 //! Plans matrix products: lists the [`candidates`], estimates the [`cost`] of each, [`select`]s the cheapest and
-//! [`emit`]s its launches. What is particular to one kind of mainloop is in its [`family`].
+//! [`emit`]s its launches, perhaps with a [`tail`] of its own. What is particular to one kind of mainloop is in its
+//! [`family`].
 //!
 //! Each module uses only those that are listed before it.
 
@@ -19,6 +20,8 @@ mod candidates;
 
 mod select;
 
+mod tail;
+
 mod emit;
 
 use super::builder::{Plan, Planned};
@@ -27,6 +30,7 @@ use super::model::SECTOR_BYTES;
 use super::product::{A, B, CARRY, OUT, Product};
 use super::slots::Factor;
 use super::split_k;
+use config::Config;
 use warpfold_kernels::gemm::BATCH_AXES;
 
 /// For a product with any batch axes, and any k.
@@ -61,8 +65,21 @@ pub fn product(plan: &mut Plan, mut whole: Product) -> Planned {
 pub fn multiply(plan: &mut Plan, product: &Product) -> Planned {
     let transposed = product.transposed();
     let best = select::best(plan, product, &transposed)?;
-    plan.charge(cost::estimate(&plan.properties, &best))?;
-    emit::emit(plan, &best)
+    let Some(parts) = tail::cut(plan, &best) else { return run(plan, &best) };
+    let run_part = |plan: &mut Plan, part: &Product| {
+        let transposed = part.transposed();
+        let best = select::best(plan, part, &transposed)?;
+        run(plan, &best)
+    };
+    plan.cheapest([None, Some(&parts)], |plan, parts| match parts {
+        None => run(plan, &best),
+        Some(parts) => parts.iter().try_for_each(|part| run_part(plan, part)),
+    })
+}
+
+fn run(plan: &mut Plan, config: &Config) -> Planned {
+    plan.charge(cost::estimate(&plan.properties, config))?;
+    emit::emit(plan, config)
 }
 
 /// The reduction of split-K, given no splits, runs only the epilogue.

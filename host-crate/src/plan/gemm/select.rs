@@ -12,11 +12,16 @@ use std::cmp::Ordering;
 
 /// The best way to run a product, either as it is or `transposed`.
 pub fn best<'a>(plan: &mut Plan, product: &'a Product, transposed: &'a Product) -> Planned<Config<'a>> {
-    let orientations = [product, transposed].into_iter().take(if product.pixels().is_none() { 2 } else { 1 });
+    let orientations: &[&Product] = match plan.preference.is_transposed {
+        _ if product.pixels().is_some() => &[product],
+        Some(false) => &[product],
+        Some(true) => &[transposed],
+        None => &[product, transposed],
+    };
     let among = |wanted: &dyn Fn(&Kernel, &Product) -> bool| {
         let configs = orientations
-            .clone()
-            .flat_map(|product| candidates(plan, product, |kernel| wanted(kernel, product)));
+            .iter()
+            .flat_map(|&product| candidates(plan, product, |kernel| wanted(kernel, product)));
         configs.map(|config| Ranked::new(plan, config)).min_by(Ranked::order)
     };
     let preferred = plan.preference.kernel.and_then(|name| among(&|kernel, _| kernel.point.name == name));

@@ -4,16 +4,14 @@ use super::kernel::Kernel;
 use crate::layout::axes::Axis;
 use crate::plan::product::gathered::Im2colMaps;
 use crate::plan::product::{A, B, BIAS, INNER_BATCH, K, OUT, OUTER_BATCH, Product, ProductAxis, RESIDUAL};
-use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::epilogue::Epilogue;
-use warpfold_kernels::gemm::hopper::boxes::box_columns;
-use warpfold_kernels::gemm::hopper::config::k_major_copies;
+use warpfold_kernels::gemm::hopper::boxes::{box_columns, box_rows};
+use warpfold_kernels::gemm::hopper::config::{k_major_copies, parts_of_copy};
 use warpfold_kernels::gemm::hopper::params::HopperParams;
 use warpfold_kernels::gemm::hopper::variant::{BiasLayout, BoxedAddend, Choices, StoreMode, Variant};
 use warpfold_kernels::gemm::{GemmParams, Matrix};
 use warpfold_kernels::hw::{MmaType, TensorMap};
 use warpfold_kernels::index::Unravel;
-use warpfold_kernels::tile::register;
 use warpfold_kernels::tile::shared::WIDEST_LINE_BYTES;
 
 /// Whether TMA takes this stride, of an axis that is longer than 1.
@@ -43,9 +41,7 @@ fn has_boxes(product: &Product, operand: usize, mode: StoreMode) -> bool {
     };
     match (mode, product.pixels()) {
         (StoreMode::Rows, None) => has_lines(product.n, &[product.m, inner, outer]),
-        (StoreMode::Columns, None) => {
-            product.out_dtype == DType::F32 && has_lines(product.m, &[product.n, inner, outer])
-        }
+        (StoreMode::Columns, None) => has_lines(product.m, &[product.n, inner, outer]),
         (StoreMode::Pixels, Some(pixels)) => has_lines(product.n, pixels),
         _ => false,
     }
@@ -106,8 +102,7 @@ impl Copies {
         let line_len = if k_major { tile.k } else { WIDEST_LINE_BYTES / kernel.term_bytes(side) };
         let whole =
             if k_major { k_major_copies(tile.rows_of(side)) } else { tile.rows_of(side).div_ceil(line_len) };
-        // Two blocks that share a stage's only copy each take half of it.
-        let count = if whole * kernel.terms(side) == 1 { kernel.blocks_sharing(side) } else { whole };
+        let count = whole * parts_of_copy(whole * kernel.terms(side), kernel.blocks_sharing(side));
         // bf16x3 looks at its sums eight columns at a time, and must find no stale data there.
         let rows = rows.next_multiple_of(if kernel.terms(side) > 1 { 8 } else { 1 });
         let lines = if k_major {
@@ -157,7 +152,6 @@ pub fn params(kernel: &Kernel, product: &Product, gemm: GemmParams) -> HopperPar
     let choices = Choices {
         is_mn_major: k_major.map(|k_major| !k_major),
         is_im2col: [A, B].map(|side| product.gathers(side)),
-        is_shared: [A, B].map(|side| kernel.blocks_sharing(side) > 1),
         is_wide: wide && product.dtype.bytes() == 2,
         has_other_addends: carry.address != 0
             || (beta != 0.0 && boxed_addend != BoxedAddend::Output)
@@ -167,6 +161,7 @@ pub fn params(kernel: &Kernel, product: &Product, gemm: GemmParams) -> HopperPar
         boxed_addend,
         bias_layout,
         activation,
+        cluster: kernel.cluster,
     };
     let unravel = |[x, y, z, _images]: &[ProductAxis; 4]| Unravel::new([x, y, z].map(|axis| axis.len as u32));
     HopperParams {
@@ -214,7 +209,8 @@ fn output_map(
     let Matrix { address, row_stride, column_stride, batch_strides: [inner_stride, outer_stride], .. } =
         *matrix;
     let (inner, outer) = (axis(inner, inner_stride), axis(outer * u64::from(splits), outer_stride));
-    let tile @ [columns, rows] = [box_columns(kernel.traits.tile.n, bytes), register::ROWS];
+    let tile @ [columns, rows] =
+        [box_columns(kernel.traits.tile.n, bytes), box_rows(mode == StoreMode::Columns, bytes)];
     match mode {
         StoreMode::General => TensorMap::default(),
         StoreMode::Rows => {

@@ -47,6 +47,7 @@ pub fn block(grouping: Grouping, state_bytes: u32, stash_bytes: u64) -> Block {
     Block {
         threads: grouping.block_threads(),
         shared_bytes: shared_bytes.try_into().unwrap_or(u32::MAX),
+        spare_shared_bytes: 0,
         cluster: 1,
     }
 }

@@ -188,10 +188,12 @@ where
     #[inline(always)]
     unsafe fn run(p: &ImplicitParams) {
         let (warp, lane, schedule) = (hw::thread_index() / WARP, hw::thread_index() % WARP, &p.gemm.schedule);
-        let index = hw::block_index() * WARPS + warp;
-        if index >= schedule.work_tiles {
+        let place = hw::block_index() * WARPS + warp;
+        if place >= schedule.work_tiles {
             return;
         }
+        // A group has only a part of each cache line, so a block's warps take neighbouring groups.
+        let index = schedule.outer_axis_first(place);
         let work = schedule.work_tile(index, Self::TILE);
         let (input, taps) = (&p.gathers[INPUT_SIDE], &p.gathers[Self::FILTER_SIDE].extents);
         let (corner, sizes) = ([work.row, work.column], [schedule.m, schedule.n]);

@@ -1,10 +1,11 @@
 //! The epilogue works a *box* at a time: a warp's 16 rows by one line of columns. Each box passes through one of the
-//! warp's own buffers in shared memory, so warps never wait for each other here.
+//! warp's own buffers in shared memory, so warps need not wait for each other here. The exception is a column-major
+//! output of halves, where 16 rows are too short a line. There the warpgroup is one *team*, whose boxes have 64 rows.
 //!
 //! TMA stores a box while the warp goes on to the next, or to its next work tile, and drops whatever lies outside the
 //! output. It can also bring an addend into the buffer beforehand.
 
-use super::config::Config;
+use super::config::{Config, SUBTILE_ROWS};
 use super::params::{HopperParams, ADDEND_MAP, OUTPUT_MAP};
 use super::variant::StoreMode;
 use crate::element::Bits;
@@ -29,36 +30,95 @@ pub const fn box_columns(block_n: u32, element_bytes: u32) -> u32 {
     }
 }
 
-/// A warp's buffers, which it uses in rotation, and the barrier at which it waits for addends.
+/// The rows of a box.
+#[inline(always)]
+pub const fn box_rows(is_column_major: bool, element_bytes: u32) -> u32 {
+    if is_column_major && element_bytes == 2 {
+        SUBTILE_ROWS
+    } else {
+        ROWS
+    }
+}
+
+/// The warps that share each box: one, or a warpgroup's four.
+#[derive(Clone, Copy)]
+pub(super) struct Team {
+    warps: u32,
+}
+
+impl Team {
+    #[inline(always)]
+    pub fn new(p: &HopperParams, element_bytes: usize) -> Self {
+        Self { warps: box_rows(p.variant().stores(StoreMode::Columns), element_bytes as u32) / ROWS }
+    }
+
+    #[inline(always)]
+    pub fn rows(self) -> u32 {
+        self.warps * ROWS
+    }
+
+    /// Its first, given any one's `row` of the output.
+    #[inline(always)]
+    pub fn first_row(self, row: u32) -> u32 {
+        if self.warps == 1 {
+            row
+        } else {
+            row / SUBTILE_ROWS * SUBTILE_ROWS
+        }
+    }
+
+    /// Whether this is the thread that starts its copies, and waits for its stores.
+    #[inline(always)]
+    pub fn is_led_by_this_thread(self) -> bool {
+        hw::thread_index() & (self.warps * WARP - 1) == 0
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    unsafe fn sync(self) {
+        if self.warps == 1 {
+            hw::sync_warp();
+        } else {
+            hw::sync_warpgroup();
+        }
+    }
+}
+
+/// A team's buffers, which it uses in rotation, and the barrier at which it waits for addends.
 pub(super) struct Buffers<C> {
-    /// Its number in the block.
-    pub warp: u32,
+    team: Team,
+    /// By its number in the block.
+    first_warp: u32,
     next: u32,
     parity: u32,
     config: PhantomData<C>,
 }
 
 impl<C: Config> Buffers<C> {
-    /// One lane of each warp calls this, before the block's first barrier.
+    /// Each consumer thread calls this, before the block's first barrier.
     #[inline(always)]
-    pub unsafe fn set_up() {
-        hw::barrier_init(Self::new(hw::thread_index() / WARP).barrier(), 1);
+    pub unsafe fn set_up(p: &HopperParams) {
+        let buffers = Self::new(p, hw::thread_index() / WARP);
+        if buffers.team.is_led_by_this_thread() {
+            hw::barrier_init(buffers.barrier(), 1);
+        }
     }
 
     #[inline(always)]
-    pub fn new(warp: u32) -> Self {
-        Self { warp, next: 0, parity: 0, config: PhantomData }
+    pub fn new(p: &HopperParams, warp: u32) -> Self {
+        let team = Team::new(p, if p.variant().is_wide() { 4 } else { C::Element::BYTES });
+        Self { team, first_warp: warp & !(team.warps - 1), next: 0, parity: 0, config: PhantomData }
     }
 
     #[inline(always)]
     pub fn barrier(&self) -> u32 {
-        hw::shared_base() + C::WARP_BARRIERS_START + 8 * self.warp
+        hw::shared_base() + C::WARP_BARRIERS_START + 8 * self.first_warp
     }
 
     /// The buffer that is so many after the next.
     #[inline(always)]
     pub fn ahead(&self, buffers: u32) -> Shared<u8> {
-        let buffer = self.warp * C::BUFFERS + (self.next + buffers) % C::BUFFERS;
+        let buffer = self.first_warp * C::BUFFERS + (self.next + buffers) % C::BUFFERS * self.team.warps;
         Shared::base().at(C::BUFFERS_START + buffer * BUFFER_BYTES)
     }
 
@@ -70,10 +130,10 @@ impl<C: Config> Buffers<C> {
     /// Waits until TMA has read what was last put in the next buffer.
     #[inline(always)]
     pub unsafe fn wait_until_next_is_free(&self) {
-        if hw::thread_index() % WARP == 0 {
+        if self.team.is_led_by_this_thread() {
             hw::wait_stores(C::BUFFERS - 1);
         }
-        hw::sync_warp();
+        self.team.sync();
     }
 
     #[inline(always)]
@@ -82,10 +142,10 @@ impl<C: Config> Buffers<C> {
         self.parity ^= 1;
     }
 
-    /// Only the lane that issues the stores waits. Shared memory must outlive them.
+    /// Only the leader waits. Shared memory must outlive them.
     #[inline(always)]
     pub unsafe fn wait_until_stored(&self) {
-        if hw::thread_index() % WARP == 0 {
+        if self.team.is_led_by_this_thread() {
             hw::wait_stores(0);
         }
     }
@@ -94,7 +154,7 @@ impl<C: Config> Buffers<C> {
 /// A box of an output of type `U`, and its buffer.
 pub(super) struct OutputBox<'a, U> {
     p: &'a HopperParams,
-    /// Its first output.
+    /// This warp's first output in it.
     corner: Vec4,
     columns: u32,
     buffer: Shared<U>,
@@ -108,12 +168,13 @@ impl<'a, U: Bits> OutputBox<'a, U> {
 
     #[inline(always)]
     pub fn is_column_major(&self) -> bool {
-        U::BYTES == 4 && self.p.variant().stores(StoreMode::Columns)
+        self.p.variant().stores(StoreMode::Columns)
     }
 
     #[inline(always)]
     pub fn tile(&self, is_row_major: bool) -> SharedTile<U> {
-        let (line_len, lines) = if is_row_major { (self.columns, ROWS) } else { (ROWS, self.columns) };
+        let rows = box_rows(!is_row_major, U::BYTES as u32);
+        let (line_len, lines) = if is_row_major { (self.columns, rows) } else { (rows, self.columns) };
         SharedTile { start: self.buffer, is_row_major, line_bytes: line_len * U::BYTES as u32, lines }
     }
 
@@ -121,11 +182,12 @@ impl<'a, U: Bits> OutputBox<'a, U> {
     #[inline(always)]
     fn coordinates(&self) -> [u32; 4] {
         let Vec4 { batch: [inner, outer], split, row, column, .. } = self.corner;
+        let (row, column) = (Team::new(self.p, U::BYTES).first_row(row as u32), column as u32);
         let [x, y] = if self.is_column_major() { [row, column] } else { [column, row] };
-        [x as u32, y as u32, inner as u32, outer as u32 + split * self.p.split_step]
+        [x, y, inner as u32, outer as u32 + split * self.p.split_step]
     }
 
-    /// One lane calls this.
+    /// The team's leader calls this.
     #[inline(always)]
     pub unsafe fn start_loading_addend(&self, barrier: u32) {
         let (to, map) = (self.buffer.address(), self.p.map(ADDEND_MAP));
@@ -152,10 +214,11 @@ impl<'a, U: Bits> OutputBox<'a, U> {
             hw::sync_warp();
             return self.store_without_tma();
         }
+        let team = Team::new(self.p, U::BYTES);
         hw::fence_async_proxy();
-        hw::sync_warp();
+        team.sync();
         let (from, map, is_issuer) =
-            (self.buffer.address(), self.p.map(OUTPUT_MAP), hw::thread_index() % WARP == 0);
+            (self.buffer.address(), self.p.map(OUTPUT_MAP), team.is_led_by_this_thread());
         if is_issuer && self.p.variant().stores(StoreMode::Pixels) {
             let ([x, y, z], image) = self.p.pixels.coordinates(self.corner.row as u32);
             hw::pixel_store(from, map, [self.corner.column as u32, x, y, z, image]);

@@ -59,6 +59,19 @@ pub const fn k_major_copies(rows: u32) -> u32 {
     }
 }
 
+/// The parts that each of an operand's `copies` in a stage is cut into, so that each of the blocks that share it has one
+/// to load. A block with none could fall a lap behind its neighbours.
+#[inline(always)]
+pub const fn parts_of_copy(copies: u32, sharers: u32) -> u32 {
+    if copies >= sharers {
+        1
+    } else if 2 * copies >= sharers {
+        2
+    } else {
+        4
+    }
+}
+
 pub trait Config {
     type Element: Float<Accumulator = f32>;
     type Format: Format<Element = Self::Element>;

@@ -10,7 +10,7 @@
 //! mainloop, and so does a bias.
 
 use super::addends::{Addends, Bias};
-use super::boxes::{box_columns, Buffers, OutputBox};
+use super::boxes::{box_columns, Buffers, OutputBox, Team};
 use super::config::{Config, SUBTILE_ROWS};
 use super::params::HopperParams;
 use super::variant::BoxedAddend;
@@ -48,7 +48,8 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
         let row = work.row as u32 + first_row;
         let across =
             (n.saturating_sub(work.column as u32).min(C::BLOCK_N) + Self::COLUMNS - 1) / Self::COLUMNS;
-        let down = ((m.saturating_sub(row) + SUBTILE_ROWS - 1) / SUBTILE_ROWS).min(C::SUBTILES);
+        let rows = m.saturating_sub(Team::new(p, U::BYTES).first_row(row));
+        let down = ((rows + SUBTILE_ROWS - 1) / SUBTILE_ROWS).min(C::SUBTILES);
         Self {
             p,
             corner: Vec4 { row: row.into(), ..work.corner() },
@@ -101,9 +102,10 @@ impl<'a, C: Config, U: Float<Accumulator = f32>> WarpEpilogue<'a, C, U> {
     #[inline(always)]
     unsafe fn start_batch(&self, first: u32, buffers: &Buffers<C>) {
         buffers.wait_until_stored();
-        if hw::thread_index() % WARP == 0 {
+        let team = Team::new(self.p, U::BYTES);
+        if team.is_led_by_this_thread() {
             let (count, barrier) = ((self.boxes - first).min(C::BUFFERS), buffers.barrier());
-            hw::barrier_expect(barrier, count * ROWS * Self::COLUMNS * U::BYTES as u32);
+            hw::barrier_expect(barrier, count * team.rows() * Self::COLUMNS * U::BYTES as u32);
             let mut i = 0;
             while i < count {
                 self.output_box(first + i, buffers.ahead(i)).start_loading_addend(barrier);

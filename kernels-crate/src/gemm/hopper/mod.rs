@@ -22,8 +22,8 @@
 //! Those two consumers are *cooperative*. In *ping-pong*, each has whole work tiles instead, and runs its epilogue
 //! while the other runs its mainloop.
 //!
-//! The blocks of a cluster take neighbouring tiles: one below the other, side by side, or two by two. So two blocks need
-//! the same tile of an operand. Each loads half of it, and TMA multicasts that half to both.
+//! The blocks of a [cluster](crate::tile::cluster) take a rectangle of tiles, so two or four of them need the same tile
+//! of an operand. Each loads a share of it, and TMA multicasts that to all.
 //!
 //! | File | Holds |
 //! |---|---|
@@ -91,9 +91,8 @@ impl<C: Config, const ACCUMULATORS: usize> Kernel for Hopper<C, ACCUMULATORS> {
             if C::IS_PING_PONG {
                 Turns::set_up(hw::shared_base() + C::TURNS_START);
             }
-        } else if thread < C::CONSUMER_THREADS && thread % WARP == 0 && !p.variant().boxes(BoxedAddend::None)
-        {
-            Buffers::<C>::set_up();
+        } else if thread < C::CONSUMER_THREADS && !p.variant().boxes(BoxedAddend::None) {
+            Buffers::<C>::set_up(p);
         }
         let shape =
             PipelineShape { stages: C::STAGES, cluster, consumer_warps: 4 * C::CONSUMERS.on_each_tile() };
@@ -114,10 +113,6 @@ impl<C: Config, const ACCUMULATORS: usize> Kernel for Hopper<C, ACCUMULATORS> {
             }
             Self::consume(p, warp(), &mut pipeline);
         }
-        // The other block's consumers arrive at this block's barriers, so its shared memory must outlive them.
-        if cluster > 1 {
-            hw::sync_cluster();
-        }
     }
 }
 
@@ -126,7 +121,7 @@ impl<C: Config, const ACCUMULATORS: usize> Hopper<C, ACCUMULATORS> {
     #[inline(always)]
     unsafe fn consume(p: &HopperParams, warp: u32, pipeline: &mut Pipeline) {
         let consumer = warp / 4;
-        let mut buffers = Buffers::<C>::new(warp);
+        let mut buffers = Buffers::<C>::new(p, warp);
         let mut turns = Turns::new(hw::shared_base() + C::TURNS_START, consumer);
         let first_subtile = if C::IS_PING_PONG { 0 } else { consumer * C::SUBTILES };
         let first_row = first_subtile * SUBTILE_ROWS + warp % 4 * register::ROWS;

@@ -1,6 +1,6 @@
 //! The producer thread: for each k-iteration of each work tile, it acquires a stage and starts the TMA copies into it.
 
-use super::config::{k_major_copies, Config, SUBTILE_ROWS};
+use super::config::{k_major_copies, parts_of_copy, Config, SUBTILE_ROWS};
 use super::im2col::Im2colLoader;
 use super::loader::{BoxCopy, Loader, MatrixLoader};
 use super::params::HopperParams;
@@ -10,6 +10,7 @@ use crate::gemm::format::Format;
 use crate::gemm::schedule::WorkTile;
 use crate::gemm::{SIDE_A, SIDE_B};
 use crate::hw::{self, MmaType};
+use crate::tile::cluster::{divide, Sharers};
 use crate::tile::pipeline::Pipeline;
 use crate::tile::shared::SharedTile;
 
@@ -27,30 +28,40 @@ pub unsafe fn run<C: Config>(p: &HopperParams, pipeline: &mut Pipeline) {
     } else {
         fill::<C>(p, matrix(SIDE_A), matrix(SIDE_B), pipeline);
     }
+    pipeline.producer_finish();
 }
 
-/// Starts this block's part of the copies of one operand. Two blocks that share it take alternate copies, and multicast
-/// each to both. If a stage has only one, each takes half of that: no block may get a lap ahead of its neighbour.
+/// Starts this block's part of the copies of one operand. Blocks that share it take turns at its copies, and multicast
+/// each to all. If a stage has too few, each turn is that of several blocks, which load a part of the copy each.
 struct Copier<L> {
     loader: L,
     multicast: Option<u32>,
-    alternates: bool,
-    /// If they do, whether the next copy is the other block's.
-    skips: bool,
-    /// Where its half starts: in a K-major tile at a later row, and in an MN-major one at a later k.
+    /// In a round.
+    turns: u32,
+    /// The number of this block's first copy in the current stage.
+    first_copy: u32,
+    /// Of the stage's copies, by any block.
+    started: u32,
+    /// Where its part starts: in a K-major tile at a later row, and in an MN-major one at a later k.
     first_row: u32,
     first_k: u32,
 }
 
 impl<L: Loader> Copier<L> {
-    /// For an operand with so many `copies` in a stage.
+    /// For an operand with so many `copies` in a stage, each of so many `rows`.
     #[inline(always)]
-    fn new<C: Config>(p: &HopperParams, side: usize, k_major: bool, copies: u32, loader: L) -> Self {
-        let (multicast, place) = (WorkTiles::sharers(p, side), WorkTiles::place_among_sharers(p, side));
-        let (alternates, half) = (copies > 1 && multicast.is_some(), if copies == 1 { place } else { 0 });
-        let (first_row, first_k) =
-            if k_major { (half * SUBTILE_ROWS / 2, 0) } else { (0, half * C::Format::BLOCK_K / 2) };
-        Self { loader, multicast, alternates, skips: place == 1, first_row, first_k }
+    fn new<C: Config>(sharers: Sharers, k_major: bool, copies: u32, rows: u32, loader: L) -> Self {
+        let parts = parts_of_copy(copies, sharers.count);
+        let part = sharers.place & (parts - 1);
+        Self {
+            loader,
+            multicast: Some(sharers.mask).filter(|_| sharers.count > 1),
+            turns: divide(sharers.count, parts),
+            first_copy: divide(sharers.place, parts),
+            started: 0,
+            first_row: if k_major { part * divide(rows, parts) } else { 0 },
+            first_k: if k_major { 0 } else { part * divide(C::Format::BLOCK_K, parts) },
+        }
     }
 
     #[inline(always)]
@@ -68,11 +79,20 @@ impl<L: Loader> Copier<L> {
         row: u32,
         copy: BoxCopy,
     ) {
-        if !(self.alternates && self.skips) {
+        if self.turns == 1 || self.started & (self.turns - 1) == self.first_copy {
             let (to, k) = (tile.part_address(row + self.first_row, self.first_k), copy.k + self.first_k);
             self.loader.load(work, rows, &BoxCopy { to, k, multicast: self.multicast, ..copy });
         }
-        self.skips = !self.skips;
+        self.started += 1;
+    }
+
+    /// A round of turns that is not finished goes on in the next stage.
+    #[inline(always)]
+    fn end_stage(&mut self) {
+        if self.started & (self.turns - 1) != 0 {
+            self.first_copy = self.first_copy.wrapping_sub(self.started) & (self.turns - 1);
+        }
+        self.started = 0;
     }
 }
 
@@ -84,8 +104,10 @@ unsafe fn fill<C: Config>(p: &HopperParams, a: impl Loader, b: impl Loader, pipe
     let b_step = if b_k_major { C::BLOCK_N / k_major_copies(C::BLOCK_N) } else { SUBTILE_ROWS };
     // A line of an MN-major `f32` holds only half a sub-tile's rows.
     let a_is_halved = C::Element::BYTES == 4 && !a_k_major;
-    let mut a = Copier::new::<C>(p, SIDE_A, a_k_major, (C::BLOCK_M / SUBTILE_ROWS) << a_is_halved as u32, a);
-    let mut b = Copier::new::<C>(p, SIDE_B, b_k_major, C::Format::TERMS * b_copies, b);
+    let a_copies = (C::BLOCK_M / SUBTILE_ROWS) << a_is_halved as u32;
+    let mut a = Copier::new::<C>(WorkTiles::sharers(p, SIDE_A), a_k_major, a_copies, SUBTILE_ROWS, a);
+    let mut b =
+        Copier::new::<C>(WorkTiles::sharers(p, SIDE_B), b_k_major, C::Format::TERMS * b_copies, b_step, b);
     for index in WorkTiles::for_producer(p) {
         let work = &WorkTiles::locate::<C>(p, index);
         let a_row = |copy: u32| a.rows(work, work.row as u32 + copy * SUBTILE_ROWS);
@@ -122,6 +144,8 @@ unsafe fn fill<C: Config>(p: &HopperParams, a: impl Loader, b: impl Loader, pipe
                     }
                 }
             }
+            a.end_stage();
+            b.end_stage();
             pipeline.advance();
             k = hw::opaque(k + C::Format::BLOCK_K);
         }

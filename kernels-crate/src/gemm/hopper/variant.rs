@@ -4,7 +4,7 @@
 //! would cost it tens of cycles, for every box.
 
 use crate::activation::Activation;
-use crate::gemm::{SIDE_A, SIDE_B};
+use crate::tile::cluster::Cluster;
 
 /// How the results are stored. All but the first use TMA, and so need a tensor map of the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub enum StoreMode {
     General,
     /// The output's rows are contiguous.
     Rows,
-    /// Its columns are contiguous, and it is `f32`.
+    /// Its columns are contiguous.
     Columns,
     /// Its rows are contiguous but not evenly spaced: they are the pixels of a strided view of some images. It has an
     /// im2col map.
@@ -47,8 +47,6 @@ pub struct Choices {
     pub is_mn_major: [bool; 2],
     /// For `a` and `b`: whether it is the input of an implicit GEMM.
     pub is_im2col: [bool; 2],
-    /// For `a` and `b`: whether two blocks of a cluster share each tile of it.
-    pub is_shared: [bool; 2],
     /// Whether half operands have an `f32` output.
     pub is_wide: bool,
     /// Whether there are addends beside the boxed one and a bias that is a row or a column.
@@ -57,9 +55,11 @@ pub struct Choices {
     pub boxed_addend: BoxedAddend,
     pub bias_layout: BiasLayout,
     pub activation: Activation,
+    pub cluster: Cluster,
 }
 
-/// [`Choices`], in that order: a bit for each flag, and then a hexadecimal digit for each of the others.
+/// [`Choices`], in that order: a byte of flags, and then a hexadecimal digit for each of the others, or two for the
+/// cluster.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct Variant(pub u32);
@@ -67,12 +67,13 @@ pub struct Variant(pub u32);
 impl Variant {
     /// For the host.
     pub fn new(choices: Choices) -> Self {
-        let Choices { is_mn_major, is_im2col, is_shared, is_wide, has_other_addends, .. } = choices;
-        let Choices { store_mode, boxed_addend, bias_layout, activation, .. } = choices;
-        let flags = [is_mn_major, is_im2col, is_shared, [is_wide, has_other_addends]].into_iter().flatten();
-        let digits = [store_mode as u32, boxed_addend as u32, bias_layout as u32, activation as u32];
+        let Choices { is_mn_major, is_im2col, is_wide, has_other_addends, .. } = choices;
+        let Choices { store_mode, boxed_addend, bias_layout, activation, cluster, .. } = choices;
+        let flags = [is_mn_major, is_im2col, [is_wide, has_other_addends]].into_iter().flatten();
+        let epilogue = [store_mode as u32, boxed_addend as u32, bias_layout as u32, activation as u32];
+        let digits = epilogue.into_iter().chain([cluster.rows, cluster.columns]);
         let flags: u32 = flags.enumerate().map(|(bit, flag)| u32::from(flag) << bit).sum();
-        Self(flags | digits.into_iter().enumerate().map(|(i, digit)| digit << (8 + 4 * i)).sum::<u32>())
+        Self(flags | digits.enumerate().map(|(i, digit)| digit << (8 + 4 * i)).sum::<u32>())
     }
 
     #[inline(always)]
@@ -95,31 +96,19 @@ impl Variant {
         self.flag(2 + side)
     }
 
-    /// The base-2 logarithm of the blocks that share a tile of an operand.
     #[inline(always)]
-    pub(super) fn sharing_bits(self, side: usize) -> u32 {
-        self.flag(4 + side).into()
-    }
-
-    /// That of all the blocks in a cluster.
-    #[inline(always)]
-    pub(super) fn cluster_bits(self) -> u32 {
-        self.sharing_bits(SIDE_A) + self.sharing_bits(SIDE_B)
-    }
-
-    #[inline(always)]
-    pub(super) fn cluster(self) -> u32 {
-        1 << self.cluster_bits()
+    pub(super) fn cluster(self) -> Cluster {
+        Cluster::new(self.digit(4), self.digit(5))
     }
 
     #[inline(always)]
     pub(super) fn is_wide(self) -> bool {
-        self.flag(6)
+        self.flag(4)
     }
 
     #[inline(always)]
     pub(super) fn has_other_addends(self) -> bool {
-        self.flag(7)
+        self.flag(5)
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ use super::params::HopperParams;
 use crate::gemm::schedule::WorkTile;
 use crate::gemm::{SIDE_A, SIDE_B};
 use crate::hw;
+use crate::tile::cluster::Sharers;
 
 /// The numbers of this cluster's work tiles.
 pub struct WorkTiles {
@@ -30,49 +31,35 @@ impl WorkTiles {
     /// single counter for the two, and spill it to local memory.
     #[inline(always)]
     fn new(p: &HopperParams, role: u32) -> Self {
-        let next = (hw::opaque(hw::block_index() + role) - role) >> p.variant().cluster_bits();
+        let next = p.variant().cluster().among(hw::opaque(hw::block_index() + role) - role);
         Self { next, step: Self::clusters(p), end: p.gemm.schedule.work_tiles }
     }
 
     #[inline(always)]
     fn clusters(p: &HopperParams) -> u32 {
-        hw::grid_size() >> p.variant().cluster_bits()
+        p.variant().cluster().among(hw::grid_size())
     }
 
-    /// This block's place among those that share a tile of an operand. The two that share `b` are neighbours in the
-    /// cluster.
+    /// The blocks that need the same tile of an operand as this one.
     #[inline(always)]
-    pub fn place_among_sharers(p: &HopperParams, side: usize) -> u32 {
-        (hw::block_index() >> Self::rank_bit(p, side)) & p.variant().sharing_bits(side)
-    }
-
-    /// The bit of their rank in which those blocks differ.
-    #[inline(always)]
-    fn rank_bit(p: &HopperParams, side: usize) -> u32 {
+    pub fn sharers(p: &HopperParams, side: usize) -> Sharers {
+        let cluster = p.variant().cluster();
+        let rank = hw::block_index() & (cluster.blocks() - 1);
         if side == SIDE_A {
-            p.variant().sharing_bits(SIDE_B)
+            cluster.row_of(rank)
         } else {
-            0
+            cluster.column_of(rank)
         }
-    }
-
-    /// Those blocks as a mask, if there are two.
-    #[inline(always)]
-    pub fn sharers(p: &HopperParams, side: usize) -> Option<u32> {
-        let rank = hw::block_index() & (p.variant().cluster() - 1);
-        Some(1 << rank | 1 << (rank ^ 1 << Self::rank_bit(p, side)))
-            .filter(|_| p.variant().sharing_bits(side) > 0)
     }
 
     /// This block's part of the cluster's work tile number `index`. It may lie wholly outside the output.
     #[inline(always)]
     pub fn locate<C: Config>(p: &HopperParams, index: u32) -> WorkTile {
-        let tile =
-            [C::BLOCK_M << p.variant().sharing_bits(SIDE_B), C::BLOCK_N << p.variant().sharing_bits(SIDE_A)];
-        let work = p.gemm.schedule.work_tile(index, tile);
+        let (down, across) = (Self::sharers(p, SIDE_B), Self::sharers(p, SIDE_A));
+        let work = p.gemm.schedule.work_tile(index, [C::BLOCK_M * down.count, C::BLOCK_N * across.count]);
         WorkTile {
-            row: work.row + (Self::place_among_sharers(p, SIDE_B) * C::BLOCK_M) as u64,
-            column: work.column + (Self::place_among_sharers(p, SIDE_A) * C::BLOCK_N) as u64,
+            row: work.row + (down.place * C::BLOCK_M) as u64,
+            column: work.column + (across.place * C::BLOCK_N) as u64,
             ..work
         }
     }

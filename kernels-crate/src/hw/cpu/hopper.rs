@@ -5,7 +5,7 @@ use crate::hw::Words;
 use warpfold_emulator::{asynchronous, memory, sync};
 
 pub use asynchronous::{barrier_init, barrier_wait};
-pub use sync::sync_cluster;
+pub use sync::{sync_cluster, sync_cluster as meet_cluster, sync_warpgroup};
 pub use warpfold_emulator::fences::{fence_async_proxy, follow_previous_launch as grid_dependency_wait};
 pub use warpfold_emulator::thread::cluster_rank;
 
@@ -45,10 +45,15 @@ pub unsafe fn barrier_arrive_in(rank: u32, barrier: u32) {
 
 #[track_caller]
 #[inline(never)]
-pub unsafe fn store_matrices(address: u32, words: Words) {
+pub unsafe fn store_matrices(address: u32, words: Words, transpose: bool) {
     let (matrix, row) = (thread_index() as usize % 32 / 8, thread_index() as usize % 8);
-    let line =
-        sync::warp_exchange(&words, |lanes| core::array::from_fn(|pair| lanes[4 * row + pair][matrix]));
+    let line = sync::warp_exchange(&words, |lanes| {
+        let element = |r: usize| lanes[4 * r + row / 2][matrix] >> (row % 2 * 16) & 0xffff;
+        core::array::from_fn(|pair| match transpose {
+            true => element(2 * pair) | element(2 * pair + 1) << 16,
+            false => lanes[4 * row + pair][matrix],
+        })
+    });
     store_shared(address, 16, line);
     sync_warp();
 }

@@ -21,6 +21,19 @@ pub unsafe fn sync_cluster() {
     asm!("barrier.cluster.arrive; barrier.cluster.wait;");
 }
 
+/// Waits for the whole cluster, and orders nothing but [`publish_barriers`]. That spares a fence on all of memory.
+#[inline(always)]
+pub unsafe fn meet_cluster() {
+    asm!("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+}
+
+/// Waits for the four warps of this warpgroup, and orders their shared-memory accesses.
+#[inline(always)]
+pub unsafe fn sync_warpgroup() {
+    // Barrier 0 is the whole block's.
+    asm!("bar.sync {}, 128;", in(reg32) 1 + super::thread_index() / 128);
+}
+
 /// The word with this shared address in block `rank` of the cluster.
 #[inline(always)]
 pub unsafe fn load_shared_in(rank: u32, address: u32) -> u32 {
@@ -94,11 +107,20 @@ pub unsafe fn fence_async_proxy() {
     asm!("fence.proxy.async.shared::cta;");
 }
 
-/// The reverse of [`load_matrices`](crate::hw::load_matrices), with no transpose.
+/// The reverse of [`load_matrices`](crate::hw::load_matrices).
 #[inline(always)]
-pub unsafe fn store_matrices(address: u32, [a, b, c, d]: Words) {
-    asm!("stmatrix.sync.aligned.m8n8.x4.shared.b16 [{}], {{{}, {}, {}, {}}};",
-        in(reg32) address, in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d);
+pub unsafe fn store_matrices(address: u32, [a, b, c, d]: Words, transpose: bool) {
+    macro_rules! store {
+        ($form:literal) => {
+            asm!(concat!("stmatrix.sync.aligned.m8n8.x4", $form, ".shared.b16 [{}], {{{}, {}, {}, {}}};"),
+                in(reg32) address, in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d)
+        };
+    }
+    if transpose {
+        store!(".trans");
+    } else {
+        store!("");
+    }
 }
 
 /// The generic address of the parameter of the entry point `$name`, for use inside it.

@@ -159,7 +159,9 @@ impl<'a> Candidate<'a> {
                 pixels,
                 taps,
             };
-            plan.launch_sized(kernel, blocks.count.into(), Block::of(&self.point), params)
+            plan.launch_sized(kernel, blocks.count.into(), Block::of(&self.point), params)?;
+            plan.spread_evenly();
+            Ok(())
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::traits::{Family, KIteration};
 use crate::plan::builder::Plan;
-use crate::plan::calibration::{Calibration, Cycles, Ratio};
+use crate::plan::calibration::{Calibration, Cycles, Latencies, Ratio};
 use crate::plan::gemm::config::{Config, Load};
 use crate::plan::gemm::kernel::Kernel;
 use crate::plan::gemm::pack::CACHE_LINE_BYTES;
@@ -29,13 +29,16 @@ impl Family for Mma {
 
     fn computing(&self, iteration: &KIteration) -> Cycles {
         let (constants, locating) = (iteration.constants(), iteration.locating());
-        let rate = if locating.is_some() { constants.mma_gather_rate } else { constants.mma_load_rate };
-        let overhead = if iteration.element_bytes() == 8.0 {
-            constants.mma_f64_overhead
-        } else {
-            constants.mma_overhead
+        let (overhead, rate) = match iteration.element_bytes() == 8.0 {
+            true => (constants.mma_f64_overhead, constants.mma_f64_load_rate),
+            false => (constants.mma_overhead, constants.mma_load_rate),
         };
+        let rate = if locating.is_some() { constants.mma_gather_rate } else { rate };
         overhead * iteration.at_peak + iteration.operand_bytes() / rate + locating.unwrap_or(0.0)
+    }
+
+    fn block_overhead(&self, iteration: &KIteration) -> Cycles {
+        iteration.constants().mma_setup * f64::from(iteration.config.kernel.point.threads)
     }
 
     fn store_waste(&self, properties: &DeviceProperties, kernel: &Kernel) -> Ratio {
@@ -67,6 +70,10 @@ impl Family for Unstaged {
         };
         let issuing = iteration.at_peak + iteration.operand_elements() * constants.unstaged_load;
         issuing.max(constants.unstaged_line * (cache_lines(A) + cache_lines(B)))
+    }
+
+    fn latency(&self, constants: &Calibration) -> Latencies {
+        constants.unstaged_latency
     }
 
     fn store_waste(&self, properties: &DeviceProperties, _kernel: &Kernel) -> Ratio {
@@ -102,6 +109,10 @@ impl Family for Narrow {
     /// L1 serves most of its loads.
     fn loading(&self, _iteration: &KIteration) -> Cycles {
         0.0
+    }
+
+    fn latency(&self, constants: &Calibration) -> Latencies {
+        constants.narrow_wait
     }
 
     fn alone(&self, iteration: &KIteration, busy: Cycles) -> Cycles {

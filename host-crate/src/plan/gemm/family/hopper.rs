@@ -1,12 +1,13 @@
 //! The mainloop on TMA and `wgmma`.
 
-use super::traits::{Family, KIteration};
+use super::traits::{Family, KIteration, Overlaps};
 use crate::plan::builder::Plan;
-use crate::plan::calibration::{Calibration, Cycles, CyclesPerElement, Latencies};
+use crate::plan::calibration::{Calibration, Cycles, CyclesPerElement, Latencies, Ratio};
 use crate::plan::gemm::config::{Config, LONGEST_AXIS, Load};
 use crate::plan::gemm::kernel::Kernel;
 use crate::plan::gemm::pack::{CACHE_LINE_BYTES, Packing};
 use crate::plan::gemm::tma::{self, Copies};
+use crate::plan::model::SECTOR_BYTES;
 use crate::plan::product::{A, B, K, Product, line_alignment};
 use crate::plan::properties::DeviceProperties;
 use warpfold_kernels::gemm::format::STEP_BYTES;
@@ -17,17 +18,22 @@ use warpfold_kernels::hw::MmaType;
 /// With fewer k-iterations for each multiprocessor, no copy of an operand repays its launch.
 const LEAST_TO_REALIGN: u64 = 16;
 
+/// An operand with no more rows than this is packed K-major, if it has to be packed.
+const FEW_ROWS: u64 = 32;
+
 pub struct Hopper;
 
 impl Family for Hopper {
     fn suits(&self, plan: &Plan, kernel: &Kernel, product: &Product) -> bool {
         let has_work_for_each_block = [A, B].into_iter().all(|side| {
-            kernel.blocks_sharing(A + B - side) == 1
-                || product.axes()[side].len > kernel.traits.tile.rows_of(side).into()
+            let tiles = product.axes()[side].len.div_ceil(kernel.traits.tile.rows_of(side).into());
+            tiles >= kernel.blocks_sharing(A + B - side).into()
         });
+        // A producer that locates windows would spill if it also took turns with three others.
+        let is_light = product.implicit.is_none() || kernel.cluster.rows.max(kernel.cluster.columns) <= 2;
         let is_mn_major_im2col = product.gathers(B) && !product.input(B).k_major;
         product.extents().iter().all(|&len| len <= LONGEST_AXIS / 2)
-            && plan.preference.cluster.map_or(has_work_for_each_block, |cluster| cluster == kernel.cluster)
+            && plan.preference.cluster.map_or(has_work_for_each_block && is_light, |cluster| cluster == kernel.cluster)
             // The filters of a convolution are split beforehand, and only `b` can be.
             && !(kernel.is_bf16x3() && product.gathers(B))
             // In a weight gradient, a tile must start on a line of channels, so that no copy runs into the next tap.
@@ -37,13 +43,15 @@ impl Family for Hopper {
     }
 
     fn load(&self, kernel: &Kernel, product: &Product, side: usize) -> Load {
+        let (is_k_major, rows) = (product.input(side).k_major, product.axes()[side].len);
+        let needs_packing = kernel.terms(side) > 1 || !tma::can_load(product, side);
         // `wgmma` reads only K-major TF32 from shared memory. `a` can go through registers instead, and `b` cannot.
-        let is_k_major = product.input(side).k_major;
-        let k_major = is_k_major || (side == B && kernel.traits.mma_type == Some(MmaType::Tf32));
-        Load {
-            is_packed: kernel.terms(side) > 1 || k_major != is_k_major || !tma::can_load(product, side),
-            k_major,
-        }
+        let must_transpose = side == B && kernel.traits.mma_type == Some(MmaType::Tf32);
+        // Each line costs TMA the same, and an MN-major tile has one for each k however few its rows.
+        let may_as_well =
+            needs_packing && product.implicit.is_none() && rows <= FEW_ROWS && product.k.len > rows;
+        let k_major = is_k_major || must_transpose || may_as_well;
+        Load { is_packed: needs_packing || k_major != is_k_major, k_major }
     }
 
     /// Its lines straddle cache lines, and each is loaded for several tiles.
@@ -79,9 +87,10 @@ impl Family for Hopper {
             true => constants.wgmma_register_overhead,
             false => constants.wgmma_overhead,
         };
-        let splitting =
-            if kernel.is_bf16x3() { constants.bf16x3_split * f64::from(kernel.traits.tile.m) } else { 0.0 };
-        overhead * iteration.at_peak + splitting + iteration.operand_bytes() / constants.wgmma_load_rate
+        let each_row = if kernel.is_bf16x3() { constants.bf16x3_split } else { 0.0 } + constants.wgmma_row;
+        overhead * iteration.at_peak
+            + each_row * f64::from(kernel.traits.tile.m)
+            + iteration.operand_bytes() / constants.wgmma_load_rate
     }
 
     fn loading(&self, iteration: &KIteration) -> Cycles {
@@ -90,6 +99,30 @@ impl Family for Hopper {
             _ => iteration.constants().multicast_delivery,
         };
         delivery(A) * copying(iteration, A) + delivery(B) * copying(iteration, B)
+    }
+
+    fn l2_requests(&self, iteration: &KIteration) -> Cycles {
+        requesting(iteration, A) + requesting(iteration, B)
+    }
+
+    fn overlaps(&self, constants: &Calibration) -> Overlaps {
+        Overlaps {
+            loading_loss: constants.tma_overlap_loss,
+            wave_loss: constants.hopper_wave_loss,
+            shared_epilogue: constants.hopper_shared_epilogue,
+        }
+    }
+
+    fn latency(&self, constants: &Calibration) -> Latencies {
+        constants.tma_latency
+    }
+
+    fn store_waste(&self, properties: &DeviceProperties, _kernel: &Kernel) -> Ratio {
+        properties.calibration.tma_store
+    }
+
+    fn block_overhead(&self, iteration: &KIteration) -> Cycles {
+        iteration.constants().hopper_setup
     }
 
     fn alone(&self, iteration: &KIteration, busy: Cycles) -> Cycles {
@@ -111,11 +144,15 @@ impl Family for Hopper {
     }
 
     fn epilogue_extra(&self, constants: &Calibration, product: &Product) -> CyclesPerElement {
-        let (unboxed, is_general) =
-            (tma::unboxed_addends(product), tma::store_mode(product) == StoreMode::General);
+        let unboxed = tma::unboxed_addends(product);
+        let storing = match tma::store_mode(product) {
+            StoreMode::General => constants.store_without_tma,
+            StoreMode::Columns => constants.store_columns,
+            StoreMode::Rows | StoreMode::Pixels => 0.0,
+        };
         f64::from(product.whole_addends() - unboxed) * constants.boxed_addend
             + f64::from(unboxed) * constants.unboxed_addend
-            + if is_general { constants.store_without_tma } else { 0.0 }
+            + storing
     }
 }
 
@@ -128,37 +165,67 @@ fn goes_through_registers(config: &Config) -> bool {
     config.kernel.traits.mma_type == Some(MmaType::Tf32) && !config.chunk.loads[A].k_major
 }
 
+/// The lines of one operand that a block asks for in a k-iteration.
+struct Lines {
+    count: f64,
+    /// Whether each is only half a cache line.
+    are_short: bool,
+    /// The share of them that straddle two cache lines. TMA asks L2 for one at a time, however little of it is wanted.
+    straddling: f64,
+    /// Whether they may start within a sector.
+    split_sectors: bool,
+}
+
+impl Lines {
+    fn of(config @ Config { product, kernel, chunk, .. }: &Config, side: usize) -> Self {
+        let (k_major, bytes) = (chunk.loads[side].k_major, u64::from(kernel.term_bytes(side)));
+        let Copies { count, line_len, lines } = Copies::of(kernel, product, side, k_major);
+        let (line_bytes, alignment) = (u64::from(line_len) * bytes, alignment(config, side));
+        let wanted_bytes = line_bytes.min(chunk.extents[if k_major { K } else { side }] * bytes);
+        Self {
+            count: f64::from(count * lines * kernel.terms(side)) / f64::from(kernel.blocks_sharing(side)),
+            are_short: line_bytes < CACHE_LINE_BYTES,
+            straddling: wanted_bytes.saturating_sub(alignment) as f64 / CACHE_LINE_BYTES as f64,
+            split_sectors: alignment < SECTOR_BYTES as u64,
+        }
+    }
+}
+
 /// The time for which a block's copies of one operand occupy TMA in a k-iteration.
-///
-/// TMA asks L2 for one cache line at a time, however little of it is wanted. So a line of a box that straddles two
-/// costs twice as much.
 fn copying(iteration: &KIteration, side: usize) -> Cycles {
     let (Config { product, kernel, chunk, .. }, constants) = (iteration.config, iteration.constants());
-    let (k_major, rows) = (chunk.loads[side].k_major, chunk.extents[side]);
-    let Copies { count, line_len, lines } = Copies::of(kernel, product, side, k_major);
-    let line_bytes = u64::from(line_len * kernel.term_bytes(side));
-    let wanted_bytes =
-        line_bytes.min(chunk.extents[if k_major { K } else { side }] * u64::from(kernel.term_bytes(side)));
-    let alignment = alignment(iteration.config, side);
-    let straddling = wanted_bytes.saturating_sub(alignment) as f64 / CACHE_LINE_BYTES as f64;
-    let each = if line_bytes < CACHE_LINE_BYTES { constants.tma_short_line } else { constants.tma_line };
+    let Lines { count, are_short, straddling, .. } = Lines::of(iteration.config, side);
+    let each = if are_short { constants.tma_short_line } else { constants.tma_line };
     let gathering = if product.gathers(side) { constants.im2col_line } else { 1.0 };
-    let reading = f64::from(count * lines) * each * gathering * (1.0 + constants.tma_straddle * straddling);
+    let reading = count * each * gathering * (1.0 + constants.tma_straddle * straddling);
 
     // These count only if the operand has one tile, so that every block meets them.
+    let (k_major, rows) = (chunk.loads[side].k_major, chunk.extents[side]);
+    let Copies { line_len, lines, .. } = Copies::of(kernel, product, side, k_major);
     let box_rows = u64::from(if k_major { lines } else { line_len });
     let zero_rows =
         if rows < kernel.cluster_tile()[side].into() { rows.next_multiple_of(box_rows) - rows } else { 0 };
     let zero_fill = if k_major { constants.tma_zero_fill } else { constants.tma_zero_fill_across };
-    f64::from(kernel.terms(side))
-        * (reading / f64::from(kernel.blocks_sharing(side)) + zero_fill * zero_rows as f64)
+    reading + f64::from(kernel.terms(side)) * zero_fill * zero_rows as f64
+}
+
+/// The same for L2, if every multiprocessor has such a block.
+fn requesting(iteration: &KIteration, side: usize) -> Cycles {
+    let (lines, constants) = (Lines::of(iteration.config, side), iteration.constants());
+    let each = if lines.are_short { constants.l2_short_line } else { constants.l2_line };
+    let splitting = if lines.split_sectors { constants.l2_split_sector } else { 0.0 };
+    lines.count * each * (1.0 + constants.l2_straddle * lines.straddling + splitting)
 }
 
 /// As [`line_alignment`], for an operand as the kernel finds it.
 fn alignment(Config { product, kernel, chunk, .. }: &Config, side: usize) -> u64 {
     let Load { is_packed, k_major } = chunk.loads[side];
     let (slow, bytes) = (if k_major { side } else { K }, kernel.term_bytes(side).into());
-    match (&product.implicit, is_packed) {
+    // An MN-major tile's lines start where the last tile's rows ended.
+    let tile_rows = kernel.traits.tile.rows_of(side);
+    let is_cut = !k_major && chunk.extents[side] > tile_rows.into();
+    let of_tiles = line_alignment([if is_cut { tile_rows.into() } else { 0 }], bytes);
+    let of_lines = match (&product.implicit, is_packed) {
         (Some(implicit), _) if side == implicit.input_side => implicit.operands.input_alignment,
         (Some(implicit), _) => implicit.operands.filter_alignment,
         (None, true) => line_alignment(
@@ -166,5 +233,6 @@ fn alignment(Config { product, kernel, chunk, .. }: &Config, side: usize) -> u64
             bytes,
         ),
         (None, false) => line_alignment([product.axes()[slow].strides[side]], bytes),
-    }
+    };
+    of_lines.min(of_tiles)
 }

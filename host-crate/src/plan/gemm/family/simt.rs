@@ -2,9 +2,9 @@
 
 use super::traits::{Family, KIteration};
 use crate::plan::builder::Plan;
-use crate::plan::calibration::Cycles;
+use crate::plan::calibration::{Calibration, Cycles, CyclesPerElement, Latencies};
 use crate::plan::gemm::kernel::Kernel;
-use crate::plan::product::{A, B, Product};
+use crate::plan::product::{A, B, OUT, Product};
 use warpfold_kernels::gemm::skinny::{ROW_GROUP, WARPS};
 
 pub struct Fma;
@@ -25,6 +25,24 @@ impl Family for Fma {
         constants.fma_overhead * iteration.at_peak
             + iteration.operand_elements() * each_load
             + locating.unwrap_or(0.0)
+    }
+
+    fn latency(&self, constants: &Calibration) -> Latencies {
+        constants.fma_latency
+    }
+
+    fn block_overhead(&self, iteration: &KIteration) -> Cycles {
+        iteration.constants().fma_setup * f64::from(iteration.config.kernel.point.threads)
+    }
+
+    fn epilogue_extra(&self, constants: &Calibration, product: &Product) -> CyclesPerElement {
+        let epilogue = product.epilogue();
+        match product.n.strides[OUT].abs() {
+            _ if epilogue.plain => 0.0,
+            0 | 1 if epilogue.out.vectors => constants.fma_general_epilogue,
+            0 | 1 => constants.fma_unaligned_epilogue,
+            _ => constants.fma_scattered_epilogue,
+        }
     }
 }
 
@@ -50,6 +68,18 @@ impl Family for Gemv {
         let rate = if is_coalesced { constants.l2_read_rate } else { constants.gemv_uncoalesced_rate };
         iteration.block_k() * iteration.rows_inside(B) * iteration.element_bytes() / rate
     }
+
+    fn latency(&self, constants: &Calibration) -> Latencies {
+        constants.gemv_latency
+    }
+
+    fn prologue(&self, constants: &Calibration) -> Latencies {
+        constants.gemv_prologue
+    }
+
+    fn block_overhead(&self, iteration: &KIteration) -> Cycles {
+        iteration.constants().gemv_reduction
+    }
 }
 
 /// It loads all of `b` again for each few rows, so with more than these it is left out.
@@ -74,6 +104,10 @@ impl Family for Skinny {
         let rows = (iteration.rows_inside(A) as u32).next_multiple_of(ROW_GROUP);
         constants.skinny_overhead * iteration.at_peak * f64::from(rows) / f64::from(tile.m)
             + constants.skinny_load * iteration.block_k() * f64::from(tile.n)
+    }
+
+    fn block_overhead(&self, iteration: &KIteration) -> Cycles {
+        iteration.constants().skinny_reduction
     }
 }
 

@@ -56,7 +56,13 @@ impl Family for Tiny {
             elements / if has_vectors(config, side) { THREAD_K as f64 } else { 1.0 }
                 * cache_lines(config, side)
         };
-        constants.tiny_line * f64::from(kernel.point.threads / WARP) * (lines(A) + lines(B))
+        let each =
+            if iteration.element_bytes() == 8.0 { constants.tiny_f64_line } else { constants.tiny_line };
+        each * f64::from(kernel.point.threads / WARP) * (lines(A) + lines(B))
+    }
+
+    fn latency(&self, constants: &Calibration) -> Latencies {
+        constants.tiny_latency
     }
 
     fn prologue(&self, constants: &Calibration) -> Latencies {

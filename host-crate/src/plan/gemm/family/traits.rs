@@ -51,10 +51,28 @@ pub trait Family {
         iteration.reading(iteration.rows_inside(A) + iteration.rows_inside(B))
     }
 
-    /// The time of a k-iteration in a block that has its multiprocessor to itself, given the longer of those two.
+    /// The time for which it occupies L2, if every multiprocessor asks for as much.
+    fn l2_requests(&self, _iteration: &KIteration) -> Cycles {
+        0.0
+    }
+
+    fn overlaps(&self, constants: &Calibration) -> Overlaps {
+        Overlaps {
+            loading_loss: constants.load_overlap_loss,
+            wave_loss: constants.gemm_wave_loss,
+            shared_epilogue: constants.shared_epilogue,
+        }
+    }
+
+    /// The time of a k-iteration in a block that has its multiprocessor to itself, given how long it is `busy` there.
     fn alone(&self, iteration: &KIteration, busy: Cycles) -> Cycles {
         let shortfall = THREADS_TO_HIDE_STALLS / f64::from(iteration.config.kernel.point.threads);
         busy * shortfall.clamp(1.0, 2.0).powf(iteration.constants().few_warps_exponent)
+    }
+
+    /// What a stage's loads take.
+    fn latency(&self, constants: &Calibration) -> Latencies {
+        constants.stage_latency
     }
 
     /// The wait before a work tile's first k-iteration.
@@ -72,6 +90,7 @@ pub trait Family {
     fn epilogue_extra(&self, constants: &Calibration, product: &Product) -> CyclesPerElement {
         match product.n.strides[OUT].abs() {
             _ if product.epilogue().plain => 0.0,
+            0 | 1 if !product.epilogue().out.vectors => constants.unaligned_epilogue,
             0 | 1 => constants.general_epilogue,
             _ => constants.scattered_epilogue,
         }
@@ -86,6 +105,16 @@ pub trait Family {
     fn streaming_penalty(&self, _constants: &Calibration, _config: &Config) -> Ratio {
         1.0
     }
+}
+
+/// How well the parts of a family's work hide each other.
+pub struct Overlaps {
+    /// Of a k-iteration's computing and its loading.
+    pub loading_loss: Ratio,
+    /// Of a wave's work and its waiting.
+    pub wave_loss: Ratio,
+    /// An epilogue's time among other blocks, over that in a block that has its multiprocessor to itself.
+    pub shared_epilogue: Ratio,
 }
 
 /// One k-iteration of one block: the quantities that its cost is made from.
