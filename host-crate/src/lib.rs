@@ -12,8 +12,8 @@
 //! # Ok::<(), warpfold::Error>(())
 //! ```
 //!
-//! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`], [`Filter`], [`Reduce`]
-//! and [`Normalize`] take any view as input, and any mutable view as output. Work is queued in order, and reading a
+//! A [`Device`] holds [`DeviceArray`]s, whose views are free. [`Matmul`], [`Conv`], [`Window`], [`Filter`], [`Reduce`],
+//! [`Normalize`] and [`Attention`] take any view as input, and any mutable view as output. Work is queued in order, and reading a
 //! result waits for it. [`mapv`](DeviceArrayBase::mapv) and [`Zip`] run your own closures, each as one kernel. Arrays
 //! also have [element-wise](Argument) methods, [softmax](DeviceArrayBase::softmax), [indexing](DeviceArrayBase::take),
 //! [scans](DeviceArrayBase::cumsum) and [sorting](DeviceArrayBase::sort_axis). [`Random`] fills them, [`Solver`] solves
@@ -32,14 +32,15 @@ mod solver;
 pub mod testing;
 
 pub use array::{
-    Data, DataMut, DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut, ForeignWork,
-    MultiSlice, Views,
+    Data, DataMut, DeviceArray, DeviceArrayBase, DeviceConstant, DeviceCow, DeviceView, DeviceViewMut,
+    ForeignWork, MultiSlice, Views,
 };
 pub use device::{Architecture, Device, DeviceInfo, DeviceOptions, Graph};
 pub use element::{
     Element, Float, Id, Integer, Number, OutputOf, Real, Summand, Widen, compare, from_f64, to_f64,
 };
 pub use error::{Error, Memory, Result};
+pub use ops::attention::Attention;
 pub use ops::closure::{Count, Expr, IndexDim, Indices, IntoExpr, Producer, ReadOnly, Zip};
 pub use ops::construct::{concatenate, concatenate_into, stack, stack_into};
 pub use ops::conv::{Algorithm, Conv};

@@ -16,6 +16,7 @@
 extern crate std;
 
 pub mod activation;
+pub mod attention;
 pub mod closure;
 pub mod compensated;
 pub mod conv;
@@ -47,5 +48,6 @@ pub fn entry_points() -> impl Iterator<Item = &'static kernel::EntryPoint> {
         .chain(random::catalog::entry_points())
         .chain(gemm::catalog::entry_points())
         .chain(conv::catalog::entry_points())
+        .chain(attention::catalog::entry_points())
         .chain(solver::catalog::entry_points())
 }

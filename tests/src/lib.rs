@@ -3,6 +3,7 @@
 //! Tests run on the GPU where there is one, and on the emulator otherwise. `WARPFOLD_DEVICE` overrides that,
 //! `PROPTEST_CASES` sets the cases of each property, and `PROPTEST_RNG_SEED` replaces the fixed seed.
 
+pub mod attention;
 pub mod check;
 pub mod devices;
 pub mod epilogue;

@@ -272,6 +272,7 @@ enum Part {
     Helpers,
     Windows,
     Rows,
+    Attention,
     Others,
 }
 
@@ -285,6 +286,7 @@ impl Part {
             element.filter(|_| testing::product_kernels().contains(&kernel)).map(Self::Products),
             element.filter(|_| testing::convolution_kernels().contains(&kernel)).map(Self::Convolutions),
             begins(&["pack", "splitk"]).then_some(Self::Helpers),
+            begins(&["attend", "merge"]).then_some(Self::Attention),
             begins(&["pool", "spread", "taps"]).then_some(Self::Windows),
             begins(&[
                 "softmax",
@@ -324,6 +326,7 @@ impl Part {
             Self::Helpers => helping_kernels,
             Self::Windows => window_kernels,
             Self::Rows => row_kernels,
+            Self::Attention => crate::attention::reach,
             Self::Others => other_kernels,
         };
         let reached = cases(&wanted, reverse);
@@ -372,5 +375,6 @@ parts! {
     helpers: Helpers,
     windows: Windows,
     rows: Rows,
+    attention: Attention,
     others: Others,
 }

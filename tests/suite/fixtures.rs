@@ -1,5 +1,5 @@
 //! Checks the references, and warpfold, against results from PyTorch and SciPy: a mistake that the first two
-//! shared would pass every other test. `fixtures/make.py` and `rows.py` write the files.
+//! shared would pass every other test. The scripts in `fixtures` write the files.
 
 use crate::conv::ALGORITHMS;
 use ndarray::{ArrayD, Ix2, Ix3};
@@ -20,9 +20,13 @@ pub fn array(tensor: &Value) -> ArrayD<f64> {
 
 /// In `peers.jsonl` all values are integers, so every implementation must be exact.
 pub fn cases(operation: &str) -> Vec<Value> {
+    let files = [
+        include_str!("../fixtures/peers.jsonl"),
+        include_str!("../fixtures/rows.jsonl"),
+        include_str!("../fixtures/attention.jsonl"),
+    ];
     let lines =
-        include_str!("../fixtures/peers.jsonl").lines().chain(include_str!("../fixtures/rows.jsonl").lines());
-    let lines = lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
+        files.into_iter().flat_map(str::lines).map(|line| serde_json::from_str::<Value>(line).unwrap());
     let cases: Vec<Value> = lines.filter(|case| case["operation"] == operation).collect();
     assert!(!cases.is_empty());
     cases

@@ -341,3 +341,14 @@ fn softmax_norms_indexing_and_sorting() -> Result<()> {
     assert_eq!(warpfold::Random::new(&device, 1)?.normal::<f32, _>((2, 3))?.dim(), (2, 3));
     Ok(())
 }
+
+#[test]
+fn attention_and_constants() -> Result<()> {
+    let device = Device::auto()?;
+    let (q, additive) = (device.zeros::<f32, _>((1, 2, 2, 8))?, device.upload(&array![0.0, 0.0])?);
+    let (k, v) = (device.zeros((1, 1, 2, 8))?, device.upload(&array![[[[2.0], [4.0]]]])?);
+    let v: warpfold::DeviceConstant<f32, _> = v.to_constant()?;
+    let out = warpfold::Attention::new().causal(true).scale(0.1).mask(&additive).run(&q, &k, &v)?;
+    assert_eq!(out.to_host()?, array![[[[2.0], [3.0]], [[2.0], [3.0]]]]);
+    Ok(())
+}

@@ -3,9 +3,11 @@
 mod absurd;
 mod activations;
 mod arrays;
+mod attention;
 mod cases;
 mod catalog;
 mod closures;
+mod constants;
 mod conv;
 mod conv_cases;
 mod devices;

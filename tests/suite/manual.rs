@@ -4,12 +4,13 @@
 use ndarray::{Array2, Axis, IntoDimension, array};
 use warpfold::half::bf16;
 use warpfold::{
-    Activation, Border, Conv, DeviceArray, Filter, Matmul, Method, Normalize, Precision, Random, Reduce,
-    Result, Solution, Solver, Window, Zip,
+    Activation, Attention, Border, Conv, DeviceArray, Filter, Matmul, Method, Normalize, Precision, Random,
+    Reduce, Result, Solution, Solver, Window, Zip,
 };
 use warpfold_tests::devices;
 
-const PAGES: [&str; 5] = [
+const PAGES: [&str; 6] = [
+    include_str!("../../docs/attention.md"),
     include_str!("../../docs/rows.md"),
     include_str!("../../docs/closures.md"),
     include_str!("../../docs/operations.md"),
@@ -274,5 +275,34 @@ fn random_numbers() -> Result<()> {
     random.fill_uniform(&mut noise)?;
 
     assert!((weights.std(0.0)? - 1.0).abs() < 0.1 && noise.max()? < 1.0);
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn attention() -> Result<()> {
+    let (batch, len, heads, dim) = (2, 3, 2, 8);
+    let (x, weights, additive) = (ones((batch * len, 4)), ones((4, 3 * heads * dim)), ones(len));
+
+    let packed = x.dot(&weights)?.into_shape((batch, len, 3, heads, dim))?;
+    let [q, k, v] = [0, 1, 2].map(|part| packed.index_axis(Axis(2), part).permuted_axes([0, 2, 1, 3]));
+    let y = Attention::new().run(&q, &k, &v)?;
+    let joined = y.into_permuted_axes([0, 2, 1, 3]).into_shape((batch * len, heads * dim))?;
+
+    let y = Attention::new().causal(true).scale(0.1).mask(&additive).run(&q, &k, &v)?;   // also run_into and explain
+
+    assert!((joined.mean()? - 4.0).abs() < 1e-5 && (y.mean()? - 4.0).abs() < 1e-5);
+    Ok(())
+}
+
+#[test]
+#[rustfmt::skip]
+fn constant_weights() -> Result<()> {
+    let (device, trained, x) = (devices::plain(), Array2::<f32>::ones((3, 4)), ones((2, 4)));
+
+    let weights = device.upload(&trained)?.to_constant()?;   // a DeviceConstant, which nothing can write
+    let y = x.dot(&weights.t())?;
+
+    assert_eq!(y.sum()?, 24.0);
     Ok(())
 }

@@ -21,6 +21,9 @@ const WINDOW_VARIANTS: [u32; 4] = [0x2_2055, 0x2_202d, 0x2_2052, 0x2_2050];
 /// curve with vectors and without.
 const ROW_VARIANTS: [u32; 4] = [0x17f, 0x177, 0x6ff, 0x2b3];
 
+/// An attention kernel's, with every step: plain, with the mask that takes the most registers, and with another.
+const ATTENTION_VARIANTS: [u32; 3] = [0x10_1000, 0x10_1027, 0x10_101e];
+
 /// File contents by kernel name.
 type Files = BTreeMap<String, String>;
 
@@ -105,6 +108,7 @@ fn build(names: &[&str]) -> Result<Files> {
             } else if ptx.contains("%variant") {
                 let variants = match name.as_str() {
                     "hopper" => &HOPPER_VARIANTS[..],
+                    "attention_sm80" | "attention_sm90" => &ATTENTION_VARIANTS,
                     "window" => &WINDOW_VARIANTS,
                     _ => &ROW_VARIANTS,
                 };

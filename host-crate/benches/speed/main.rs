@@ -5,6 +5,7 @@
 //! and one such as `bf16:8,64,30,96,3,1,1:NHWC` adds a convolution.
 
 mod accuracy;
+mod attention;
 mod blind;
 mod closures;
 mod convolution;
@@ -12,6 +13,7 @@ mod fit;
 mod host;
 mod loops;
 mod memory;
+mod minilm;
 mod noise;
 mod ordering;
 mod peer;
@@ -164,7 +166,16 @@ fn main() -> Result<()> {
         return fit::fit(&Sweep::load(path)?, options.workloads());
     }
     let mut rows: Vec<Row> = workloads::all().into_iter().map(Row::from).collect();
-    let others = [memory::rows, closures::rows, rows::rows, ordering::rows, resnet::rows, programs::rows];
+    let others = [
+        memory::rows,
+        closures::rows,
+        rows::rows,
+        ordering::rows,
+        attention::rows,
+        resnet::rows,
+        minilm::rows,
+        programs::rows,
+    ];
     rows.extend(product::ladder().into_iter().chain(others.into_iter().flat_map(|rows| rows())));
     rows.retain(|row| options.wants(&format!("{} {}", row.group, row.name)));
     rows.extend(custom.map(|workload| Row::from(Listed { group: "custom", workload })));
@@ -175,7 +186,7 @@ fn main() -> Result<()> {
     }
     let needs_gpu = !rows.is_empty()
         || !drawn.is_empty()
-        || [loops::LOOPS, programs::PROGRAMS, host::TRANSFERS, accuracy::ACCURACY]
+        || [loops::LOOPS, programs::PROGRAMS, host::TRANSFERS, accuracy::ACCURACY, attention::ACCURACY]
             .into_iter()
             .any(|name| options.wants(name));
     if !needs_gpu && !options.wants(host::CPU_DEVICE) {
@@ -232,6 +243,9 @@ fn run_on_gpu(options: &Options, drawn: &[Workload], rows: &[Row], results: &mut
     }
     if options.wants(host::TRANSFERS) {
         host::time_transfers(&device, peer.as_mut(), results)?;
+    }
+    if let Some(peer) = peer.as_mut().filter(|_| options.wants(attention::ACCURACY)) {
+        attention::report_accuracy(&Noise::new(&device, attention::ACCURACY_VALUES)?, peer)?;
     }
     match peer.as_mut().filter(|_| options.wants(accuracy::ACCURACY)) {
         Some(peer) => accuracy::report(&device, peer),

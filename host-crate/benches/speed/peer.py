@@ -6,6 +6,7 @@ import time
 
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 torch.backends.cudnn.benchmark = True
 TYPES = {"f32": torch.float32, "tf32": torch.float32, "f64": torch.float64,
@@ -193,6 +194,25 @@ def batch_norm(mode, shape, is_gradient, order):
     return (lambda: torch.ops.aten._batch_norm_impl_index_backward(*arguments)) if is_gradient else forward
 
 
+def attend(q, k, v, is_causal, backend):
+    kernels = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION,
+               "efficient": SDPBackend.EFFICIENT_ATTENTION, "products": SDPBackend.MATH}
+    with sdpa_kernel(kernels[backend]):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=bool(is_causal), enable_gqa=q.shape[1] != k.shape[1])
+
+
+def attention(mode, queries, keys, is_causal, backend):
+    q, k, v = (normal(mode, *shape) for shape in (queries, keys, keys))
+    return lambda: attend(q, k, v, is_causal, backend)
+
+
+def attention_error(mode, queries, keys, is_causal):
+    normal(mode, 1)
+    q, k, v = (noise[i:i + math.prod(shape)].view(shape).clone() for i, shape in enumerate((queries, keys, keys)))
+    exact = attend(q.double(), k.double(), v.double(), is_causal, "products")
+    return ((attend(q, k, v, is_causal, "efficient") - exact).norm() / exact.norm()).item()
+
+
 def lookup(shape, count, distinct, adds):
     table, rows = normal("f32", *shape), normal("f32", count, shape[1])
     ids = torch.randint(distinct, [count], device="cuda")
@@ -300,6 +320,41 @@ def resnet(mode, batch, channels_last, images_start):
         return F.linear(x.mean((2, 3)), classes, class_bias)
 
     return logits
+
+
+def minilm(mode, sentences, tokens, vocabulary, width, heads, depth):
+    """The weights are the benchmark's own. As in the example, one product gives the queries, keys and values."""
+    normal(mode, 1)
+    used = 0
+
+    def take(shape, scale=1):
+        nonlocal used
+        used += math.prod(shape)
+        return noise[used - math.prod(shape):used].view(shape) * scale
+
+    def affine(*shape):
+        return take(shape, shape[1] ** -0.5 if shape[1:] else 1).to(TYPES[mode]), take(shape[:1], 0.1).to(TYPES[mode])
+
+    def layer():
+        projection = [torch.cat(parts) for parts in zip(*[affine(width, width) for _ in range(3)])]
+        return projection, affine(width, width), affine(width), affine(4 * width, width), affine(width, 4 * width), affine(width)
+
+    words, positions = take((vocabulary, width)).to(TYPES[mode]), (take((tokens, width)) + take((1, width))).to(TYPES[mode])
+    first_norm, layers = affine(width), [layer() for _ in range(depth)]
+    places = torch.arange(sentences * tokens, device="cuda").view(sentences, tokens)
+    ids, is_token = places * 7919 % vocabulary, places % tokens + places // tokens * 4 < tokens
+    mask = torch.where(is_token, 0, -math.inf).to(TYPES[mode])
+
+    def embed():
+        x = F.layer_norm(F.embedding(ids, words) + positions, [width], *first_norm, 1e-12)
+        for projection, mixing, norm, expansion, contraction, last_norm in layers:
+            q, k, v = F.linear(x, *projection).view(sentences, tokens, 3, heads, -1).permute(2, 0, 3, 1, 4)
+            joined = F.scaled_dot_product_attention(q, k, v, mask[:, None, None]).transpose(1, 2).flatten(2)
+            x = F.layer_norm(F.linear(joined, *mixing).add_(x), [width], *norm, 1e-12)
+            x = F.layer_norm(F.linear(F.gelu(F.linear(x, *expansion)), *contraction).add_(x), [width], *last_norm, 1e-12)
+        return F.normalize((mask.softmax(1)[:, None] @ x)[:, 0])
+
+    return embed
 
 
 def solver_step(mode, method, n):

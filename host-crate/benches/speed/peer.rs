@@ -59,6 +59,11 @@ impl Peer {
         Ok([error("f32")?, error("tf32")?])
     }
 
+    /// Its relative error in attention, on the numbers that were loaded.
+    pub fn attention_error(&mut self, arguments: &str) -> Result<f64> {
+        Ok(self.ask(&format!("attention_error({arguments})"))?.parse()?)
+    }
+
     /// The last row of a call's result.
     pub fn last_row(&mut self, call: &str) -> Result<Vec<f64>> {
         self.numbers(&format!("' '.join(map(str, {call}()[-1].tolist()))"))

@@ -4,18 +4,16 @@
 //! weights, it fetches `timm/resnet18.a1_in1k` and the classes' names from the Hugging Face hub. `DUMP` is a file for
 //! the network's input and logits, which `compare.py` checks against PyTorch.
 
-mod hub;
 mod network;
 mod picture;
 
 use anyhow::{Context, Result, bail};
-use network::{Network, Weights};
-use safetensors::{Dtype, SafeTensors};
+use network::Network;
 use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
-use warpfold::ndarray::ArrayD;
 use warpfold::{Device, Reduce};
+use warpfold_examples::{fetch, read_weights};
 
 const MODEL: &str = "timm/resnet18.a1_in1k";
 /// timm's models do not carry ImageNet's names, and this one does.
@@ -31,12 +29,11 @@ fn main() -> Result<()> {
     let (weights, names) = match weights {
         Some(path) => (path, Value::Null),
         None => (
-            hub::fetch(MODEL, "model.safetensors")?,
-            serde_json::from_slice(&fs::read(hub::fetch(MODEL_WITH_NAMES, "config.json")?)?)?,
+            fetch(MODEL, "model.safetensors")?,
+            serde_json::from_slice(&fs::read(fetch(MODEL_WITH_NAMES, "config.json")?)?)?,
         ),
     };
-    let weights = read_weights(&weights)
-        .with_context(|| format!("cannot read {} as safetensors", weights.display()))?;
+    let weights = read_weights(&weights)?;
 
     let device = Device::auto()?;
     let logits =
@@ -56,15 +53,4 @@ fn main() -> Result<()> {
         fs::write(&path, record.to_string()).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
-}
-
-/// The file's `f32` tensors.
-fn read_weights(path: &Path) -> Result<Weights> {
-    let bytes = fs::read(path)?;
-    let tensors = SafeTensors::deserialize(&bytes)?.tensors().into_iter();
-    let floats = tensors.filter(|(_, tensor)| tensor.dtype() == Dtype::F32).map(|(name, tensor)| {
-        let values = tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
-        Ok((name, ArrayD::from_shape_vec(tensor.shape(), values.collect())?))
-    });
-    floats.collect()
 }

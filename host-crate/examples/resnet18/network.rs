@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use std::collections::HashMap;
 use warpfold::ndarray::{ArrayD, Axis, Dimension, Ix1, Ix2, Ix4};
-use warpfold::{Activation, Conv, Device, DeviceArray, Float, Matmul, Window};
+use warpfold::{Activation, Conv, Device, DeviceArray, DeviceConstant, Float, Matmul, Window};
 
 /// Tensors under the names that timm and torchvision give them.
 pub type Weights = HashMap<String, ArrayD<f32>>;
@@ -14,7 +14,7 @@ const BATCH_NORM_EPSILON: f32 = 1e-5;
 /// A convolution and the batch norm after it.
 struct Layer<T> {
     conv: Conv,
-    filters: Images<T>,
+    filters: DeviceConstant<T, Ix4>,
     bias: DeviceArray<T, Ix1>,
 }
 
@@ -27,7 +27,7 @@ struct Block<T> {
 pub struct Network<T> {
     stem: Layer<T>,
     blocks: Vec<Block<T>>,
-    classes: DeviceArray<T, Ix2>,
+    classes: DeviceConstant<T, Ix2>,
     class_bias: DeviceArray<T, Ix1>,
 }
 
@@ -66,7 +66,7 @@ impl<T: Float> Network<T> {
             filters.outer_iter_mut().zip(&gain).for_each(|(mut filter, &gain)| filter *= gain);
             anyhow::Ok(Layer {
                 conv: Conv::new().stride(stride).padding(filters.dim().2 / 2).activation(activation),
-                filters: upload(device, &filters, channels_last)?,
+                filters: upload(device, &filters, channels_last)?.to_constant()?,
                 bias: device.upload(&bias)?.cast()?,
             })
         };
@@ -88,7 +88,7 @@ impl<T: Float> Network<T> {
         Ok(Self {
             stem: layer("conv1", "bn1", 2, Activation::Relu)?,
             blocks,
-            classes: device.upload(&tensor(weights, "fc.weight")?)?.cast()?,
+            classes: device.upload(&tensor(weights, "fc.weight")?)?.cast()?.to_constant()?,
             class_bias: device.upload(&tensor(weights, "fc.bias")?)?.cast()?,
         })
     }

@@ -1,6 +1,7 @@
 //! Filling, copying and casting.
 
-use super::{Data, DataMut, DeviceArray, DeviceArrayBase};
+use super::data::Constant;
+use super::{Data, DataMut, DeviceArray, DeviceArrayBase, DeviceConstant};
 use crate::device::{Operand, Submission};
 use crate::element::as_bytes;
 use crate::error::Call;
@@ -67,6 +68,27 @@ impl<S: Data, T: Element, D: Dimension> DeviceArrayBase<S, T, D> {
     /// If memory runs out.
     pub fn to_owned(&self) -> Result<DeviceArray<T, D>> {
         self.converted("to_owned")
+    }
+
+    /// A copy that can never change, for weights that products and convolutions will use many times.
+    ///
+    /// Tensor cores often need an operand packed, and `f32` split into terms. A call does that afresh for any other array.
+    /// For a constant, or a view of one, only the first does, and the constant keeps the result.
+    ///
+    /// ```
+    /// # use warpfold::{Device, ndarray::array};
+    /// let device = Device::auto()?;
+    /// let weights = device.upload(&array![[1.0f32, 2.0], [3.0, 4.0]])?.to_constant()?;
+    /// assert_eq!(device.full((1, 2), 1.0)?.dot(&weights.t())?.to_host()?, array![[3.0, 7.0]]);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If memory runs out, or inside [`Device::record`](crate::Device::record), since a replay could change it.
+    pub fn to_constant(&self) -> Result<DeviceConstant<T, D>> {
+        self.device().refuse_if_recording("make a constant")?;
+        let copy: DeviceArray<T, D> = self.converted("to_constant")?;
+        Ok(DeviceConstant::from_parts(Constant(copy.data.0.into_constant()), copy.tensor))
     }
 
     /// Zeros with this array's shape and device, and with its axes in the same order in memory.

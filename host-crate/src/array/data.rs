@@ -13,6 +13,10 @@ pub struct BorrowedMut<'a>(pub(super) &'a Storage);
 /// The elements of a [`DeviceCow`](crate::DeviceCow).
 pub struct MaybeOwned<'a>(pub(super) Cow<'a, Storage>);
 
+/// The elements of a [`DeviceConstant`](crate::DeviceConstant). Nothing can write them, so clones share them.
+#[derive(Clone)]
+pub struct Constant(pub(super) Storage);
+
 /// Keeps other crates from implementing [`Data`].
 pub trait Sealed {
     fn storage(&self) -> &Storage;
@@ -34,7 +38,7 @@ pub trait DataMut: Data {}
 
 macro_rules! holders {
     ($($holder:ty => $view:ty, |$this:ident| $storage:expr;)*) => {$(
-        #[allow(clippy::extra_unused_lifetimes, reason = "only `Owned` has no use for it")]
+        #[allow(clippy::extra_unused_lifetimes, reason = "not every holder has a use for it")]
         impl<'a> Sealed for $holder {
             fn storage(&self) -> &Storage {
                 let $this = self;
@@ -42,7 +46,7 @@ macro_rules! holders {
             }
         }
 
-        #[allow(clippy::extra_unused_lifetimes, reason = "only `Owned` has no use for it")]
+        #[allow(clippy::extra_unused_lifetimes, reason = "not every holder has a use for it")]
         impl<'a> Data for $holder {
             type View<'s> = $view where Self: 's;
 
@@ -56,6 +60,7 @@ macro_rules! holders {
 
 holders! {
     Owned => Borrowed<'s>, |this| &this.0;
+    Constant => Borrowed<'s>, |this| &this.0;
     Borrowed<'a> => Borrowed<'a>, |this| this.0;
     BorrowedMut<'a> => Borrowed<'s>, |this| this.0;
     MaybeOwned<'a> => Borrowed<'s>, |this| &this.0;

@@ -17,7 +17,7 @@ use crate::device::Operand;
 use crate::error::Call;
 use crate::layout::Tensor;
 use crate::{Device, Element, Result};
-use data::{Borrowed, BorrowedMut, MaybeOwned, Owned};
+use data::{Borrowed, BorrowedMut, Constant, MaybeOwned, Owned};
 use ndarray::{Array, Axis, Dimension, Ix1, Shape};
 use std::fmt;
 use std::marker::PhantomData;
@@ -54,6 +54,9 @@ pub struct DeviceArrayBase<S, T, D> {
 
 /// An array that owns its elements. Copy one with [`to_owned`](DeviceArrayBase::to_owned), which can fail.
 pub type DeviceArray<T, D> = DeviceArrayBase<Owned, T, D>;
+/// An array that never changes, such as a trained network's weights: see [`to_constant`](DeviceArrayBase::to_constant).
+/// A clone shares its elements.
+pub type DeviceConstant<T, D> = DeviceArrayBase<Constant, T, D>;
 /// A read-only view, with any strides. It cannot be an output, so nothing writes to a broadcast element twice:
 ///
 /// ```compile_fail,E0599

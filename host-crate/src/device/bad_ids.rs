@@ -43,7 +43,7 @@ impl Device {
         if record.get().is_none() {
             _ = record.set(self.allocate_copy(&EMPTY)?.memory);
         }
-        Ok(Storage { device: self.clone(), memory: Arc::clone(record.get().expect("it was just set")) })
+        Ok(self.storage(Arc::clone(record.get().expect("it was just set"))))
     }
 
     /// Waits for the queued work if that uses ids, and reports the first that was out of range.

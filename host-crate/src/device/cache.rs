@@ -1,6 +1,7 @@
 //! Remembers programs. Planning a convolution takes ten times as long as launching it, and a loop meets the same
 //! problems again, though seldom at the same addresses.
 
+use crate::plan::slots::Slots;
 use crate::plan::{Preference, Problem, Program};
 use lru::LruCache;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ const MOST_WEIGHT: usize = 1 << 16;
 #[derive(PartialEq, Eq, Hash)]
 pub struct Key {
     pub problem: Problem,
+    pub slots: Slots,
     pub preference: Preference,
     pub scratch_limit: usize,
 }

@@ -34,8 +34,8 @@ impl Device {
         self.storage(Allocation::borrowed(&self.0.backend, address))
     }
 
-    fn storage(&self, memory: Arc<Allocation>) -> Storage {
-        Storage { device: self.clone(), memory }
+    pub(super) fn storage(&self, memory: Arc<Allocation>) -> Storage {
+        Storage { device: self.clone(), memory, copies: None }
     }
 
     /// Gives up the scratch if that is what an allocation lacks.

@@ -6,6 +6,7 @@ mod arena;
 mod backend;
 mod bad_ids;
 mod cache;
+mod constant;
 mod cpu;
 #[cfg(cuda)]
 mod cuda;

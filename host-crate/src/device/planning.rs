@@ -4,6 +4,7 @@ use super::Device;
 use super::cache::Key;
 use crate::Result;
 use crate::error::Call;
+use crate::plan::slots::Slots;
 use crate::plan::{Plan, Planned, Problem, Program};
 use std::sync::Arc;
 
@@ -12,9 +13,15 @@ const AMPLE_SCRATCH: usize = 64 << 30;
 
 impl Device {
     /// Refuses a program that is expected to take over `most_cycles`.
-    pub(super) fn program(&self, call: Call<'_>, problem: Problem, most_cycles: f64) -> Result<Arc<Program>> {
+    pub(super) fn program(
+        &self,
+        call: Call<'_>,
+        problem: Problem,
+        slots: Slots,
+        most_cycles: f64,
+    ) -> Result<Arc<Program>> {
         let mut plans = self.plans()?;
-        let key = Key { problem, preference: plans.preference, scratch_limit: self.scratch_limit() };
+        let key = Key { problem, slots, preference: plans.preference, scratch_limit: self.scratch_limit() };
         let cached = plans.get(&key);
         drop(plans);
 
@@ -40,7 +47,7 @@ impl Device {
     }
 
     fn plan(&self, key: &Key) -> Planned<Program> {
-        let mut plan = Plan::new(self.0.properties, key.preference, key.scratch_limit);
+        let mut plan = Plan::new(self.0.properties, key.preference, key.slots, key.scratch_limit);
         key.problem.plan(&mut plan)?;
         Ok(plan.finish())
     }

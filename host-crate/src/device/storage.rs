@@ -2,6 +2,7 @@
 
 use super::Device;
 use super::allocation::Allocation;
+use super::constant::Copies;
 use crate::layout::Tensor;
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use std::sync::Arc;
 pub struct Storage {
     pub(crate) device: Device,
     pub(super) memory: Arc<Allocation>,
+    /// If it is a constant's.
+    pub(super) copies: Option<Arc<Copies>>,
 }
 
 impl Storage {

@@ -3,11 +3,12 @@
 
 use super::Device;
 use super::backend::{ALIGNMENT, Work};
-use super::storage::{Access, Operand, Use};
+use super::storage::{Access, Operand, Storage, Use};
 use crate::Result;
 use crate::error::Call;
 use crate::layout::Tensor;
-use crate::plan::slots::{Bindings, Factor, SCRATCH, Scalar, virtual_address};
+use crate::plan::repack::Repack;
+use crate::plan::slots::{Bindings, Factor, SCRATCH, Scalar, Slots, real_address, slot_of, virtual_address};
 use crate::plan::{Problem, Program};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
@@ -22,6 +23,18 @@ pub struct Submission<'a> {
     /// In the order of their slots, which follow the scratch's.
     arrays: SmallVec<[Use<'a>; 5]>,
     scalars: SmallVec<[u64; 3]>,
+}
+
+/// A copy of a constant, as an array of bytes.
+struct Prepared {
+    storage: Storage,
+    tensor: Tensor,
+}
+
+impl Prepared {
+    fn operand(&self) -> Operand<'_> {
+        Operand { storage: &self.storage, tensor: &self.tensor }
+    }
 }
 
 impl<'a> Submission<'a> {
@@ -80,17 +93,21 @@ impl<'a> Submission<'a> {
     /// Each tensor of the problem is a view of one that this submission gave out, and its outputs are views of those
     /// from [`Self::writes`]. Their shapes fit together as the problem's type demands.
     pub unsafe fn run(self, problem: Problem) -> Result<()> {
-        let Some(work) = self.work(problem)? else { return Ok(()) };
+        let Some(program) = self.program(problem, MOST_CYCLES)? else { return Ok(()) };
+        let prepared = self.prepare(&program)?;
+        let mut arrays: SmallVec<[Use<'_>; 8]> = self.arrays.iter().copied().collect();
+        arrays.extend(prepared.iter().map(|copy| Use { array: copy.operand(), access: Access::Read }));
         // SAFETY: the device planned the program, and the caller vouches that it stays within these arrays.
-        unsafe { self.device.submit(work, &self.arrays) }
+        unsafe { self.device.submit(self.work(program, &arrays), &arrays) }
     }
 
     /// Queues the operation even while this thread is recording.
     ///
     /// # Safety
-    /// As for [`Self::run`].
+    /// As for [`Self::run`]. The problem is one that prepares no copies.
     pub(super) unsafe fn run_unrecorded(self, problem: Problem) -> Result<()> {
-        let Some(work) = self.work(problem)? else { return Ok(()) };
+        let Some(program) = self.program(problem, MOST_CYCLES)? else { return Ok(()) };
+        let work = self.work(program, &self.arrays);
         // SAFETY: as in `run`.
         unsafe { self.device.launch(&mut *self.device.queue()?, work) }
     }
@@ -100,17 +117,32 @@ impl<'a> Submission<'a> {
         self.program(problem, f64::INFINITY)
     }
 
-    fn work(&self, problem: Problem) -> Result<Option<Work>> {
-        let Some(program) = self.program(problem, MOST_CYCLES)? else { return Ok(None) };
+    /// The copies of constants that a program reads. A later one may be made from an earlier one.
+    fn prepare(&self, program: &Program) -> Result<Vec<Prepared>> {
+        let mut copies: Vec<Prepared> = Vec::new();
+        for repack in &program.prepared {
+            let slot = slot_of(repack.from.address).expect("a constant has an address");
+            let mut arrays =
+                self.arrays.iter().map(|used| used.array).chain(copies.iter().map(Prepared::operand));
+            let source = arrays.nth(slot - SCRATCH - 1).expect("its slot is an earlier one");
+            let address = real_address(repack.from.address, slot, source.tensor.address);
+            let repack = Repack { from: Tensor { address, ..repack.from.clone() }, ..repack.clone() };
+            let storage = source.storage.prepared(self.call, repack)?;
+            copies.push(Prepared { tensor: storage.as_bytes(), storage });
+        }
+        Ok(copies)
+    }
+
+    fn work(&self, program: Arc<Program>, arrays: &[Use<'_>]) -> Work {
         // The scratch has the first slot, which the queue fills in.
         let no_scratch = Region { address: ALIGNMENT as u64, bytes: 0, writable: true };
         let bindings = Bindings { addresses: smallvec![no_scratch.address], scalars: self.scalars.clone() };
         let mut work = Work { program, bindings, regions: smallvec![no_scratch] };
-        for Use { array, access } in &self.arrays {
+        for Use { array, access } in arrays {
             work.bindings.addresses.push(array.tensor.address);
             work.regions.push(array.tensor.region(*access == Access::Write));
         }
-        Ok(Some(work))
+        work
     }
 
     /// Running does this too. It is for a call that has nothing to run.
@@ -125,6 +157,17 @@ impl<'a> Submission<'a> {
         }
         let mut inputs = self.arrays.iter().filter(|used| used.access == Access::Read);
         inputs.try_for_each(|used| self.call.check_elements(used.array.tensor.len()))?;
-        self.device.program(self.call, problem, most_cycles).map(Some)
+        self.device.program(self.call, problem, self.slots(), most_cycles).map(Some)
+    }
+
+    fn slots(&self) -> Slots {
+        let mut slots = Slots { count: SCRATCH + 1 + self.arrays.len(), constants: 0 };
+        for (Use { array, .. }, slot) in self.arrays.iter().zip(SCRATCH + 1..) {
+            // A copy of a broadcast view could be far larger than its constant.
+            if array.storage.is_constant() && !array.tensor.is_broadcast() {
+                slots.constants |= 1 << slot;
+            }
+        }
+        slots
     }
 }

@@ -1,7 +1,7 @@
 //! Floating-point arithmetic whose type is known only at run time. The planner writes its own closures in this.
 
 use super::{Recording, Trace, Value};
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::closure::primitives::Function;
 use warpfold_kernels::element::DType;
@@ -74,13 +74,21 @@ impl Formula {
     }
 
     pub fn recip(self) -> Self {
-        self.literal(1.0).binary(Function::Div, self)
+        self.literal(1.0) / self
     }
 
     /// NaN passes through.
     pub fn at_least(self, floor: f64) -> Self {
-        let floor = self.literal(floor);
-        self.binary(Function::Less, floor).select(floor, self)
+        self.max(self.literal(floor))
+    }
+
+    /// It is NaN if this one is.
+    pub fn max(self, other: Self) -> Self {
+        self.binary(Function::Less, other).select(other, self)
+    }
+
+    pub fn if_nonzero(self, then: Self, otherwise: Self) -> Self {
+        self.binary(Function::NotEqual, self.literal(0.0)).select(then, otherwise)
     }
 
     pub fn activate(self, activation: Activation) -> Self {
@@ -124,4 +132,4 @@ macro_rules! operators {
     )*};
 }
 
-operators!(Add::add, Sub::sub, Mul::mul);
+operators!(Add::add, Sub::sub, Mul::mul, Div::div);

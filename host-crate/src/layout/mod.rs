@@ -56,10 +56,14 @@ impl Tensor {
         self.len().saturating_mul(self.dtype.bytes())
     }
 
+    pub fn is_broadcast(&self) -> bool {
+        self.axes().any(|(len, stride)| len > 1 && stride == 0)
+    }
+
     /// The axes from the fastest in memory to the slowest. A broadcast view counts as row-major.
     pub fn memory_order(&self) -> PerAxis<usize> {
         let mut order: PerAxis<usize> = (0..self.shape.len()).rev().collect();
-        if !self.axes().any(|(len, stride)| len > 1 && stride == 0) {
+        if !self.is_broadcast() {
             order.sort_by_key(|&axis| self.strides[axis].unsigned_abs());
         }
         order

@@ -1,5 +1,6 @@
 //! The public operations. Each validates its arguments, and then states its problem to the device.
 
+pub mod attention;
 pub mod closure;
 pub mod construct;
 pub mod conv;

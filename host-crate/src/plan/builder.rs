@@ -3,7 +3,8 @@
 use super::model::Estimate;
 use super::program::{Block, Launch, Overlap, Program};
 use super::properties::DeviceProperties;
-use super::slots::{SCRATCH, virtual_address};
+use super::repack::Repack;
+use super::slots::{SCRATCH, Slots, slot_of, virtual_address};
 use crate::expr::Filling;
 use crate::layout::{Tensor, checked_size};
 use std::sync::Arc;
@@ -33,6 +34,9 @@ pub enum Refusal {
 
 /// A longer plan would take minutes to make and gigabytes to hold.
 const MOST_LAUNCHES: u64 = 1 << 18;
+
+/// A plan that packs its constants in more parts than this packs the rest in scratch.
+const MOST_PREPARED: usize = 64;
 
 /// In bytes: more than the largest operand needs, and well within a slot's addresses.
 const MOST_TEMPORARIES: u64 = 1 << 48;
@@ -93,6 +97,8 @@ pub struct Plan {
     launches: Vec<Launch>,
     /// Those of the plan that this one goes on from.
     earlier_launches: u64,
+    slots: Slots,
+    prepared: Vec<Repack>,
     scratch_limit: u64,
     scratch_held: u64,
     scratch_peak: u64,
@@ -102,7 +108,12 @@ pub struct Plan {
 pub(super) const SCRATCH_ALIGNMENT: u64 = 256;
 
 impl Plan {
-    pub fn new(properties: DeviceProperties, preference: Preference, scratch_limit: usize) -> Self {
+    pub fn new(
+        properties: DeviceProperties,
+        preference: Preference,
+        slots: Slots,
+        scratch_limit: usize,
+    ) -> Self {
         Self {
             properties,
             preference,
@@ -112,6 +123,8 @@ impl Plan {
             longest_chain: 0,
             launches: Vec::new(),
             earlier_launches: 0,
+            slots,
+            prepared: Vec::new(),
             scratch_limit: scratch_limit as u64 / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT,
             scratch_held: 0,
             scratch_peak: 0,
@@ -240,6 +253,22 @@ impl Plan {
         Ok(Tensor::dense(self.reserve(bytes as u64), dtype, shape, order.into_iter()))
     }
 
+    /// Whether a copy of what lies at an address can be [prepared](Self::prepare).
+    pub fn is_constant(&self, address: u64) -> bool {
+        let Slots { count, constants } = self.slots;
+        self.prepared.len() < MOST_PREPARED
+            && slot_of(address).is_some_and(|slot| slot >= count || constants >> slot & 1 == 1)
+    }
+
+    /// The address of a copy of a constant, which is there before the first launch.
+    pub fn prepare(&mut self, repack: Repack) -> u64 {
+        let place = self.prepared.iter().position(|known| *known == repack).unwrap_or_else(|| {
+            self.prepared.push(repack);
+            self.prepared.len() - 1
+        });
+        virtual_address(self.slots.count + place, 0)
+    }
+
     pub fn charge(&mut self, estimate: Estimate) -> Planned {
         self.estimate += estimate;
         self.check_time(0.0)
@@ -259,7 +288,14 @@ impl Plan {
     pub fn fork(&self) -> Self {
         let ceiling = self.ceiling - self.estimate.cycles;
         let (launches, earlier_launches) = (Vec::new(), self.launch_count());
-        Self { estimate: Estimate::default(), ceiling, launches, earlier_launches, ..*self }
+        Self {
+            estimate: Estimate::default(),
+            ceiling,
+            launches,
+            earlier_launches,
+            prepared: self.prepared.clone(),
+            ..*self
+        }
     }
 
     pub fn join(&mut self, fork: Self) {
@@ -269,6 +305,7 @@ impl Plan {
             self.trigger_early();
         }
         self.launches.extend(fork.launches);
+        self.prepared = fork.prepared;
     }
 
     /// Plans `steps`, or if they fail leaves the plan as it was.
@@ -317,6 +354,7 @@ impl Plan {
     pub fn finish(self) -> Program {
         Program {
             launches: self.launches,
+            prepared: self.prepared,
             scratch_bytes: self.scratch_peak as usize,
             estimate: self.estimate,
         }

@@ -32,7 +32,7 @@ macro_rules! calibration {
         }
 
         impl Calibration {
-            /// As fitted to an H100 SXM.
+            /// As fitted to an H200, which is an H100 SXM with faster memory.
             pub const H100: Self = Self { $($name: $value),* };
 
             /// For the tool that fits them.
@@ -68,335 +68,333 @@ calibration! {
     // Any kernel.
 
     /// From the end of one launch to the first useful work of the next.
-    launch: Cycles = 3000.0;
+    launch: Cycles = 2850.0;
     /// From a load's issue to its data, under load, if L2 has it.
-    l2_latency: Cycles = 952.0;
+    l2_latency: Cycles = 896.0;
     /// The same, from the device's memory.
-    memory_latency: Cycles = 1850.0;
+    memory_latency: Cycles = 1320.0;
     /// Loading from L2.
-    l2_read_rate: BytesPerCycle = 56.0;
+    l2_read_rate: BytesPerCycle = 40.6;
     /// Storing to L2.
-    l2_write_rate: BytesPerCycle = 28.8;
+    l2_write_rate: BytesPerCycle = 17.6;
     /// The share of L2 that a launch's operands can fill and still stay there.
-    l2_usable: Share = 0.7;
+    l2_usable: Share = 0.393;
     /// The share that a call's operands can fill, and likely be there as it starts.
-    l2_inherited: Share = 0.12;
+    l2_inherited: Share = 0.0818;
     /// The rate of streaming such operands, over the peak rate of the device's memory.
-    l2_streaming: Ratio = 1.6;
+    l2_streaming: Ratio = 1.31;
     /// The rate of streaming larger ones, over that peak.
-    memory_streaming: Share = 0.9;
+    memory_streaming: Share = 0.906;
     /// The [overlap loss](super::model::overlapped) of a launch's working time and its streaming time.
-    streaming_overlap_loss: Share = 0.3;
+    streaming_overlap_loss: Share = 0.302;
     /// That of a wave's work in the multiprocessors and in L2.
-    l2_overlap_loss: Share = 0.25;
+    l2_overlap_loss: Share = 0.296;
+    /// How much of the way to a full wave's time a partial one goes, if it follows another.
+    crowding: Share = 0.142;
     /// What the threads of a copy wait for.
-    pass_waiting: Cycles = 950.0;
+    pass_waiting: Cycles = 455.0;
     /// A copy's traffic, over the bytes that it reads and writes.
-    pass_traffic: Slowdown = 1.1;
+    pass_traffic: Slowdown = 1.08;
     /// Working out the address of an element, in a copy.
-    indexing: CyclesPerElement = 0.56;
+    indexing: CyclesPerElement = 0.672;
 
     // The reduction of split-K.
 
     /// What its threads wait for.
-    split_k_waiting: Cycles = 700.0;
+    split_k_waiting: Cycles = 1290.0;
     /// Its time for the partial sums, over that of streaming them once.
-    split_k_traffic: Slowdown = 2.45;
+    split_k_traffic: Slowdown = 2.36;
     /// Finishing an output.
-    split_k_output: CyclesPerElement = 0.05;
+    split_k_output: CyclesPerElement = 0.0687;
     /// Storing an output, if the outputs are not contiguous along n.
-    split_k_scattered_store: CyclesPerElement = 2.92;
+    split_k_scattered_store: CyclesPerElement = 5.32;
 
     // Any GEMM.
 
     /// Packing an operand, over streaming what it reads and writes.
-    pack_traffic: Slowdown = 1.4;
+    pack_traffic: Slowdown = 1.07;
     /// What its threads wait for.
-    pack_waiting: Cycles = 1200.0;
+    pack_waiting: Cycles = 2300.0;
     /// Its work on an element.
-    pack_element: CyclesPerElement = 0.05;
+    pack_element: CyclesPerElement = 0.0117;
     /// The same if it transposes.
-    pack_transposing: CyclesPerElement = 0.05;
+    pack_transposing: CyclesPerElement = 0.0807;
     /// The same if it splits the element into terms.
-    pack_splitting: CyclesPerElement = 0.05;
+    pack_splitting: CyclesPerElement = 0.0555;
     /// Of a packed operand's streaming, what its still being in L2 saves.
-    packed_saving: Share = 0.4;
+    packed_saving: Share = 0.451;
     /// From a block's start to the end of its first k-iteration's loads.
-    gemm_prologue: Latencies = 1.02;
+    gemm_prologue: Latencies = 0.982;
     /// From the issue of a stage's loads to their end.
-    stage_latency: Latencies = 0.8;
+    stage_latency: Latencies = 0.408;
     /// The overlap loss of a k-iteration's computing and its loading.
-    load_overlap_loss: Share = 0.1;
+    load_overlap_loss: Share = 0.192;
     /// That of a lone block's work and its wait for a stage.
-    pipeline_overlap_loss: Share = 0.1;
+    pipeline_overlap_loss: Share = 0.198;
     /// That of a wave's work and its waiting.
-    gemm_wave_loss: Share = 0.03;
+    gemm_wave_loss: Share = 0.141;
     /// An epilogue's time among other blocks, over that in a block that has its multiprocessor to itself.
-    shared_epilogue: Ratio = 1.0;
+    shared_epilogue: Ratio = 0.621;
     /// A lone block needs two warps for each scheduler to hide its stalls. With half as many, it is slower by 2 to this
     /// power.
-    few_warps_exponent: Ratio = 0.4;
+    few_warps_exponent: Ratio = 0.389;
     /// The general epilogue of an output, beyond storing it.
-    general_epilogue: CyclesPerElement = 0.153;
+    general_epilogue: CyclesPerElement = 0.239;
     /// The same, if the rows are not whole vectors.
-    unaligned_epilogue: CyclesPerElement = 0.2;
+    unaligned_epilogue: CyclesPerElement = 0.675;
     /// The same, if the outputs are not contiguous along n.
-    scattered_epilogue: CyclesPerElement = 0.31;
+    scattered_epilogue: CyclesPerElement = 0.791;
     /// GELU, SiLU, the sigmoid or tanh of an output.
-    curve: CyclesPerElement = 0.424;
+    curve: CyclesPerElement = 0.512;
     /// The same by the shorter formulas for a half type.
-    half_curve: CyclesPerElement = 0.37;
+    half_curve: CyclesPerElement = 0.175;
     /// In an implicit GEMM without TMA: for each thread, locating a k-iteration's k in both operands.
-    gather_locating: CyclesPerElement = 0.748;
+    gather_locating: CyclesPerElement = 0.42;
 
     // GEMM on plain FMA.
 
     /// The mainloop's time, over that of its FMAs alone.
-    fma_overhead: Slowdown = 1.15;
+    fma_overhead: Slowdown = 1.0;
     /// Bringing an operand's element to shared memory, as part of a vector.
-    fma_vector_load: CyclesPerElement = 0.095;
+    fma_vector_load: CyclesPerElement = 0.196;
     /// The same, on its own.
-    fma_scalar_load: CyclesPerElement = 0.125;
+    fma_scalar_load: CyclesPerElement = 0.259;
     /// The same, if it is gathered.
-    fma_gather_load: CyclesPerElement = 0.18;
+    fma_gather_load: CyclesPerElement = 0.379;
     /// As `stage_latency`.
-    fma_latency: Latencies = 0.6;
+    fma_latency: Latencies = 1.07;
     /// For each thread, setting up a block.
-    fma_setup: CyclesPerElement = 1.5;
+    fma_setup: CyclesPerElement = 0.394;
     /// As `general_epilogue`.
-    fma_general_epilogue: CyclesPerElement = 0.3;
+    fma_general_epilogue: CyclesPerElement = 0.359;
     /// As `unaligned_epilogue`.
-    fma_unaligned_epilogue: CyclesPerElement = 0.5;
+    fma_unaligned_epilogue: CyclesPerElement = 0.345;
     /// As `scattered_epilogue`.
-    fma_scattered_epilogue: CyclesPerElement = 0.6;
+    fma_scattered_epilogue: CyclesPerElement = 2.21;
     /// The skinny kernel's time, over that of its FMAs alone.
-    skinny_overhead: Slowdown = 1.35;
+    skinny_overhead: Slowdown = 1.75;
     /// Its loading of an element of `b`.
-    skinny_load: CyclesPerElement = 0.05;
+    skinny_load: CyclesPerElement = 0.0468;
     /// Adding up its warps' sums.
-    skinny_reduction: Cycles = 200.0;
+    skinny_reduction: Cycles = 2070.0;
     /// A GEMV's loads, if its threads are spread along the wrong axis of `b`.
-    gemv_uncoalesced_rate: BytesPerCycle = 30.1;
+    gemv_uncoalesced_rate: BytesPerCycle = 13.3;
     /// What it waits for a k-iteration's loads.
-    gemv_latency: Latencies = 0.8;
+    gemv_latency: Latencies = 1.25;
     /// Its wait before the first.
-    gemv_prologue: Latencies = 0.8;
+    gemv_prologue: Latencies = 0.4;
     /// Adding up its threads' sums.
-    gemv_reduction: Cycles = 200.0;
+    gemv_reduction: Cycles = 163.0;
     /// The time of the ladder's kernels, over that of their FMAs alone.
-    ladder_overhead: Slowdown = 8.0;
+    ladder_overhead: Slowdown = 15.6;
 
     // GEMM with a work tile for each thread.
 
     /// Loading an operand's element, as part of a vector.
-    tiny_vector_load: Instructions = 5.88;
+    tiny_vector_load: Instructions = 10.0;
     /// The same, on its own.
-    tiny_scalar_load: Instructions = 3.18;
+    tiny_scalar_load: Instructions = 7.73;
     /// Each L1 line that a warp's load touches.
-    tiny_line: CyclesPerElement = 1.17;
+    tiny_line: CyclesPerElement = 1.38;
     /// The same in `f64`.
-    tiny_f64_line: CyclesPerElement = 1.6;
+    tiny_f64_line: CyclesPerElement = 4.98;
     /// Each that its store touches.
-    tiny_stored_line: CyclesPerElement = 3.21;
+    tiny_stored_line: CyclesPerElement = 4.87;
     /// Locating a work tile, and its plain epilogue.
-    tiny_setup: Instructions = 154.0;
+    tiny_setup: Instructions = 38.6;
     /// The wait for a k-iteration's loads.
-    tiny_latency: Latencies = 0.8;
+    tiny_latency: Latencies = 1.14;
     /// The wait before its first k-iteration and after its last.
-    tiny_prologue: Latencies = 0.35;
+    tiny_prologue: Latencies = 0.742;
     /// Any other epilogue of an output.
-    tiny_epilogue: CyclesPerElement = 0.087;
+    tiny_epilogue: CyclesPerElement = 0.088;
 
     // GEMM on `mma.sync`.
 
-    /// The mainloop's time, over that of its `mma`s at the peak rate.
-    mma_overhead: Slowdown = 1.0;
-    /// The same in `f64`.
-    mma_f64_overhead: Slowdown = 1.0;
+    /// The mainloop's time, over that of its `mma`s at the peak rate. In `f64` it is no longer.
+    mma_overhead: Slowdown = 1.81;
     /// Staging the operands' tiles takes time from the tensor cores: their bytes, divided by this rate.
-    mma_load_rate: BytesPerCycle = 128.0;
+    mma_load_rate: BytesPerCycle = 258.0;
     /// The same in `f64`.
-    mma_f64_load_rate: BytesPerCycle = 128.0;
+    mma_f64_load_rate: BytesPerCycle = 125.0;
     /// The same, if they are gathered.
-    mma_gather_rate: BytesPerCycle = 66.2;
+    mma_gather_rate: BytesPerCycle = 74.7;
     /// For each thread, setting up a block.
-    mma_setup: CyclesPerElement = 1.5;
+    mma_setup: CyclesPerElement = 2.42;
     /// Fragments are stored in pieces of 8 or 16 bytes, which waste part of each sector.
-    fragment_store_waste: Slowdown = 1.0;
+    fragment_store_waste: Slowdown = 1.06;
     /// The same, where no other block's mainloop hides any of it.
-    lone_fragment_store_waste: Slowdown = 1.61;
+    lone_fragment_store_waste: Slowdown = 1.0;
     /// In the unstaged kernel, each L1 line that a warp's load touches.
-    unstaged_line: CyclesPerElement = 1.32;
+    unstaged_line: CyclesPerElement = 1.57;
     /// In that kernel, issuing the load of an operand's element.
-    unstaged_load: CyclesPerElement = 0.077;
+    unstaged_load: CyclesPerElement = 0.0516;
     /// Its wait for a k-iteration's loads.
-    unstaged_latency: Latencies = 0.8;
-    /// Its slowdown on work tiles of a few k-iterations, when the operands are not in L2.
-    unstaged_brief_penalty: Slowdown = 1.0;
+    unstaged_latency: Latencies = 1.64;
     /// In the narrow kernel, what a block issues in a k-iteration to gather its operands.
-    narrow_gather: Cycles = 276.0;
+    narrow_gather: Cycles = 492.0;
     /// What its `mma`s add to that, over their time at the peak rate.
-    narrow_overhead: Ratio = 0.6;
+    narrow_overhead: Ratio = 0.454;
     /// What a lone block waits in a k-iteration.
-    narrow_latency: Cycles = 514.0;
+    narrow_latency: Cycles = 1110.0;
     /// The least time between two of them, which is that of the loads.
-    narrow_wait: Latencies = 0.6;
+    narrow_wait: Latencies = 0.637;
     /// Locating a block's windows and filters.
-    narrow_setup: Cycles = 840.0;
+    narrow_setup: Cycles = 786.0;
 
     // GEMM on `wgmma`.
 
     /// The mainloop's time, over that of its `wgmma`s at the peak rate.
-    wgmma_overhead: Slowdown = 1.05;
+    wgmma_overhead: Slowdown = 1.1;
     /// The same, if `a` goes through registers, as TF32 must unless it is K-major.
-    wgmma_register_overhead: Slowdown = 1.0;
+    wgmma_register_overhead: Slowdown = 1.09;
     /// The same in bf16x3.
-    bf16x3_overhead: Slowdown = 1.05;
+    bf16x3_overhead: Slowdown = 1.1;
     /// What splitting a row of a stage of `a` adds to that.
-    bf16x3_split: CyclesPerElement = 3.42;
+    bf16x3_split: CyclesPerElement = 3.62;
     /// TMA's writes to shared memory take time from `wgmma`'s reads: the tiles' bytes, divided by this rate.
-    wgmma_load_rate: BytesPerCycle = 400.0;
+    wgmma_load_rate: BytesPerCycle = 287.0;
     /// What each row of the tile adds to a k-iteration.
-    wgmma_row: CyclesPerElement = 0.1;
+    wgmma_row: CyclesPerElement = 0.329;
     /// Locating a work tile.
-    hopper_setup: Cycles = 60.0;
+    hopper_setup: Cycles = 134.0;
     /// The least that a k-iteration takes, since each `wgmma` waits for the accumulators of the one before.
-    wgmma_chain: Cycles = 279.0;
+    wgmma_chain: Cycles = 122.0;
     /// The same, if `a` goes through registers.
-    wgmma_register_chain: Cycles = 330.0;
+    wgmma_register_chain: Cycles = 173.0;
     /// The same in bf16x3, beside the time of a consumer's own `wgmma`s.
-    bf16x3_chain: Cycles = 459.0;
+    bf16x3_chain: Cycles = 157.0;
     /// A factor on that time, for the work on their sums.
-    bf16x3_chain_growth: Ratio = 1.85;
+    bf16x3_chain_growth: Ratio = 2.77;
     /// The same if the producer has to locate windows.
-    im2col_chain: Cycles = 288.0;
+    im2col_chain: Cycles = 327.0;
     /// What is left of a work tile's prologue, given that the producer loads it while the last one is stored.
-    persistent_prologue: Latencies = 0.524;
+    persistent_prologue: Latencies = 0.351;
     /// As `stage_latency`.
-    tma_latency: Latencies = 0.8;
+    tma_latency: Latencies = 1.34;
     /// As `load_overlap_loss`.
-    tma_overlap_loss: Share = 0.2;
+    tma_overlap_loss: Share = 0.435;
     /// As `gemm_wave_loss`.
-    hopper_wave_loss: Share = 0.02;
+    hopper_wave_loss: Share = 0.007;
     /// As `shared_epilogue`.
-    hopper_shared_epilogue: Ratio = 0.9;
+    hopper_shared_epilogue: Ratio = 0.936;
     /// TMA's loading of a line of 128 bytes.
-    tma_line: CyclesPerElement = 1.8;
+    tma_line: CyclesPerElement = 1.16;
     /// The same for a line of 64.
-    tma_short_line: CyclesPerElement = 2.0;
+    tma_short_line: CyclesPerElement = 1.29;
     /// What a line that straddles two cache lines adds, over the time of one that does not.
-    tma_straddle: Ratio = 0.649;
+    tma_straddle: Ratio = 0.238;
     /// A line's time through an im2col map, over that through a tiled one.
-    im2col_line: Ratio = 0.962;
+    im2col_line: Ratio = 2.05;
     /// The time of a line that is multicast, over that of one that is not.
-    multicast_delivery: Slowdown = 1.5;
+    multicast_delivery: Slowdown = 2.77;
     /// TMA's filling of a K-major row of a box with zeros, where that row lies outside the array.
-    tma_zero_fill: CyclesPerElement = 3.86;
+    tma_zero_fill: CyclesPerElement = 1.77;
     /// The same for an MN-major row.
-    tma_zero_fill_across: CyclesPerElement = 2.6;
+    tma_zero_fill_across: CyclesPerElement = 0.856;
     /// L2's serving of a line of 128 bytes to each multiprocessor.
-    l2_line: CyclesPerElement = 2.7;
+    l2_line: CyclesPerElement = 1.33;
     /// The same for a line of 64.
-    l2_short_line: CyclesPerElement = 1.5;
+    l2_short_line: CyclesPerElement = 0.989;
     /// What a line that straddles two cache lines adds to that, as a share of it.
-    l2_straddle: Ratio = 0.55;
+    l2_straddle: Ratio = 1.17;
     /// The same for one that may start within a sector.
-    l2_split_sector: Ratio = 0.45;
+    l2_split_sector: Ratio = 3.32;
     /// A store's time by TMA, over that of its bytes at L2's rate.
-    tma_store: Ratio = 1.0;
+    tma_store: Ratio = 0.932;
     /// An addend of an output that comes by TMA.
-    boxed_addend: CyclesPerElement = 0.042;
+    boxed_addend: CyclesPerElement = 0.0298;
     /// One that comes by ordinary loads.
     unboxed_addend: CyclesPerElement = 0.2;
     /// What an output adds if TMA cannot store it.
-    store_without_tma: CyclesPerElement = 0.233;
+    store_without_tma: CyclesPerElement = 0.109;
     /// What it adds if TMA stores it as part of a column.
-    store_columns: CyclesPerElement = 0.01;
+    store_columns: CyclesPerElement = 0.0354;
     /// The overlap loss of a mainloop and an epilogue in ping-pong.
-    ping_pong_overlap_loss: Share = 0.258;
+    ping_pong_overlap_loss: Share = 0.111;
     /// A block's last epilogue there, over its time in two cooperative consumers.
-    ping_pong_tail: Ratio = 1.54;
+    ping_pong_tail: Ratio = 0.893;
     /// A launch's time with multicast, over that without. Fewer loads take less power, so the clock runs faster.
     multicast_saving: Share = 0.985;
     /// The blocks of a cluster waiting for each other at their start and at their end, for each doubling of their number.
-    cluster_sync: Cycles = 500.0;
+    cluster_sync: Cycles = 187.0;
 
     // The window kernels, in a convolution.
 
     /// Locating a thread's pixel and its window, in 32 bits.
-    window_setup: Instructions = 200.0;
+    window_setup: Instructions = 149.0;
     /// The same in 64, or with dilation.
-    window_large_setup: Instructions = 500.0;
+    window_large_setup: Instructions = 396.0;
     /// What a thread needs beside its patch.
-    window_registers: Registers = 36.0;
+    window_registers: Registers = 79.7;
     /// Locating a patch, or storing a vector.
-    window_group: Instructions = 12.0;
+    window_group: Instructions = 4.72;
     /// The arithmetic of a term, over one FMA.
-    window_term: Ratio = 2.0;
+    window_term: Ratio = 6.42;
     /// One load for a term.
-    window_load: Instructions = 4.0;
+    window_load: Instructions = 7.3;
     /// Each L1 line that a warp's load touches.
-    window_line: CyclesPerElement = 2.0;
+    window_line: CyclesPerElement = 2.04;
     /// What a lone thread waits for each patch.
-    window_patch_latency: Cycles = 700.0;
+    window_patch_latency: Cycles = 341.0;
     /// The cycles that it takes over each instruction.
-    window_dependent_issue: Ratio = 2.5;
+    window_dependent_issue: Ratio = 0.338;
     /// The overlap loss of a wave's issuing and its waiting.
-    window_overlap_loss: Share = 0.2;
+    window_overlap_loss: Share = 0.172;
     /// In a weight gradient, locating a window.
-    taps_window: Instructions = 60.0;
+    taps_window: Instructions = 45.3;
     /// What a lone thread waits for each.
-    taps_window_latency: Cycles = 700.0;
+    taps_window_latency: Cycles = 733.0;
     /// Adding up a block's sums, for each accumulator.
-    taps_reduction: Instructions = 12.0;
+    taps_reduction: Instructions = 10.3;
     /// What a lone block waits as it starts and ends.
-    taps_block_latency: Cycles = 1000.0;
+    taps_block_latency: Cycles = 1060.0;
 
     // The tiled direct convolution.
 
     /// Starting on a row of input pixels.
-    tiled_row_setup: Instructions = 30.0;
+    tiled_row_setup: Instructions = 31.0;
     /// The time to issue the arithmetic, over its count of instructions.
-    tiled_issue_overhead: Slowdown = 1.15;
+    tiled_issue_overhead: Slowdown = 1.19;
     /// Widening an input pixel, and storing it to shared memory.
-    tiled_pixel_store: Instructions = 2.0;
+    tiled_pixel_store: Instructions = 2.34;
     /// Addressing and issuing one load from global memory.
-    tiled_load: Instructions = 11.0;
+    tiled_load: Instructions = 88.4;
     /// The loads of pixels that are in flight before a thread waits for any, on average over the kernels.
-    tiled_pixels_in_flight: Loads = 7.14;
+    tiled_pixels_in_flight: Loads = 4.79;
     /// The same, of taps.
-    tiled_taps_in_flight: Loads = 7.39;
+    tiled_taps_in_flight: Loads = 6.6;
     /// What a block issues in every k-iteration to fill the address tables.
-    tiled_tables: Cycles = 482.0;
+    tiled_tables: Cycles = 375.0;
     /// The overlap loss of a k-iteration's issuing and its loading.
-    tiled_load_overlap_loss: Share = 0.223;
+    tiled_load_overlap_loss: Share = 1.0;
     /// The share of the device's memory's peak rate that is left when sectors are evicted before they are used up.
     tiled_evicted_streaming: Share = 0.5;
     /// The cycles that a lone warp takes over each instruction of the arithmetic.
-    tiled_dependent_issue: Ratio = 2.56;
+    tiled_dependent_issue: Ratio = 1.1;
     /// What a lone block waits in each k-iteration, for the tables and the barriers.
-    tiled_iteration_latency: Cycles = 1020.0;
+    tiled_iteration_latency: Cycles = 982.0;
     /// What a lone block waits once, as it starts and ends.
-    tiled_block_latency: Cycles = 1400.0;
+    tiled_block_latency: Cycles = 4740.0;
     /// The overlap loss of a wave's issuing and its waiting.
-    tiled_wave_overlap_loss: Share = 0.2;
+    tiled_wave_overlap_loss: Share = 0.267;
     /// Setting up a block's epilogue.
-    tiled_epilogue_setup: Cycles = 343.0;
+    tiled_epilogue_setup: Cycles = 359.0;
     /// The epilogue of one output.
-    tiled_epilogue: Instructions = 14.6;
+    tiled_epilogue: Instructions = 34.5;
 
     // The grouped direct convolution.
 
     /// Loading the input pixels for one batch of taps.
-    grouped_pixel_loads: Instructions = 110.0;
+    grouped_pixel_loads: Instructions = 70.9;
     /// Loading that batch's weights for one channel.
-    grouped_weight_loads: Instructions = 30.0;
+    grouped_weight_loads: Instructions = 85.9;
     /// Locating and storing a thread tile.
-    grouped_epilogue: Instructions = 518.0;
+    grouped_epilogue: Instructions = 487.0;
     /// The same, if the output's channels are not contiguous.
     grouped_scattered_epilogue: Instructions = 4990.0;
     /// The time to issue all of that, over its count of instructions.
-    grouped_issue_overhead: Slowdown = 1.2;
+    grouped_issue_overhead: Slowdown = 1.52;
     /// What a thread waits for the loads of one batch of taps.
-    grouped_batch_latency: Cycles = 534.0;
+    grouped_batch_latency: Cycles = 1350.0;
 }

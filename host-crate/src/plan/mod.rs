@@ -16,6 +16,8 @@ pub mod model;
 // What a plan is made of.
 pub mod slots;
 
+pub mod repack;
+
 pub mod program;
 
 pub mod builder;
@@ -58,12 +60,14 @@ mod chains;
 
 mod split_k;
 
-// Products and convolutions.
+// Products, and what is made of them.
 pub mod gemm;
 
 pub mod matmul;
 
 pub mod conv;
+
+pub mod attention;
 
 mod problem;
 

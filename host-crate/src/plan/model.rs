@@ -15,7 +15,7 @@
 use super::calibration::{Cycles, Ratio};
 use super::properties::DeviceProperties;
 use warpfold_kernels::element::DType;
-use warpfold_kernels::kernel::EntryPoint;
+use warpfold_kernels::kernel::{Architecture, EntryPoint};
 
 /// A multiprocessor's four schedulers each issue one warp's instruction in a cycle.
 pub const THREAD_INSTRUCTIONS_PER_CYCLE: f64 = 128.0;
@@ -84,7 +84,10 @@ impl DeviceProperties {
             if blocks > 0 { mainloop + share * each.epilogue + each.prologue } else { 0.0 }
         };
         let full = self.wave(kernel);
-        (blocks / full) as f64 * wave(full) + wave(blocks % full)
+        let (whole_waves, left) = (blocks / full, blocks % full);
+        // A multiprocessor's blocks tend to end together, and it then takes all that it can hold of those that are left.
+        let crowding = if whole_waves > 0 && left > 0 { self.calibration.crowding } else { 0.0 };
+        (whole_waves as f64 + crowding) * wave(full) + (1.0 - crowding) * wave(left)
     }
 
     /// A launch that would take `working` cycles if memory kept up, and whose operands have so many `bytes`.
@@ -130,6 +133,16 @@ impl DeviceProperties {
         match dtype.accumulator() == DType::F64 {
             true => lanes / f64::from(self.f64_slowdown),
             false => lanes,
+        }
+    }
+
+    /// The multiply-adds of `f16` or `bf16` that its tensor cores can do in a cycle, for a kernel of this architecture.
+    /// Only data-centre cards have the full rate of `mma.sync`.
+    pub fn half_tensor_rate(&self, architecture: Architecture) -> f64 {
+        match self.capability {
+            _ if architecture == Architecture::Sm90 => 2048.0,
+            (8, 0) | (9 | 10, _) => 1024.0,
+            _ => 256.0,
         }
     }
 

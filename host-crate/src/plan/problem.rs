@@ -1,9 +1,11 @@
 //! Everything that can be planned.
 
 use super::builder::{Plan, Planned};
+use super::repack::Repack;
 use super::slots::Scalar;
 use super::{
-    chains, closure, conv, copy, indexing, matmul, pool, random, reduce, rows, solver, sort, window,
+    attention, chains, closure, conv, copy, gemm, indexing, matmul, pool, random, reduce, rows, solver, sort,
+    window,
 };
 use crate::layout::Tensor;
 
@@ -34,6 +36,11 @@ pub enum Problem {
     Col2im(window::Unfolding),
     Pool(pool::Pool),
     Unpool(pool::Unpool),
+    /// Prepares a copy of a constant, at an address.
+    Repack {
+        repack: Repack,
+        address: u64,
+    },
     Matmul(matmul::Matmul),
     Convolution {
         conv: conv::Convolution,
@@ -42,6 +49,7 @@ pub enum Problem {
     },
     /// A convolution with any border.
     Filter(conv::Convolution),
+    Attention(Box<attention::Attention>),
     Sweep(solver::Sweep),
     Residual(solver::Residual),
     Control(solver::Control),
@@ -66,11 +74,13 @@ impl Problem {
             Self::Col2im(unfolding) => unfolding.col2im(plan),
             Self::Pool(pool) => pool.plan(plan),
             Self::Unpool(unpool) => unpool.plan(plan),
+            Self::Repack { repack, address } => gemm::pack::write(plan, repack, *address),
             Self::Matmul(matmul) => chains::keep_short(plan, |plan| matmul.plan(plan)),
             Self::Convolution { conv, pass, algorithm } => {
                 chains::keep_short(plan, |plan| pass.plan(plan, conv, *algorithm))
             }
             Self::Filter(conv) => chains::keep_short(plan, |plan| conv::filter(plan, conv)),
+            Self::Attention(attention) => attention.plan(plan),
             Self::Sweep(sweep) => sweep.plan(plan),
             Self::Residual(residual) => residual.plan(plan),
             Self::Control(control) => control.plan(plan),

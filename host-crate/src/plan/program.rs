@@ -1,6 +1,7 @@
 //! A finished plan.
 
 use super::model::Estimate;
+use super::repack::Repack;
 use super::slots::Bindings;
 use crate::expr::Filling;
 use smallvec::SmallVec;
@@ -14,6 +15,8 @@ use warpfold_kernels::late_bound::LateBound;
 /// The launches of one operation, with [placeholders](super::slots) in their parameters.
 pub struct Program {
     pub launches: Vec<Launch>,
+    /// The copies of constants that it reads, in the order of their slots.
+    pub prepared: Vec<Repack>,
     pub scratch_bytes: usize,
     /// Of its products and convolutions.
     pub estimate: Estimate,

@@ -24,6 +24,25 @@ pub fn virtual_address(slot: usize, real: u64) -> u64 {
     ((slot as u64 + 1) << SLOT_BITS) + real % ALIGNMENT
 }
 
+/// The slot that a virtual address lies in. `None` for 0.
+pub fn slot_of(address: u64) -> Option<usize> {
+    // Negative strides put some of a slot's elements below its first, so this rounds to the nearest slot.
+    (address.wrapping_add(1 << (SLOT_BITS - 1)) >> SLOT_BITS).checked_sub(1).map(|slot| slot as usize)
+}
+
+/// What an `address` in a slot stands for, if the slot's `first` element is there.
+pub fn real_address(address: u64, slot: usize, first: u64) -> u64 {
+    first.wrapping_add(address.wrapping_sub(virtual_address(slot, first)))
+}
+
+/// Those of the scratch and of a call's arrays. The program's [prepared](super::repack) copies come after them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Slots {
+    pub count: usize,
+    /// A bit for each whose array never changes.
+    pub constants: u64,
+}
+
 /// The place of one of a call's numbers in [`Bindings::scalars`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scalar(pub u32);
@@ -91,10 +110,8 @@ impl Bindings {
 
     /// `None` for 0. Also for an address far outside an array with no elements, which no kernel uses.
     fn real_address(&self, address: u64) -> Option<u64> {
-        // Negative strides put some of a slot's elements below its first, so this rounds to the nearest slot.
-        let slot = (address.wrapping_add(1 << (SLOT_BITS - 1)) >> SLOT_BITS).checked_sub(1)? as usize;
-        let first = *self.addresses.get(slot)?;
-        Some(first.wrapping_add(address.wrapping_sub(virtual_address(slot, first))))
+        let slot = slot_of(address)?;
+        Some(real_address(address, slot, *self.addresses.get(slot)?))
     }
 
     fn scalar(&self, low: u32, high: u32) -> Option<u64> {

@@ -10,6 +10,8 @@ pub trait Format {
     const MMA_TYPE: MmaType;
     /// How many of those stand for one element.
     const TERMS: u32 = 1;
+    /// The products of those that stand for one product of elements.
+    const PRODUCTS: u32 = Self::TERMS * (Self::TERMS + 1) / 2;
     /// The bytes of k that each term has in one stage of a pipeline.
     const BLOCK_K_BYTES: u32 = 128;
     const BLOCK_K: u32 = Self::BLOCK_K_BYTES / Self::MMA_TYPE.bytes();
@@ -29,6 +31,38 @@ pub struct Tf32;
 /// the mainloop splits `a` in its registers.
 pub struct Bf16x3;
 
+/// `f32` as the first two such terms, which keep 16 of its bits. Attention uses this where TF32 would do, since `wgmma`
+/// cannot transpose TF32.
+pub struct Bf16x2;
+
+/// Which terms of `a` and of `b` to multiply. Term 0 is the largest.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub a: u32,
+    pub b: u32,
+}
+
+impl Terms {
+    /// One of the [`Format::PRODUCTS`] that matter at the format's precision. The smallest go first, so that none is
+    /// truncated away beside a large sum.
+    #[inline(always)]
+    pub fn of<F: Format>(product: u32) -> Self {
+        let [a, b] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]][(6 - F::PRODUCTS + product) as usize];
+        Self { a, b }
+    }
+}
+
+/// The `bf16` terms of two values, largest first, each as a pair. Those of a value that is not finite include a NaN.
+#[inline(always)]
+pub fn bf16_terms(mut rest: [f32; 2]) -> [u32; 3] {
+    let mut terms = [0; 3];
+    for term in 0..3 {
+        terms[term] = math::pack_bf16(rest[0], rest[1]);
+        rest = [rest[0] - f32::from_bits(terms[term] << 16), rest[1] - f32::from_bits(terms[term] & !0xffff)];
+    }
+    terms
+}
+
 impl Bf16x3 {
     /// Values are multiplied by this first. That lifts the last bit of a subnormal `f32` to the last bit of a `bf16`,
     /// and keeps every product that matters clear of underflow.
@@ -37,18 +71,10 @@ impl Bf16x3 {
     /// spoils every sum that it joins. The other two terms then hold the value's own bits.
     const MARK: u16 = 0x7fff;
 
-    /// The terms of two values, largest first, each as a pair. Those of a value that cannot be split include a NaN.
+    /// The terms of two values, once they are scaled.
     #[inline(always)]
     pub fn split(values: [f32; 2]) -> [u32; 3] {
-        let (mut rest, mut terms) = ([values[0] * Self::SCALE, values[1] * Self::SCALE], [0; 3]);
-        for term in 0..3 {
-            terms[term] = math::pack_bf16(rest[0], rest[1]);
-            rest = [
-                rest[0] - f32::from_bits(terms[term] << 16),
-                rest[1] - f32::from_bits(terms[term] & !0xffff),
-            ];
-        }
-        terms
+        bf16_terms([values[0] * Self::SCALE, values[1] * Self::SCALE])
     }
 
     /// The same, in a form from which [`Self::join`] recovers any value.
@@ -106,6 +132,12 @@ impl Format for f64 {
 impl Format for Tf32 {
     type Element = f32;
     const MMA_TYPE: MmaType = MmaType::Tf32;
+}
+
+impl Format for Bf16x2 {
+    type Element = f32;
+    const MMA_TYPE: MmaType = MmaType::Bf16;
+    const TERMS: u32 = 2;
 }
 
 impl Format for Bf16x3 {

@@ -74,6 +74,10 @@ pub const fn swizzle(address: u32, line_bytes: u32) -> u32 {
     address ^ (address >> 3 & (line_bytes - 16))
 }
 
+/// The values of `wgmma`'s transpose flag.
+pub const K_MAJOR: u32 = 0;
+pub const MN_MAJOR: u32 = 1;
+
 /// A `wgmma` operand in shared memory: swizzled lines, in groups of eight that follow each other.
 #[derive(Clone, Copy)]
 pub struct Descriptor(pub u64);

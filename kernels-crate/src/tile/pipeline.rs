@@ -27,6 +27,8 @@ pub struct PipelineShape {
     /// Each block multicasts into the stages of its *neighbours*, which are those of its row and of its column. So a
     /// stage is empty only once their consumers have released it too.
     pub cluster: Cluster,
+    /// What fills a stage: one thread that starts TMA's copies, or so many warps that store to it.
+    pub producers: u32,
     /// Those of one block that read each stage.
     pub consumer_warps: u32,
 }
@@ -50,7 +52,7 @@ impl Pipeline {
         let pipeline = Self { shape, barriers, stage: 0, parity: 0 };
         if hw::thread_index() < shape.stages {
             let mine = Self { stage: hw::thread_index(), ..pipeline };
-            hw::barrier_init(mine.full_barrier(), 1);
+            hw::barrier_init(mine.full_barrier(), shape.producers);
             hw::barrier_init(mine.empty_barrier(), shape.consumer_warps * shape.cluster.reach());
         }
         hw::publish_barriers();
@@ -89,12 +91,28 @@ impl Pipeline {
             (ahead % self.shape.stages, self.parity ^ (ahead / self.shape.stages % 2));
     }
 
-    /// Waits until the consumers have released the stage in the lap before, and announces the `bytes` that will fill
-    /// it. In the first lap it does not wait: see [`hw::barrier_wait`].
+    /// Waits until the consumers have released the stage in the lap before. In the first lap it does not wait: see
+    /// [`hw::barrier_wait`].
+    #[inline(always)]
+    pub unsafe fn producer_wait(&self) {
+        hw::barrier_wait(self.empty_barrier(), self.parity ^ 1);
+    }
+
+    /// Waits so, and announces the `bytes` that TMA will fill it with.
     #[inline(always)]
     pub unsafe fn producer_acquire(&self, bytes: u32) {
-        hw::barrier_wait(self.empty_barrier(), self.parity ^ 1);
+        self.producer_wait();
         hw::barrier_expect(self.full_barrier(), bytes);
+    }
+
+    /// Says that this warp has stored its share of the stage, for `wgmma` to read.
+    #[inline(always)]
+    pub unsafe fn producer_commit(&self) {
+        hw::fence_async_proxy();
+        hw::sync_warp();
+        if hw::thread_index() % WARP == 0 {
+            hw::barrier_arrive(self.full_barrier());
+        }
     }
 
     /// The neighbours' consumers arrive at this block's barriers, which must therefore outlive their last releases.
@@ -102,7 +120,7 @@ impl Pipeline {
     pub unsafe fn producer_finish(&mut self) {
         if self.shape.cluster.blocks() > 1 {
             for _ in 0..hw::opaque(self.shape.stages) {
-                hw::barrier_wait(self.empty_barrier(), self.parity ^ 1);
+                self.producer_wait();
                 self.advance();
             }
         }
@@ -126,29 +144,65 @@ impl Pipeline {
     }
 }
 
-/// Has two consumer warpgroups take turns on the tensor cores, so that one's other work hides behind the other's
+/// Moves registers from the producer's warpgroup to the consumers', in a block that has its multiprocessor to itself.
+/// Each count is of one thread.
+#[derive(Clone, Copy)]
+pub struct Reallocation {
+    at_launch: u32,
+    producer: u32,
+    consumer: u32,
+}
+
+impl Reallocation {
+    /// Of a multiprocessor, for one thread of each warpgroup. They are handed out in eights.
+    const REGISTERS: u32 = 512;
+
+    /// For so many `consumers`, and a `producer` that keeps so many.
+    pub const fn new(consumers: u32, producer: u32) -> Self {
+        let at_launch = Self::REGISTERS / (consumers + 1) / 8 * 8;
+        Self { at_launch, producer, consumer: at_launch + (at_launch - producer) / consumers / 8 * 8 }
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub unsafe fn as_producer(self) {
+        hw::donate_registers(self.at_launch, self.producer);
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub unsafe fn as_consumer(self) {
+        hw::claim_registers(self.at_launch, self.consumer);
+    }
+}
+
+/// Has the consumer warpgroups take turns on the tensor cores, so that one's other work hides behind another's
 /// products. It also keeps each from waiting for a stage more than a lap early, which a parity could not tell apart.
 #[derive(Clone, Copy)]
-pub struct Turns {
-    /// The shared address of the barrier that begins this consumer's turns. The other's shares its 16 aligned bytes.
+pub struct Turns<const CONSUMERS: u32 = 2> {
+    /// The shared address of the barrier that begins this consumer's turns. All lie in order, in aligned bytes.
     own: u32,
     parity: u32,
 }
 
-impl Turns {
-    pub const BARRIER_BYTES: u32 = 16;
+impl<const CONSUMERS: u32> Turns<CONSUMERS> {
+    pub const BARRIER_BYTES: u32 = 8 * CONSUMERS.next_power_of_two();
 
     /// One thread calls this, before the [`Pipeline`] is made.
     #[inline(always)]
     pub unsafe fn set_up(barriers: u32) {
-        hw::barrier_init(barriers, 4);
-        hw::barrier_init(barriers + 8, 4);
+        for consumer in 0..CONSUMERS {
+            hw::barrier_init(barriers + 8 * consumer, 4);
+        }
     }
 
     /// Consumer 0 has the first turn.
     #[inline(always)]
     pub fn new(barriers: u32, consumer: u32) -> Self {
-        Self { own: barriers + 8 * consumer, parity: 1 - consumer }
+        Self {
+            own: barriers + 8 * consumer,
+            parity: if CONSUMERS == 2 { 1 - consumer } else { (consumer == 0).into() },
+        }
     }
 
     #[inline(always)]
@@ -162,7 +216,10 @@ impl Turns {
     pub unsafe fn pass(&self) {
         hw::sync_warp();
         if hw::thread_index() % WARP == 0 {
-            hw::barrier_arrive(self.own ^ 8);
+            let place = self.own % Self::BARRIER_BYTES;
+            let next =
+                if CONSUMERS == 2 { self.own ^ 8 } else { self.own - place + (place + 8) % (8 * CONSUMERS) };
+            hw::barrier_arrive(next);
         }
     }
 }

@@ -27,6 +27,16 @@ pub const fn distance(i: usize) -> [u32; 2] {
     [i as u32 / 2 % 2 * 8, i as u32 / 4 * 8 + i as u32 % 2]
 }
 
+/// Combines a value for each of this lane's two rows with those of the other three lanes that share the rows.
+#[inline(always)]
+pub unsafe fn across_row(mut values: [f32; 2], combine: impl Fn(f32, f32) -> f32) -> [f32; 2] {
+    for i in 0..4 {
+        let theirs = hw::shuffle_xor(values[i % 2].to_bits(), 1 << (i / 2));
+        values[i % 2] = combine(values[i % 2], f32::from_bits(theirs));
+    }
+    values
+}
+
 /// This lane's values. Their number is a constant wherever it is used, which keeps them in registers.
 pub struct RegisterTile<'a>(pub &'a mut [f32]);
 
@@ -37,6 +47,23 @@ impl RegisterTile<'_> {
         for i in 0..self.0.len() {
             self.0[i] = function(i, self.0[i]);
         }
+    }
+
+    /// By a factor for each of this lane's two rows.
+    #[inline(always)]
+    pub fn scale_rows(&mut self, factors: [f32; 2]) {
+        self.map(|i, value| value * factors[i / 2 % 2]);
+    }
+
+    /// Combines this lane's part of each of its two rows. The odd and the even columns go separately, so that four
+    /// instructions can be under way at once.
+    #[inline(always)]
+    pub fn reduce_rows(&self, combine: impl Fn(f32, f32) -> f32) -> [f32; 2] {
+        let mut chains = [self.0[0], self.0[1], self.0[2], self.0[3]];
+        for i in 4..self.0.len() {
+            chains[i % 4] = combine(chains[i % 4], self.0[i]);
+        }
+        [combine(chains[0], chains[1]), combine(chains[2], chains[3])]
     }
 
     /// Folds this lane's part of each of its two rows, as far as the eight columns that hold the last of so many. The

@@ -41,6 +41,12 @@ impl<T: Bits> SharedTile<T> {
         self.lines * self.line_bytes
     }
 
+    /// The same memory, with rows for columns.
+    #[inline(always)]
+    pub fn transposed(self) -> Self {
+        Self { is_row_major: !self.is_row_major, ..self }
+    }
+
     /// An element's distance from the start, before the swizzle.
     #[inline(always)]
     fn plain_offset(&self, row: u32, column: u32) -> u32 {

@@ -132,6 +132,8 @@ families!(
     transfer,
     runs,
     draw,
+    attend,
+    merge,
     fold,
     columns,
     others

@@ -1,8 +1,8 @@
-//! The workloads of softmax, the norms, scans, sorting, indexing and random numbers.
+//! The workloads of softmax, the norms, attention, scans, sorting, indexing and random numbers.
 
 use super::workloads::{Array, Builder, Run};
 use ndarray::Axis;
-use warpfold::{Activation, Float, Normalize, Random, Summand, Widen};
+use warpfold::{Activation, Attention, Float, Normalize, Precision, Random, Summand, Widen};
 use warpfold_tests::scalar::{Scalar, normal};
 
 impl Builder {
@@ -50,6 +50,17 @@ impl Builder {
         self.writing(&shape, move |out| {
             let norm = Normalize::new().axes(&[0, 2]);
             norm.grad(&x, &norm.run_with_statistics(&x)?.1, &dy).run_into(out)
+        })
+    }
+
+    pub fn attention<T: Scalar + Float>(&self, dim: usize) -> Run {
+        let (heads, queries, keys) = (self.sized(1, 70), self.sized(20, 300), self.sized(330, 700));
+        let [q, k, v] = [(1, queries), (2, keys), (3, keys)]
+            .map(|(seed, rows)| self.random::<T>(&[heads, rows, dim], seed));
+        let mask = (!self.kernel.contains("tall")).then(|| self.random::<T>(&[keys], 4));
+        self.writing(&[heads, queries, dim], move |out| {
+            let attention = Attention::new().causal(true).precision(Precision::Tf32);
+            mask.iter().fold(attention, Attention::mask).run_into(&q, &k, &v, out)
         })
     }
 

@@ -70,7 +70,7 @@ impl Workload {
             "pack_4" => ("mma_tf32_64x64", 1),
             "pack_8" => ("mma_f64_32x64", 1),
             "pack_bf16x3" => ("hopper_f32_64x128", 1),
-            _ => (kernel, if kernel.starts_with("splitk") { 3 } else { 1 }),
+            _ => (kernel, if kernel.starts_with("splitk") || kernel.starts_with("merge") { 3 } else { 1 }),
         };
         // The Hopper kernels take turns at the shapes of cluster, and at storing columns.
         let number = testing::product_kernels().iter().position(|&other| other == kernel);
@@ -111,6 +111,8 @@ impl Builder {
             "softmax" => with_type!(element, self.softmax(variant == "grad")),
             "logsumexp" => with_type!(element, self.log_sum_exp(variant)),
             "normalize" => with_type!(element, self.layer_norm(variant == "grad")),
+            "attend" => with_type!(element, self.attention(variant.parse().unwrap())),
+            "merge" => with_type!(element, self.attention(32)),
             "columns" => self.columns(element),
             "sumpair" => with_type!(element, self.batch_norm_grad()),
             "fold" if element == "sumpair" => with_type!(variant, self.batch_norm_grad()),

@@ -7,7 +7,7 @@ mod windows;
 
 use draw::{ARRAY_BITS, Draw, OPERAND_BITS, bits};
 use proptest::prelude::*;
-use rows::{indexing, norm, random, scan, softmax, sort};
+use rows::{attention, indexing, norm, random, scan, softmax, sort};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use warpfold::half::{bf16, f16};
 use warpfold::{Activation, Element, Float, Matmul, Number, OutputOf, Precision, Reduce, Result};
@@ -200,6 +200,11 @@ proptest! {
     fn softmax_and_norms(seed: u64) {
         let kinds = [softmax::<f32>, softmax::<f64>, softmax::<f16>, norm::<f32>, norm::<f64>, norm::<bf16>];
         check(seed, |draw| draw.one_of(&kinds)(draw));
+    }
+
+    #[test]
+    fn attention_of_any_type(seed: u64, element in prop::sample::select(&FLOAT_TYPES[..])) {
+        check(seed, |draw| with_float!(element, attention(draw)));
     }
 
     #[test]

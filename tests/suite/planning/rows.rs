@@ -1,8 +1,10 @@
-//! Cases of softmax, the norms, scans, sorting, indexing and random numbers.
+//! Cases of softmax, the norms, attention, scans, sorting, indexing and random numbers.
 
 use super::draw::{ARRAY_BITS, Draw, bits};
 use ndarray::Axis;
-use warpfold::{Activation, Element, Float, Id, Normalize, Random, Result, Statistics, Summand, Widen};
+use warpfold::{
+    Activation, Attention, Element, Float, Id, Normalize, Random, Result, Statistics, Summand, Widen,
+};
 
 /// The host loops over axes that cannot be merged, so with very many these calls meet the limit on launches sooner than
 /// others: a norm's gradient makes several passes, and indexing never stages its arrays.
@@ -52,6 +54,29 @@ pub fn norm<T: Widen>(draw: &mut Draw) -> Result<()> {
     draw.note(&norm);
     norm.run_with_statistics_into(&x, &mut out, &mut statistics)?;
     norm.grad(&x, &statistics, &dy).scale_into(&mut d_scale).bias_into(&mut d_bias).run_into(&mut out)
+}
+
+/// All the scores may go through the scratch, with a dozen launches for each piece.
+pub fn attention<T: Float>(draw: &mut Draw) -> Result<()> {
+    let [batch, groups, sharers, queries, keys] = draw.lengths(5, draw.bits_through_scratch() - 6.0)[..]
+    else {
+        unreachable!()
+    };
+    let [dim, value_dim] =
+        [(); 2].map(|()| if draw.chance(0.5) { 8 * draw.length(5.0) } else { draw.length(9.0) });
+    let q = draw.input::<T>(&[batch, groups * sharers, queries, dim]);
+    let [k, v] = [dim, value_dim].map(|columns| draw.input::<T>(&[batch, groups, keys, columns]));
+    let mask = draw.input::<T>(&[queries, keys]);
+    let mask = draw.chance(0.5).then(|| mask.view());
+    let attention = Attention::new().causal(draw.chance(0.5)).precision(draw.one_of(&super::PRECISIONS));
+    let attention = mask.iter().fold(attention, Attention::mask);
+    draw.note(attention);
+    attention.run_into(
+        &q.view(),
+        &k.view(),
+        &v.view(),
+        &mut draw.output(&[batch, groups * sharers, queries, value_dim]),
+    )
 }
 
 pub fn scan<T: Summand>(draw: &mut Draw) -> Result<()> {

@@ -37,18 +37,26 @@ pub fn source(Launch { point, filling, variant, overlap, .. }: &Launch) -> Strin
     if let Some(variant) = variant {
         text = text.replace("%variant", &variant.to_string());
     }
-    if *overlap == Overlap::None || point.dependent_launch { text } else { waiting_first(&text, *overlap) }
+    match overlap {
+        Overlap::None => text,
+        _ if point.dependent_launch => off_the_read_only_cache(&text),
+        _ => waiting_first(&text, *overlap),
+    }
+}
+
+/// That cache is outside the memory model, and could still hold what an overlapping launch has since overwritten.
+fn off_the_read_only_cache(text: &str) -> String {
+    text.replace("ld.global.nc", "ld.global")
 }
 
 /// Makes a kernel for any card into one for Hopper's programmatic dependent launch. It begins with the instructions of
-/// [`grid_dependency_wait`](warpfold_kernels::hw::grid_dependency_wait), which only that card has. It also stays off
-/// the read-only cache, which is outside the memory model and could still hold what the launch before has overwritten.
+/// [`grid_dependency_wait`](warpfold_kernels::hw::grid_dependency_wait), which only that card has.
 fn waiting_first(text: &str, overlap: Overlap) -> String {
     let entry = text.find(".entry ").expect("it is a kernel");
     let (head, body) = text.split_at(entry + text[entry..].find("{\n").expect("it has a body") + 2);
     let head = head.replace(".target sm_52", ".target sm_90").replace(".target sm_80", ".target sm_90");
     let trigger = if overlap == Overlap::Triggers { "griddepcontrol.launch_dependents;" } else { "" };
-    format!("{head}griddepcontrol.wait;{trigger}\n{}", body.replace("ld.global.nc", "ld.global"))
+    format!("{head}griddepcontrol.wait;{trigger}\n{}", off_the_read_only_cache(body))
 }
 
 #[cfg(test)]

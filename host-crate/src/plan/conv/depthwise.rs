@@ -6,7 +6,7 @@
 use super::convolution::Convolution;
 use crate::layout::Tensor;
 use crate::plan::builder::{Plan, Planned, Refusal};
-use crate::plan::copy::copy;
+use crate::plan::gemm::pack;
 use crate::plan::planes::Gathering;
 use crate::plan::slots::Factor;
 use warpfold_kernels::conv::axis::{CHANNEL, FILTER, GROUP, IMAGE, SPATIAL, X, Y, Z};
@@ -52,9 +52,7 @@ fn gather(plan: &mut Plan, conv: &Convolution, is_spread: bool) -> Planned {
             return launch(plan, filters);
         }
         plan.scope(|plan| {
-            let packed = plan.temporary(filters.dtype, &filters.shape, [GROUP, X, Y, Z, CHANNEL, FILTER])?;
-            plan.charge_pass(2 * filters.bytes(), filters.len())?;
-            copy(plan, filters, &packed)?;
+            let packed = pack::reordered(plan, filters, [GROUP, X, Y, Z, CHANNEL, FILTER])?;
             launch(plan, &packed)
         })
     })

@@ -102,22 +102,22 @@ impl<'a> Cutter<'a> {
             let needed = Load { is_packed: load.is_packed && is_matrix, ..load };
             let may_pay =
                 is_matrix && !load.is_packed && family.may_realign(&plan.properties, &kernel, product, side);
-            [needed].into_iter().chain(may_pay.then_some(Load { is_packed: true, ..load }))
+            let is_constant = plan.is_constant(product.addresses[side]);
+            let loads = [needed].into_iter().chain(may_pay.then_some(Load { is_packed: true, ..load }));
+            loads.map(move |load| Load { is_prepared: load.is_packed && is_constant, ..load })
         });
         a.flat_map(move |a| b.clone().map(move |b| Self { product, kernel, loads: [a, b] }))
     }
 
     fn chunk(&self, extents: Extents, carries_in_output: bool) -> Chunk {
         let Self { product, kernel, loads } = *self;
-        let packed_bytes = [A, B].map(|side| match loads[side] {
-            Load { is_packed: true, k_major } => {
-                Packing::new(product, &kernel, side, k_major, &extents).bytes()
-            }
-            Load { is_packed: false, .. } => 0,
+        let packed_bytes = [A, B].map(|side| match loads[side].needs_scratch() {
+            true => Packing::new(product, &kernel, side, loads[side].k_major, &extents).bytes(),
+            false => 0,
         });
         let carries_in_scratch = extents[K] < product.k.len && !carries_in_output;
         let carry_bytes = if carries_in_scratch { split_k::set_bytes(product.dtype, &extents) } else { 0 };
-        let scratch_bytes = if loads.iter().any(|load| load.is_packed) {
+        let scratch_bytes = if loads.iter().any(|load| load.needs_scratch()) {
             // Each of the three may be padded.
             packed_bytes.into_iter().fold(carry_bytes + 3 * SCRATCH_ALIGNMENT, u64::saturating_add)
         } else {
@@ -145,8 +145,8 @@ impl<'a> Cutter<'a> {
             // Cutting a batch costs nothing. Cutting k costs the most, since each round loads and stores the sums.
             let cut_priority = |axis: usize| match axis {
                 K => extents[K] / 4,
-                M if self.loads[A].is_packed || carries => extents[M].saturating_mul(aspect),
-                N if self.loads[B].is_packed || carries => extents[N],
+                M if self.loads[A].needs_scratch() || carries => extents[M].saturating_mul(aspect),
+                N if self.loads[B].needs_scratch() || carries => extents[N],
                 M | N => 0,
                 _ => u64::MAX,
             };

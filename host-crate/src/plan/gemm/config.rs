@@ -36,10 +36,22 @@ pub struct Chunk {
 /// How a kernel gets an operand.
 #[derive(Clone, Copy)]
 pub struct Load {
-    /// Whether it is first copied to scratch, since the kernel cannot load it as it lies.
+    /// Whether it is first copied, since the kernel cannot load it as it lies.
     pub is_packed: bool,
+    /// Whether that copy is [prepared](crate::plan::repack), whole. If not, each chunk's is made in scratch.
+    pub is_prepared: bool,
     /// The order in which the kernel finds it.
     pub k_major: bool,
+}
+
+impl Load {
+    pub fn new(is_packed: bool, k_major: bool) -> Self {
+        Self { is_packed, is_prepared: false, k_major }
+    }
+
+    pub fn needs_scratch(self) -> bool {
+        self.is_packed && !self.is_prepared
+    }
 }
 
 impl Config<'_> {
@@ -61,7 +73,7 @@ impl Config<'_> {
     /// A bound on its launches. Each chunk has its kernel and perhaps a reduction of split-K, and one for each packed
     /// operand.
     pub fn most_launches(&self) -> u64 {
-        let packed = self.chunk.loads.iter().filter(|load| load.is_packed).count() as u64;
+        let packed = self.chunk.loads.iter().filter(|load| load.needs_scratch()).count() as u64;
         self.chunking().count().saturating_mul(2 + packed)
     }
 }

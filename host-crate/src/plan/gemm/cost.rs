@@ -21,11 +21,6 @@ use warpfold_kernels::gemm::Mainloop;
 use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::Architecture;
 
-/// The multiply-adds of `f16` or `bf16` that a multiprocessor's tensor cores do in a cycle: by `wgmma`, by `mma.sync`
-/// on a data-centre card, and on any other card.
-const WGMMA_F16_RATE: f64 = 2048.0;
-const DATA_CENTRE_F16_RATE: f64 = 1024.0;
-const CONSUMER_F16_RATE: f64 = 256.0;
 /// The products of terms that stand for one product of `f32`s.
 const BF16X3_PRODUCTS: f64 = 6.0;
 
@@ -45,14 +40,11 @@ pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     let working = kernel.usable(properties).waves(kernel.point, blocks, block)
         + constants.ping_pong_tail * last_epilogue;
     // What was just packed is still in L2.
-    let packed = [A, B].into_iter().filter(|&side| chunk.loads[side].is_packed);
+    let packed = [A, B].into_iter().filter(|&side| chunk.loads[side].needs_scratch());
     let packed_bytes: f64 = packed.map(|side| operand_bytes(product, side, &chunk.extents)).sum();
     let saving = if properties.stays_in_l2(packed_bytes) { constants.packed_saving } else { 0.0 };
     let mut each = properties.launch(working, bytes - saving * packed_bytes)
         + split_k::cycles(properties, product, &chunk.extents, config.splits());
-    if !is_in_l2 {
-        each *= kernel.family().streaming_penalty(constants, config);
-    }
     if kernel.cluster.blocks() > 1 {
         each = constants.multicast_saving * each
             + constants.cluster_sync * f64::from(kernel.cluster.blocks().ilog2());
@@ -132,7 +124,7 @@ fn epilogue(properties: &DeviceProperties, config: &Config) -> Cycles {
 fn packing(properties: &DeviceProperties, config: &Config, side: usize) -> Cycles {
     let (Config { product, chunk, .. }, constants, chunking) =
         (config, properties.calibration, config.chunking());
-    if !chunk.loads[side].is_packed {
+    if !chunk.loads[side].needs_scratch() {
         return 0.0;
     }
     // Chunks run along k, then m, then n. A packed chunk serves again for as long as only the other operand's rows
@@ -167,11 +159,7 @@ fn peak_rate(properties: &DeviceProperties, kernel: &Kernel) -> f64 {
         Some(MmaType::F64) if properties.capability == (8, 0) || is_for_hopper => 2.0 * fma_rate,
         Some(MmaType::F64) => fma_rate,
         Some(narrow @ (MmaType::F16 | MmaType::Bf16 | MmaType::Tf32)) => {
-            let f16_rate = match properties.capability {
-                _ if is_for_hopper => WGMMA_F16_RATE,
-                (8, 0) | (9 | 10, _) => DATA_CENTRE_F16_RATE,
-                _ => CONSUMER_F16_RATE,
-            };
+            let f16_rate = properties.half_tensor_rate(kernel.point.architecture);
             let products = if kernel.is_bf16x3() { BF16X3_PRODUCTS } else { 1.0 };
             f16_rate * f64::from(MmaType::F16.bytes()) / f64::from(narrow.bytes()) / products
         }

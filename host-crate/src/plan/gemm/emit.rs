@@ -1,9 +1,9 @@
 //! Turns the chosen [`Config`] into launches. For each chunk, those are the packing of its operands, the kernel, and
 //! for split-K the reduction.
 
-use super::config::Config;
+use super::config::{Config, Load};
 use super::kernel::{Kernel, KernelEntry};
-use super::pack::Packing;
+use super::pack::{self, Packing};
 use super::tma;
 use crate::plan::builder::{Plan, Planned, Refusal};
 use crate::plan::product::gathered::Implicit;
@@ -38,11 +38,17 @@ fn each_chunk(plan: &mut Plan, config: &Config) -> Planned {
         }
         let mut part = Product { k_major: Some(chunk.loads.map(|load| load.k_major)), ..original.clone() };
         for side in [A, B].into_iter().filter(|&side| chunk.loads[side].is_packed) {
-            let packing = Packing::new(product, kernel, side, chunk.loads[side].k_major, &chunk.extents);
+            let Load { is_prepared, k_major, .. } = chunk.loads[side];
+            if is_prepared {
+                let packing = Packing::new(product, kernel, side, k_major, &product.extents());
+                packing.redirect(&mut part, plan.prepare(packing.repack(product)) + packing.offset(&corner));
+                continue;
+            }
+            let packing = Packing::new(product, kernel, side, k_major, &chunk.extents);
             let start: Extents =
                 std::array::from_fn(|axis| if packing.strides[axis] == 0 { 0 } else { corner[axis] });
             if packed_corners[side].replace(start) != Some(start) {
-                packing.pack(plan, &original, packed_at[side])?;
+                pack::write(plan, &packing.repack(&original), packed_at[side])?;
             }
             packing.redirect(&mut part, packed_at[side]);
         }

@@ -31,6 +31,7 @@ use super::product::{A, B, CARRY, OUT, Product};
 use super::slots::Factor;
 use super::split_k;
 use config::Config;
+use tail::Parts;
 use warpfold_kernels::gemm::BATCH_AXES;
 
 /// For a product with any batch axes, and any k.
@@ -64,16 +65,18 @@ pub fn product(plan: &mut Plan, mut whole: Product) -> Planned {
 /// For a product that has some k, and no more batch axes than a kernel walks.
 pub fn multiply(plan: &mut Plan, product: &Product) -> Planned {
     let transposed = product.transposed();
-    let best = select::best(plan, product, &transposed)?;
+    let best = select::best(plan, product, &transposed, None)?;
     let Some(parts) = tail::cut(plan, &best) else { return run(plan, &best) };
-    let run_part = |plan: &mut Plan, part: &Product| {
+    let run_part = |plan: &mut Plan, part: &Product, only| {
         let transposed = part.transposed();
-        let best = select::best(plan, part, &transposed)?;
+        let best = select::best(plan, part, &transposed, only)?;
         run(plan, &best)
     };
     plan.cheapest([None, Some(&parts)], |plan, parts| match parts {
         None => run(plan, &best),
-        Some(parts) => parts.iter().try_for_each(|part| run_part(plan, part)),
+        Some(Parts { head, head_kernel, tail }) => {
+            run_part(plan, head, Some(head_kernel)).and_then(|()| run_part(plan, tail, None))
+        }
     })
 }
 

@@ -1,12 +1,13 @@
-//! Packs the operands that a tensor-core kernel cannot load as they lie: copies them to scratch in aligned lines, and
+//! Packs the operands that a tensor-core kernel cannot load as they lie: copies them in aligned lines, and
 //! for bf16x3 splits them into terms on the way.
 
 use super::kernel::Kernel;
-use crate::layout::Tensor;
 use crate::layout::axes::{self, Axis};
-use crate::plan::builder::{Plan, Planned, entry};
-use crate::plan::copy::{self, FROM, TO};
+use crate::layout::{Tensor, checked_size};
+use crate::plan::builder::{Plan, Planned, Refusal, entry};
+use crate::plan::copy::{self, FROM};
 use crate::plan::product::{EXTENTS, Extents, INNER_BATCH, K, OUTER_BATCH, Product};
+use crate::plan::repack::{Method, Repack};
 use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::catalog::PACK;
 use warpfold_kernels::gemm::format::{Bf16x3, Format};
@@ -60,24 +61,32 @@ impl Packing {
         self.len.saturating_mul(self.element_bytes)
     }
 
-    /// Copies the operand of a `chunk` to `address`.
-    pub fn pack(&self, plan: &mut Plan, chunk: &Product, address: u64) -> Planned {
-        let from = chunk.addresses[self.side];
-        let all = [self.fast, self.slow, INNER_BATCH, OUTER_BATCH].map(|axis| {
-            let len = if self.strides[axis] == 0 { 1 } else { chunk.axes()[axis].len };
-            Axis { len, strides: [chunk.axes()[axis].strides[self.side], self.strides[axis] as i64] }
-        });
+    /// The copying of a `chunk`'s operand.
+    pub fn repack(&self, chunk: &Product) -> Repack {
+        let order = [self.fast, self.slow, INNER_BATCH, OUTER_BATCH];
+        let (axes, is_walked) = (chunk.axes(), |axis: usize| self.strides[axis] != 0);
+        let from = Tensor {
+            address: chunk.addresses[self.side],
+            dtype: chunk.dtype,
+            shape: order
+                .iter()
+                .map(|&axis| if is_walked(axis) { axes[axis].len as usize } else { 1 })
+                .collect(),
+            strides: order.iter().map(|&axis| axes[axis].strides[self.side] as isize).collect(),
+        };
+        let strides = order.iter().map(|&axis| self.strides[axis] as isize).collect();
         let transposes = chunk.input(self.side).k_major != (self.fast == K);
-        if transposes && self.term_stride.is_none() {
-            let tensor = |address, which: usize| {
-                let (shape, strides) =
-                    all.iter().map(|axis| (axis.len as usize, axis.strides[which] as isize)).unzip();
-                Tensor { address, dtype: chunk.dtype, shape, strides }
-            };
-            return copy::copy(plan, &tensor(from, FROM), &tensor(address, TO));
-        }
-        let target = Target { address, line_len: all[0].len, term_stride: self.term_stride };
-        pack_lines(plan, from, chunk.dtype, &all, &target)
+        let method = match self.term_stride {
+            None if transposes => Method::Copy,
+            term_stride => Method::Lines { len: axes[self.fast].len, term_stride },
+        };
+        Repack { to: Tensor { address: 0, strides, ..from.clone() }, from, bytes: self.bytes(), method }
+    }
+
+    /// Of the element at a `corner`, in bytes.
+    pub fn offset(&self, corner: &Extents) -> u64 {
+        self.element_bytes
+            * corner.iter().zip(self.strides).map(|(place, stride)| place * stride).sum::<u64>()
     }
 
     /// Makes a `chunk` read its operand from the packed copy at `address`.
@@ -88,18 +97,54 @@ impl Packing {
     }
 }
 
-/// Where packed lines go.
-pub struct Target {
-    pub address: u64,
-    /// Zeros fill each line up to this, and then to a whole vector.
-    pub line_len: u64,
-    /// If there is one, the elements are split into the terms of bf16x3, this far apart.
-    pub term_stride: Option<u64>,
+/// Makes a copy, and gives the target there. Unless the source is a constant, that takes scratch, and what the caller
+/// will `charge` for it.
+pub fn place(plan: &mut Plan, repack: Repack, charge: impl FnOnce(&mut Plan) -> Planned) -> Planned<Tensor> {
+    if plan.is_constant(repack.from.address) {
+        return Ok(repack.target(plan.prepare(repack.clone())));
+    }
+    let address = plan.temporary(DType::U8, &[repack.bytes as usize], [0])?.address;
+    charge(plan)?;
+    write(plan, &repack, address)?;
+    Ok(repack.target(address))
 }
 
-/// Each axis has its strides in the source and in the target. The first runs along the lines.
-pub fn pack_lines(plan: &mut Plan, from: u64, dtype: DType, axes: &[Axis<2>], target: &Target) -> Planned {
-    let (line, others) = (axes[0], axes::simplify(axes[1..].iter().copied(), FROM));
+/// The layout of a dense copy at address 0, with its axes `order`ed from the fastest.
+pub fn dense(dtype: DType, shape: &[usize], order: impl IntoIterator<Item = usize>) -> Planned<Tensor> {
+    checked_size(shape).ok_or(Refusal::NoRoom)?;
+    Ok(Tensor::dense(0, dtype, shape, order.into_iter()))
+}
+
+/// A dense copy, with its axes `order`ed from the fastest.
+pub fn reordered(plan: &mut Plan, from: &Tensor, order: impl IntoIterator<Item = usize>) -> Planned<Tensor> {
+    let to = dense(from.dtype, &from.shape, order)?;
+    let repack = Repack { from: from.clone(), bytes: to.bytes() as u64, to, method: Method::Copy };
+    place(plan, repack, |plan| plan.charge_pass(2 * from.bytes(), from.len()))
+}
+
+/// The launches that make a copy at an `address`.
+pub fn write(plan: &mut Plan, repack: &Repack, address: u64) -> Planned {
+    let (Repack { from, bytes, method, .. }, to) = (repack, &repack.target(address));
+    if *method == Method::CopyIntoZeros && *bytes > 0 {
+        copy::fill(plan, &Tensor::row_major(address, DType::U8, &[*bytes as usize]), copy::ZEROS)?;
+    }
+    match *method {
+        Method::Lines { len, term_stride } => write_lines(plan, from, to, len, term_stride),
+        _ if from.is_empty() => Ok(()),
+        Method::Copy | Method::CopyIntoZeros => copy::copy(plan, from, to),
+    }
+}
+
+fn write_lines(
+    plan: &mut Plan,
+    source: &Tensor,
+    target: &Tensor,
+    len: u64,
+    term_stride: Option<u64>,
+) -> Planned {
+    let axis = |i: usize| Axis::new(source.shape[i], [source.strides[i], target.strides[i]]);
+    let (line, others) = (axis(0), axes::simplify((1..source.shape.len()).map(axis), FROM));
+    let (from, dtype) = (source.address, source.dtype);
     let per_vector = |dtype: DType| VECTOR_BYTES / dtype.bytes() as u64;
     let is_aligned = from.is_multiple_of(VECTOR_BYTES)
         && others.iter().all(|axis| axis.strides[FROM] % per_vector(dtype) as i64 == 0);
@@ -107,9 +152,8 @@ pub fn pack_lines(plan: &mut Plan, from: u64, dtype: DType, axes: &[Axis<2>], ta
         others.first().is_some_and(|axis| axis.strides[FROM].abs() < line.strides[FROM].abs());
     // A warp then takes two vectors of each of sixteen lines, which fills whole sectors on both sides.
     let (lines, abreast_bits) = (axes::layout(&others), if is_faster_across { 4 } else { 0 });
-    let (stored, terms) =
-        if target.term_stride.is_some() { (DType::Bf16, Bf16x3::TERMS) } else { (dtype, 1) };
-    let line_vectors = target.line_len.div_ceil(per_vector(stored));
+    let (stored, terms) = if term_stride.is_some() { (DType::Bf16, Bf16x3::TERMS) } else { (dtype, 1) };
+    let line_vectors = len.div_ceil(per_vector(stored));
     let params = PackParams {
         from,
         to: target.address,
@@ -119,7 +163,7 @@ pub fn pack_lines(plan: &mut Plan, from: u64, dtype: DType, axes: &[Axis<2>], ta
         abreast_bits,
         vectors: is_aligned && line.strides[FROM] == 1,
         lines,
-        term_stride: target.term_stride.unwrap_or(0) as i64,
+        term_stride: term_stride.unwrap_or(0) as i64,
     };
     let blocks = (lines.len.next_multiple_of(1 << abreast_bits) * line_vectors).div_ceil(BLOCK_VECTORS);
     plan.launch(entry(PACK, PackTraits { element_bytes: dtype.bytes(), terms }), blocks, params)

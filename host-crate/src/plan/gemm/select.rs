@@ -9,9 +9,17 @@ use crate::plan::calibration::Cycles;
 use crate::plan::product::Product;
 use std::cell::Cell;
 use std::cmp::Ordering;
+use warpfold_kernels::gemm::Mainloop;
+use warpfold_kernels::kernel::EntryPoint;
 
-/// The best way to run a product, either as it is or `transposed`.
-pub fn best<'a>(plan: &mut Plan, product: &'a Product, transposed: &'a Product) -> Planned<Config<'a>> {
+/// The best way to run a product, either as it is or `transposed`, and `only` with some entry point if one is given.
+pub fn best<'a>(
+    plan: &mut Plan,
+    product: &'a Product,
+    transposed: &'a Product,
+    only: Option<&EntryPoint>,
+) -> Planned<Config<'a>> {
+    let is_allowed = |kernel: &Kernel| only.is_none_or(|point| std::ptr::eq(point, kernel.point));
     let orientations: &[&Product] = match plan.preference.is_transposed {
         _ if product.pixels().is_some() => &[product],
         Some(false) => &[product],
@@ -19,9 +27,9 @@ pub fn best<'a>(plan: &mut Plan, product: &'a Product, transposed: &'a Product) 
         None => &[product, transposed],
     };
     let among = |wanted: &dyn Fn(&Kernel, &Product) -> bool| {
-        let configs = orientations
-            .iter()
-            .flat_map(|&product| candidates(plan, product, |kernel| wanted(kernel, product)));
+        let configs = orientations.iter().flat_map(|&product| {
+            candidates(plan, product, |kernel| is_allowed(kernel) && wanted(kernel, product))
+        });
         configs.map(|config| Ranked::new(plan, config)).min_by(Ranked::order)
     };
     let preferred = plan.preference.kernel.and_then(|name| among(&|kernel, _| kernel.point.name == name));
@@ -34,14 +42,15 @@ pub fn best<'a>(plan: &mut Plan, product: &'a Product, transposed: &'a Product) 
         least < rival && plan.check_time(least).is_ok()
     };
     let fastest = preferred.filter(|preferred| preferred.is_launchable).or_else(|| {
-        // Most candidates have clusters. The best of the others rules many of those out.
-        let plain = among(&|kernel, product| {
-            kernel.cluster == Cluster::ONE && is_hopeful(kernel, product, f64::INFINITY)
-        });
-        let rival = plain.filter(|plain| plain.is_launchable).map_or(f64::INFINITY, |plain| plain.cycles);
-        let clustered =
-            among(&|kernel, product| kernel.cluster != Cluster::ONE && is_hopeful(kernel, product, rival));
-        plain.into_iter().chain(clustered).min_by(Ranked::order)
+        // The best of a few likely winners rules many of the others out.
+        let is_likely =
+            |kernel: &Kernel| kernel.traits.mainloop == Mainloop::Hopper && kernel.cluster == Cluster::ONE;
+        let likely =
+            among(&|kernel, product| is_likely(kernel) && is_hopeful(kernel, product, f64::INFINITY));
+        let rival =
+            likely.filter(|likely| likely.is_launchable).map_or(f64::INFINITY, |likely| likely.cycles);
+        let other = among(&|kernel, product| !is_likely(kernel) && is_hopeful(kernel, product, rival));
+        likely.into_iter().chain(other).min_by(Ranked::order)
     });
     if fastest.is_none() && is_outrun.get() {
         return Err(Refusal::Slower);

@@ -10,17 +10,24 @@ use super::cost;
 use super::kernel::Kernel;
 use crate::plan::builder::{Plan, Preference};
 use crate::plan::calibration::Cycles;
-use crate::plan::product::{EXTENTS, INNER_BATCH, M, N, OUTER_BATCH, Product};
+use crate::plan::product::{A, B, EXTENTS, INNER_BATCH, M, N, OUTER_BATCH, Product};
 use crate::plan::properties::DeviceProperties;
 use warpfold_kernels::gemm::Mainloop;
+use warpfold_kernels::kernel::EntryPoint;
 
 /// What a tail costs beside its share of the work, at the least, in gaps between launches.
 const TAIL_OVERHEAD: f64 = 1.5;
 /// A product that takes fewer of those gaps than this has too little to gain.
-const LEAST_TO_CUT: f64 = 10.0;
+const LEAST_TO_CUT: f64 = 32.0;
 
-/// The likeliest head and tail, if they could beat the `best` way to run the product whole.
-pub fn cut(plan: &Plan, best: &Config) -> Option<[Product; 2]> {
+pub struct Parts {
+    pub head: Product,
+    pub head_kernel: &'static EntryPoint,
+    pub tail: Product,
+}
+
+/// The likeliest parts, if they could beat the `best` way to run the product whole.
+pub fn cut(plan: &Plan, best: &Config) -> Option<Parts> {
     let (Config { product, kernel: chosen, .. }, properties) = (best, &plan.properties);
     let (whole, gap) = (cost::estimate(properties, best).cycles, properties.calibration.launch);
     let has_long_waves = matches!(chosen.traits.mainloop, Mainloop::Hopper | Mainloop::Mma | Mainloop::Fma);
@@ -46,6 +53,7 @@ pub fn cut(plan: &Plan, best: &Config) -> Option<[Product; 2]> {
 
 /// The start of one axis of the output, and all of the others.
 struct Head {
+    kernel: &'static EntryPoint,
     axis: usize,
     len: u64,
     whole_at_its_pace: Cycles,
@@ -59,21 +67,25 @@ impl Head {
         let (tiles, wave, steps) =
             (kernel.tiles(&whole), kernel.wave(properties), whole[axis].div_ceil(step));
         let len = tiles / wave * wave / (tiles / steps) * step;
-        (0 < len && len < whole[axis]).then(|| {
+        // Each place that a constant was cut at would leave copies of its own.
+        let cuts_constant =
+            |side: usize| chunk.loads[side].is_prepared && product.axes()[axis].strides[side] != 0;
+        (0 < len && len < whole[axis] && ![A, B].into_iter().any(cuts_constant)).then(|| {
             let mut extents = whole;
             extents[axis] = len;
             let product = &product.part(&[0; EXTENTS], &extents);
             let head = Config { product, chunk: Chunk { extents, ..*chunk }, ..*config };
             let pace = cost::estimate(properties, &head).cycles / len as f64;
-            Self { axis, len, whole_at_its_pace: pace * whole[axis] as f64 }
+            Self { kernel: kernel.point, axis, len, whole_at_its_pace: pace * whole[axis] as f64 }
         })
     }
 
-    fn parts(&self, product: &Product) -> [Product; 2] {
+    fn parts(&self, product: &Product) -> Parts {
         let (whole, mut extents, mut corner) = (product.extents(), product.extents(), [0; EXTENTS]);
         (extents[self.axis], corner[self.axis]) = (self.len, self.len);
         let mut parts = [product.part(&[0; EXTENTS], &extents), product.part(&corner, &whole)];
         parts.iter_mut().for_each(Product::simplify);
-        parts
+        let [head, tail] = parts;
+        Parts { head, head_kernel: self.kernel, tail }
     }
 }

@@ -15,7 +15,7 @@ use warpfold_kernels::index::Unravel;
 use warpfold_kernels::tile::shared::WIDEST_LINE_BYTES;
 
 /// Whether TMA takes this stride, of an axis that is longer than 1.
-fn is_legal_stride(elements: i64, element_bytes: usize) -> bool {
+pub fn is_legal_stride(elements: i64, element_bytes: usize) -> bool {
     let bytes = elements.saturating_mul(element_bytes as i64);
     (1..1 << 40).contains(&bytes) && bytes % 16 == 0
 }

@@ -11,6 +11,7 @@ mod resident;
 mod scan;
 mod softmax;
 
+pub use arrays::{Rows, Symbols};
 pub use norm::{NormNumbers, Normalize};
 pub use norm_grad::NormalizeGrad;
 pub use scan::Scan;

@@ -8,30 +8,12 @@
 //! k-iteration again by FMA, from the same stage.
 
 use super::config::{Config, SUBTILE_ROWS};
-use super::mainloop::{KLoop, K_MAJOR};
+use super::mainloop::KLoop;
 use crate::element::{Bf16, Real};
-use crate::gemm::format::{Bf16x3, Format};
-use crate::hw::{self, MmaType, Words, WARP};
+use crate::gemm::format::{Bf16x3, Format, Terms};
+use crate::hw::{self, MmaType, Words, K_MAJOR, WARP};
 use crate::index::remaining;
 use crate::tile::register::{self, RegisterTile};
-
-/// Which terms of `a` and of `b` to multiply. Term 0 is the largest.
-#[derive(Clone, Copy)]
-struct Terms {
-    a: usize,
-    b: u32,
-}
-
-/// The six of the nine products that matter at `f32`'s precision. The smallest go first, so that none is truncated away
-/// beside a large sum.
-const PRODUCTS: [Terms; 6] = [
-    Terms { a: 2, b: 0 },
-    Terms { a: 0, b: 2 },
-    Terms { a: 1, b: 1 },
-    Terms { a: 1, b: 0 },
-    Terms { a: 0, b: 1 },
-    Terms { a: 0, b: 0 },
-];
 
 /// A lane's share of one sub-tile of a stage, by term and step.
 type Fragments = [[Words; 2]; 3];
@@ -60,12 +42,12 @@ impl<C: Config> KLoop<'_, C> {
                 a[subtile as usize] = self.split_a(subtile, A_ORDER == K_MAJOR);
             }
             hw::wgmma_fence();
-            for i in 0..PRODUCTS.len() * 2 {
-                let (terms, step) = (PRODUCTS[i / 2], i % 2);
+            for i in 0..2 * Bf16x3::PRODUCTS as usize {
+                let (terms, step) = (Terms::of::<Bf16x3>(i as u32 / 2), i % 2);
                 let b = C::b_tile::<Bf16>(self.pipeline.stage, terms.b, B_ORDER == K_MAJOR);
                 let b = b.descriptor(step as u32 * Self::STEP_K);
                 for subtile in 0..C::SUBTILES {
-                    let (own, a) = (C::accumulators_of(subtile), a[subtile as usize][terms.a][step]);
+                    let (own, a) = (C::accumulators_of(subtile), a[subtile as usize][terms.a as usize][step]);
                     hw::wgmma_from_registers::<B_ORDER>(MmaType::Bf16, &mut partial, own, a, b, i > 0);
                 }
             }

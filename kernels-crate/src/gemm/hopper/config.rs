@@ -100,7 +100,7 @@ pub trait Config {
     const BARRIERS_START: u32 =
         Self::BUFFERS_START + Self::CONSUMER_THREADS / WARP * Self::BUFFERS * BUFFER_BYTES;
     const TURNS_START: u32 = Self::BARRIERS_START + Self::STAGES * STAGE_BARRIER_BYTES;
-    const WARP_BARRIERS_START: u32 = Self::TURNS_START + Turns::BARRIER_BYTES;
+    const WARP_BARRIERS_START: u32 = Self::TURNS_START + <Turns>::BARRIER_BYTES;
     const SHARED_BYTES: u32 = Self::WARP_BARRIERS_START + 8 * Self::CONSUMER_THREADS / WARP;
 
     /// Two consumers with many accumulators need more than an even share of the registers, so they take the producer's

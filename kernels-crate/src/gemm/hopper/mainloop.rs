@@ -13,13 +13,9 @@ use super::params::HopperParams;
 use crate::gemm::format::{Format, STEP_BYTES};
 use crate::gemm::schedule::WorkTile;
 use crate::gemm::{SIDE_A, SIDE_B};
-use crate::hw::{self, MmaType, Words, WARP};
+use crate::hw::{self, MmaType, Words, K_MAJOR, MN_MAJOR, WARP};
 use crate::tile::pipeline::{Pipeline, Turns};
 use core::marker::PhantomData;
-
-/// The values of `wgmma`'s transpose flag.
-pub const K_MAJOR: u32 = 0;
-const MN_MAJOR: u32 = 1;
 
 /// A lane's share of a stage of `a` in TF32: four steps, for each of up to two sub-tiles.
 type Fragments = [Words; 8];

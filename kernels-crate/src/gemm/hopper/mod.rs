@@ -52,7 +52,7 @@ use super::{GemmTraits, Mainloop};
 use crate::element::Bits;
 use crate::hw::{self, WARP};
 use crate::kernel::Kernel;
-use crate::tile::pipeline::{Pipeline, PipelineShape, Turns};
+use crate::tile::pipeline::{Pipeline, PipelineShape, Reallocation, Turns};
 use crate::tile::register;
 use boxes::Buffers;
 use config::{Config, SUBTILE_ROWS};
@@ -62,6 +62,9 @@ use mainloop::KLoop;
 use params::HopperParams;
 use variant::BoxedAddend;
 use work_tiles::WorkTiles;
+
+/// If the consumers need it.
+const REALLOCATION: Reallocation = Reallocation::new(2, 56);
 
 /// Each consumer thread holds `ACCUMULATORS`. The catalog's `hopper!` works that out from the tile's shape.
 pub struct Hopper<C, const ACCUMULATORS: usize>(PhantomData<C>);
@@ -89,27 +92,31 @@ impl<C: Config, const ACCUMULATORS: usize> Kernel for Hopper<C, ACCUMULATORS> {
         if thread == C::CONSUMER_THREADS {
             p.prefetch_maps();
             if C::IS_PING_PONG {
-                Turns::set_up(hw::shared_base() + C::TURNS_START);
+                <Turns>::set_up(hw::shared_base() + C::TURNS_START);
             }
         } else if thread < C::CONSUMER_THREADS && !p.variant().boxes(BoxedAddend::None) {
             Buffers::<C>::set_up(p);
         }
-        let shape =
-            PipelineShape { stages: C::STAGES, cluster, consumer_warps: 4 * C::CONSUMERS.on_each_tile() };
+        let shape = PipelineShape {
+            stages: C::STAGES,
+            cluster,
+            producers: 1,
+            consumer_warps: 4 * C::CONSUMERS.on_each_tile(),
+        };
         let mut pipeline = Pipeline::new(shape, hw::shared_base() + C::BARRIERS_START);
 
         // What follows from a uniform value stays out of the registers that the accumulators need.
         let warp = || hw::uniform(hw::thread_index() / WARP);
         if warp() >= C::CONSUMER_THREADS / WARP {
             if C::REALLOCATES_REGISTERS {
-                hw::donate_registers();
+                REALLOCATION.as_producer();
             }
             if hw::thread_index() == C::CONSUMER_THREADS {
                 producer::run::<C>(p, &mut pipeline);
             }
         } else {
             if C::REALLOCATES_REGISTERS {
-                hw::claim_registers();
+                REALLOCATION.as_consumer();
             }
             Self::consume(p, warp(), &mut pipeline);
         }

@@ -15,17 +15,14 @@ pub unsafe fn load_shared_in(rank: u32, address: u32) -> u32 {
     *memory::cluster_shared(rank, address, 4).cast()
 }
 
-/// What each of 384 threads starts with.
-const REGISTERS_AT_LAUNCH: u32 = 168;
-
 #[track_caller]
-pub unsafe fn donate_registers() {
-    sync::donate_registers(REGISTERS_AT_LAUNCH - 56);
+pub unsafe fn donate_registers(from: u32, to: u32) {
+    sync::donate_registers(from - to);
 }
 
 #[track_caller]
-pub unsafe fn claim_registers() {
-    sync::claim_registers(224 - REGISTERS_AT_LAUNCH);
+pub unsafe fn claim_registers(from: u32, to: u32) {
+    sync::claim_registers(to - from);
 }
 
 // The barrier of threads that must follow it is enough to make the new barriers seen.

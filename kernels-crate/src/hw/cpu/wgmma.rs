@@ -4,14 +4,14 @@ use super::tensor_core::{dot_product, Factors};
 use super::{load_shared, sync_warp, thread_index};
 use crate::hw::{swizzle, Descriptor, MmaType, Words};
 use core::ops::Range;
-use warpfold_emulator::asynchronous::{fence_accumulators, hold_operand_registers, Queue};
+use warpfold_emulator::asynchronous::{self, hold_operand_registers, Queue};
 use warpfold_emulator::sync::warp_exchange;
 use warpfold_emulator::thread::trap;
 
 #[track_caller]
 pub unsafe fn wgmma_fence() {
     sync_warp();
-    fence_accumulators();
+    asynchronous::fence_accumulators();
 }
 
 /// Whether an operand has a swizzle that [`row`] knows, and starts in the first line of its pattern.
@@ -86,6 +86,8 @@ pub unsafe fn wgmma_from_registers<const B_MN_MAJOR: u32>(
 
 pub unsafe fn fence_operand(_word: &mut u32) {}
 
+pub unsafe fn fence_accumulators(_accumulators: &mut [f32]) {}
+
 #[inline(never)]
 unsafe fn from_shared(
     mma_type: MmaType,
@@ -114,7 +116,7 @@ unsafe fn start(
     (b, mn_major): (Descriptor, bool),
     accumulate: bool,
 ) {
-    if ![32, 48, 64, 80, 96, 128].contains(&part.len()) {
+    if ![16, 32, 48, 64, 80, 96, 128].contains(&part.len()) {
         trap(std::format!("wgmma has no form for sums {part:?}"));
     }
     let (lane, check) = (thread_index() % 32, watch(b));

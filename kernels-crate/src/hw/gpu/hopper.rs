@@ -51,16 +51,26 @@ pub unsafe fn grid_dependency_wait() {
     asm!("griddepcontrol.wait; griddepcontrol.launch_dependents;");
 }
 
-/// The warpgroup gives up all but 56 of each thread's registers.
-#[inline(always)]
-pub unsafe fn donate_registers() {
-    asm!("setmaxnreg.dec.sync.aligned.u32 56;");
+/// `setmaxnreg` takes only a literal.
+macro_rules! set_registers {
+    ($way:literal, $count:ident: $($known:literal)|*) => {
+        match $count {
+            $($known => asm!(concat!("setmaxnreg.", $way, ".sync.aligned.u32 ", $known, ";")),)*
+            _ => unreachable!("this count is not in the list"),
+        }
+    };
 }
 
-/// The warpgroup takes 224 registers for each thread. Two can, once a third has donated.
+/// Each thread of the warpgroup goes `from` the registers that it has `to` fewer.
 #[inline(always)]
-pub unsafe fn claim_registers() {
-    asm!("setmaxnreg.inc.sync.aligned.u32 224;");
+pub unsafe fn donate_registers(_from: u32, to: u32) {
+    set_registers!("dec", to: 32 | 56 | 72 | 104);
+}
+
+/// The same to more, once another warpgroup has donated them.
+#[inline(always)]
+pub unsafe fn claim_registers(_from: u32, to: u32) {
+    set_registers!("inc", to: 160 | 200 | 216 | 224 | 232);
 }
 
 /// Makes an 8-byte barrier whose phases each take `members` arrivals.

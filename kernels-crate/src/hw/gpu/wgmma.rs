@@ -9,6 +9,7 @@ use core::ops::Range;
 macro_rules! for_columns {
     ($accumulators:ident, $issue:ident) => {
         match $accumulators.len() {
+            16 => $issue!("32", 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15),
             32 => $issue!("64",
                 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
                 25 26 27 28 29 30 31),
@@ -46,7 +47,7 @@ pub unsafe fn wgmma_fence() {
     asm!("wgmma.fence.sync.aligned;");
 }
 
-/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 32, 48,
+/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 16, 32, 48,
 /// 64, 80, 96 or 128, for twice as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in
 /// [`mma`](crate::hw::mma).
 ///
@@ -81,7 +82,7 @@ pub unsafe fn wgmma<const A_MN_MAJOR: u32, const B_MN_MAJOR: u32>(
     for_columns!(accumulators, for_operand);
 }
 
-/// As [`wgmma`] of TF32 or bf16, with each warp's rows of `a` in its registers, as for [`mma`](crate::hw::mma). Those
+/// As [`wgmma`], with each warp's rows of `a` in its registers, as for [`mma`](crate::hw::mma). Those
 /// must be [fenced](fence_operand) before [`wgmma_fence`], and the same call must not come round again until its group
 /// has been waited for: it would overwrite them, and ptxas does not check that.
 #[inline(always)]
@@ -107,9 +108,10 @@ pub unsafe fn wgmma_from_registers<const B_MN_MAJOR: u32>(
     macro_rules! for_operand {
         ($columns:literal, $($i:tt)*) => {
             match mma_type {
+                MmaType::F16 => issue!($columns, "k16", "f16", ", {tb}; }}", $($i)*),
                 MmaType::Bf16 => issue!($columns, "k16", "bf16", ", {tb}; }}", $($i)*),
                 MmaType::Tf32 => issue!($columns, "k8", "tf32", "; }} // {tb}", $($i)*),
-                MmaType::F16 | MmaType::F64 => unreachable!("no kernel has these in registers"),
+                MmaType::F64 => unreachable!("wgmma has no f64"),
             }
         };
     }
@@ -128,7 +130,8 @@ pub unsafe fn wgmma_commit() {
     asm!("wgmma.commit_group.sync.aligned;");
 }
 
-/// Waits for every group but the newest. The accumulators cannot be read yet.
+/// Waits for every group but the newest. Accumulators that only those groups use can be read, once they
+/// are [fenced](fence_accumulators).
 #[inline(always)]
 pub unsafe fn wgmma_wait_for_older(_accumulators: &mut [f32]) {
     asm!("wgmma.wait_group.sync.aligned 1;");
@@ -138,9 +141,14 @@ pub unsafe fn wgmma_wait_for_older(_accumulators: &mut [f32]) {
 #[inline(always)]
 pub unsafe fn wgmma_wait(accumulators: &mut [f32]) {
     asm!("wgmma.wait_group.sync.aligned 0;");
+    fence_accumulators(accumulators);
+}
+
+/// As [`fence_operand`]. The compiler believes that a `wgmma`'s accumulators are ready at once, and could move a use of
+/// one up to there.
+#[inline(always)]
+pub unsafe fn fence_accumulators(accumulators: &mut [f32]) {
     for i in 0..accumulators.len() {
-        // The compiler believes that the accumulators were ready at the `wgmma`, and could move a use of one up to
-        // there.
         asm!("// {}", inout(reg32) accumulators[i]);
     }
 }

@@ -7,7 +7,7 @@ use crate::plan::builder::{Plan, Planned, Refusal};
 use crate::plan::calibration::{Cycles, Instructions};
 use crate::plan::chains::{self, Splittable};
 use crate::plan::conv::convolution::{Convolution, K_AXES};
-use crate::plan::copy::copy;
+use crate::plan::gemm::pack;
 use crate::plan::geometry::{AxisGeometry, WIDTH};
 use crate::plan::model::{BlockCost, THREAD_INSTRUCTIONS_PER_CYCLE};
 use crate::plan::properties::DeviceProperties;
@@ -75,10 +75,7 @@ impl<'a> Grouped<'a> {
         if filters.has_vectors(order[0], VEC4 as usize) {
             return Ok(filters.clone());
         }
-        let packed = plan.temporary(filters.dtype, &filters.shape, order)?;
-        plan.charge_pass(2 * filters.bytes(), filters.len())?;
-        copy(plan, filters, &packed)?;
-        Ok(packed)
+        pack::reordered(plan, filters, order)
     }
 
     fn thread_axes(&self) -> ThreadAxes<u64> {

@@ -8,9 +8,10 @@ use crate::layout::Tensor;
 use crate::plan::builder::{Plan, Planned};
 use crate::plan::conv::convolution::Convolution;
 use crate::plan::conv::epilogue;
-use crate::plan::copy::{ZEROS, copy, fill};
+use crate::plan::gemm::pack;
 use crate::plan::geometry::{AxisGeometry, WIDTH};
 use crate::plan::outputs::Outputs;
+use crate::plan::repack::{Method, Repack};
 use warpfold_kernels::conv::axis::{GROUP, X, Y, Z};
 use warpfold_kernels::gemm::Mainloop;
 
@@ -49,16 +50,15 @@ pub fn fold(
     };
     // Copies `from` into zeros, so many pixels in.
     let stage = |plan: &mut Plan, from: &Tensor, start: usize, pixels: usize| {
-        let staged = plan.temporary(from.dtype, &with_pixels(from, pixels), order)?;
-        plan.charge_pass(staged.bytes(), 0)?;
-        plan.charge_pass(from.bytes() + staged.bytes(), from.len())?;
-        if !staged.is_empty() {
-            fill(plan, &staged, ZEROS)?;
-        }
-        if !from.is_empty() {
-            copy(plan, from, &staged.narrowed(inner, 0, channels).narrowed(X, start, from.shape[X]))?;
-        }
-        Ok(staged)
+        let whole = pack::dense(from.dtype, &with_pixels(from, pixels), order)?;
+        let to = whole.narrowed(inner, 0, channels).narrowed(X, start, from.shape[X]);
+        let (offset, bytes) = (to.address, whole.bytes());
+        let repack = Repack { from: from.clone(), to, bytes: bytes as u64, method: Method::CopyIntoZeros };
+        let copied = pack::place(plan, repack, |plan| {
+            plan.charge_pass(bytes, 0)?;
+            plan.charge_pass(from.bytes() + bytes, from.len())
+        })?;
+        Ok(Tensor { address: copied.address - offset, ..whole })
     };
 
     let used = width.pixels_used(conv.input.shape[X]);

@@ -5,10 +5,11 @@ use crate::layout::axes::Axis;
 use crate::plan::builder::{Plan, Planned};
 use crate::plan::conv::convolution::Convolution;
 use crate::plan::copy::copy;
-use crate::plan::gemm::pack::{self, CACHE_LINE_BYTES, Target};
+use crate::plan::gemm::pack::{self, CACHE_LINE_BYTES};
 use crate::plan::geometry::{AxisGeometry, Geometry};
 use crate::plan::product::gathered::Feed;
 use crate::plan::product::line_alignment;
+use crate::plan::repack::{Method, Repack};
 use warpfold_kernels::conv::axis::{self, CHANNEL, FILTER, GROUP, IMAGE, X, Y, Z};
 use warpfold_kernels::element::DType;
 use warpfold_kernels::gemm::Mainloop;
@@ -180,17 +181,25 @@ impl Lines {
         shape[inner] = shape[inner].next_multiple_of(unit);
         shape.push(terms as usize);
         let dtype = if terms > 1 { DType::Bf16 } else { from.dtype };
-        let mut to = plan.temporary(dtype, &shape, order.into_iter().chain([TERM]))?;
-        let term_stride = to.strides[TERM] as u64;
-        plan.charge_pass(from.bytes() + to.bytes(), from.len() / 3)?;
-        to.remove_axis(TERM);
-        let axis = |i: usize| Axis::new(from.shape[i], [from.strides[i], to.strides[i]]);
-        let target = Target {
-            address: to.address,
-            line_len: shape[inner] as u64,
-            term_stride: (terms > 1).then_some(term_stride),
+        let mut padded = pack::dense(dtype, &shape, order.into_iter().chain([TERM]))?;
+        let (term_stride, bytes) = (padded.strides[TERM] as u64, padded.bytes());
+        padded.remove_axis(TERM);
+        let by_lines = |strides: &[isize], like: &Tensor| Tensor {
+            shape: order.iter().map(|&axis| from.shape[axis]).collect(),
+            strides: order.iter().map(|&axis| strides[axis]).collect(),
+            ..*like
         };
-        pack::pack_lines(plan, from.address, from.dtype, &order.map(axis), &target)?;
-        Ok(Loadable { tensor: to, k_major: self.k_major, term_stride })
+        let repack = Repack {
+            from: by_lines(&from.strides, from),
+            to: by_lines(&padded.strides, &padded),
+            bytes: bytes as u64,
+            method: Method::Lines {
+                len: shape[inner] as u64,
+                term_stride: (terms > 1).then_some(term_stride),
+            },
+        };
+        let charge = |plan: &mut Plan| plan.charge_pass(from.bytes() + bytes, from.len() / 3);
+        let address = pack::place(plan, repack, charge)?.address;
+        Ok(Loadable { tensor: Tensor { address, ..padded }, k_major: self.k_major, term_stride })
     }
 }

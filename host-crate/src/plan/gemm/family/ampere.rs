@@ -11,9 +11,6 @@ use crate::plan::product::{A, B, K, Product};
 use crate::plan::properties::DeviceProperties;
 use warpfold_kernels::conv::implicit::narrow::{MOST_TAPS, WINDOWS};
 
-/// A work tile of up to this many k-iterations spends much of its time starting and storing.
-const BRIEF_ITERATIONS: u64 = 8;
-
 pub struct Mma;
 
 impl Family for Mma {
@@ -24,13 +21,13 @@ impl Family for Mma {
     /// `cp.async` copies aligned vectors.
     fn load(&self, _kernel: &Kernel, product: &Product, side: usize) -> Load {
         let matrix = product.input(side);
-        Load { is_packed: !matrix.vectors, k_major: matrix.k_major }
+        Load::new(!matrix.vectors, matrix.k_major)
     }
 
     fn computing(&self, iteration: &KIteration) -> Cycles {
         let (constants, locating) = (iteration.constants(), iteration.locating());
         let (overhead, rate) = match iteration.element_bytes() == 8.0 {
-            true => (constants.mma_f64_overhead, constants.mma_f64_load_rate),
+            true => (1.0, constants.mma_f64_load_rate),
             false => (constants.mma_overhead, constants.mma_load_rate),
         };
         let rate = if locating.is_some() { constants.mma_gather_rate } else { rate };
@@ -78,12 +75,6 @@ impl Family for Unstaged {
 
     fn store_waste(&self, properties: &DeviceProperties, _kernel: &Kernel) -> Ratio {
         properties.calibration.fragment_store_waste
-    }
-
-    /// A warp has no loads in flight while it starts and while it stores, so brief work tiles leave the memory idle.
-    fn streaming_penalty(&self, constants: &Calibration, config: &Config) -> Ratio {
-        let is_brief = config.k_per_split <= BRIEF_ITERATIONS * config.kernel.block_k();
-        if is_brief { constants.unstaged_brief_penalty } else { 1.0 }
     }
 }
 

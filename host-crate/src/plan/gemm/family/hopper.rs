@@ -51,7 +51,7 @@ impl Family for Hopper {
         let may_as_well =
             needs_packing && product.implicit.is_none() && rows <= FEW_ROWS && product.k.len > rows;
         let k_major = is_k_major || must_transpose || may_as_well;
-        Load { is_packed: needs_packing || k_major != is_k_major, k_major }
+        Load::new(needs_packing || k_major != is_k_major, k_major)
     }
 
     /// Its lines straddle cache lines, and each is loaded for several tiles.
@@ -219,7 +219,7 @@ fn requesting(iteration: &KIteration, side: usize) -> Cycles {
 
 /// As [`line_alignment`], for an operand as the kernel finds it.
 fn alignment(Config { product, kernel, chunk, .. }: &Config, side: usize) -> u64 {
-    let Load { is_packed, k_major } = chunk.loads[side];
+    let Load { is_packed, k_major, .. } = chunk.loads[side];
     let (slow, bytes) = (if k_major { side } else { K }, kernel.term_bytes(side).into());
     // An MN-major tile's lines start where the last tile's rows ended.
     let tile_rows = kernel.traits.tile.rows_of(side);

@@ -19,7 +19,7 @@ pub trait Family {
 
     /// How the kernel gets one `side` of a product of matrices.
     fn load(&self, _kernel: &Kernel, product: &Product, side: usize) -> Load {
-        Load { is_packed: false, k_major: product.input(side).k_major }
+        Load::new(false, product.input(side).k_major)
     }
 
     /// Whether an operand that it can load as it lies might repay an aligned copy.
@@ -98,11 +98,6 @@ pub trait Family {
 
     /// The bytes that its stores take up on the way to L2, over those that they hold.
     fn store_waste(&self, _properties: &DeviceProperties, _kernel: &Kernel) -> Ratio {
-        1.0
-    }
-
-    /// A factor on the time of a whole launch whose operands do not stay in L2.
-    fn streaming_penalty(&self, _constants: &Calibration, _config: &Config) -> Ratio {
         1.0
     }
 }

@@ -22,13 +22,13 @@ pub fn fetch(model: &str, file: &str) -> Result<PathBuf> {
         anyhow::Ok(fs::rename(&partial, &path)?)
     };
     if !path.exists() {
-        download().with_context(|| format!("cannot fetch {url}; name a file of weights instead"))?;
+        download().with_context(|| format!("cannot fetch {url}; name a copy of your own instead"))?;
     }
     Ok(path)
 }
 
 /// It trusts the system's certificates, which is where a company's proxy has its own.
-#[allow(deprecated, reason = "the other provider is a long build of C, which every example would wait for")]
+#[allow(deprecated, reason = "the other provider is a long build of C, which these examples would wait for")]
 fn agent() -> Agent {
     // This fails only when it has been done before.
     _ = rustls::crypto::ring::default_provider().install_default();
