@@ -85,7 +85,7 @@ calibration! {
     l2_streaming: Ratio = 1.31;
     /// The rate of streaming larger ones, over that peak.
     memory_streaming: Share = 0.906;
-    /// The [overlap loss](super::model::overlapped) of a launch's working time and its streaming time.
+    /// The overlap loss (see `model::overlapped`) of a launch's working time and its streaming time.
     streaming_overlap_loss: Share = 0.302;
     /// That of a wave's work in the multiprocessors and in L2.
     l2_overlap_loss: Share = 0.296;
