@@ -23,7 +23,10 @@ case "${1:-}" in
     arguments=("${@:3}" --skip exhaustion:: --skip soak::)
     export PROPTEST_CASES=${PROPTEST_CASES:-4}
     # The tests provoke driver errors on purpose, such as running out of memory.
-    each_test compute-sanitizer --tool "${2:?name a tool}" --error-exitcode 1 --report-api-errors no
+    options=(--tool "${2:?name a tool}" --error-exitcode 1 --report-api-errors no)
+    # Its own count of a block's barriers is too low for attention.
+    [ "$2" != synccheck ] || options+=(--num-cuda-barriers 32)
+    each_test compute-sanitizer "${options[@]}"
     ;;
   bench) exec "$here/benches/speed" "${@:2}" ;;
   example) exec "$here/examples/${2:?name an example}" "${@:3}" ;;

@@ -1,7 +1,7 @@
 //! Fused attention: `softmax(scale * q k^T + mask) v`, with no matrix of scores in memory.
 //!
 //! A work tile is some rows of one head's queries. It walks the keys a *block* at a time, and for each one does two
-//! products with an [online softmax](softmax) between them. The scores and the outputs stay in registers.
+//! products with an online softmax between them. The scores and the outputs stay in registers.
 //!
 //! ```text
 //!                    k^T: a block of keys                         v: their values

@@ -40,7 +40,11 @@ const fn family(label: &'static str, groups: &'static [&'static str], prefix: &'
     Family { label, groups, prefix }
 }
 
-const FAMILIES: [Family; 21] = [
+/// The group of the cases that `--random` draws. They are too many to list, so the docs show only the worst.
+const BLIND: &str = "blind";
+
+const FAMILIES: [Family; 29] = [
+    family("Blind test", &[BLIND], ""),
     family("f32 products", &["product"], "f32"),
     family("f32 products, FMA only", &["product"], "Ieee"),
     family("TF32 products", &["product"], "tf32"),
@@ -48,23 +52,30 @@ const FAMILIES: [Family; 21] = [
     family("f16 products", &["product"], "f16"),
     family("f64 products", &["product"], "f64"),
     family("Products with bias and ReLU", &["bias+ReLU"], ""),
+    family("Other epilogues", &["epilogue"], ""),
     family("sm_80 kernels, on Hopper", &["sm_80 product"], ""),
     family("Dense convolutions", &["dense"], ""),
     family("Depthwise and large filters", &["depthwise", "image", "giant"], ""),
     family("Gradients", &["gradient"], ""),
+    family("Pooling", &["pooling"], ""),
+    family("Attention, bf16", &["attention"], "bf16"),
+    family("Attention, f32", &["attention"], "f32"),
+    family("Attention, TF32", &["attention"], "tf32"),
     family("Memory-bound operations", &["memory"], ""),
     family("Closures", &["closure"], ""),
     family("Softmax and layer norm", &["rows"], ""),
     family("Batch norm", &["batch norm"], ""),
     family("Indexing, scans and sorting", &["ordering"], ""),
+    family("Awkward shapes", &["awkward"], ""),
     family("Assorted shapes", &["assorted"], ""),
     family("Random shapes", &["random"], ""),
     family("ResNet-18", &["ResNet-18"], ""),
+    family("MiniLM", &["MiniLM"], ""),
     family("K-means and training", &["programs"], ""),
     family("Solver steps and small calls", &["loops"], ""),
 ];
 /// These have tables only, since they do not hold our best against PyTorch.
-const UNCHARTED: [&str; 4] = ["ladder", "transfers", "overlap", "cpu"];
+const UNCHARTED: [&str; 6] = ["ladder", "flash", "sm_80 flash", "transfers", "overlap", "cpu"];
 
 impl Family {
     fn has(&self, row: &Row) -> bool {
@@ -133,7 +144,7 @@ mod tests {
     fn every_row_is_in_some_table() {
         let rows = read(&fs::read_to_string(root().join(RESULTS)).unwrap()).unwrap();
         let pages: String = generate().unwrap().into_iter().map(|file| file.text).collect();
-        for Row { name, time, .. } in rows {
+        for Row { name, time, .. } in rows.into_iter().filter(|row| row.group != BLIND) {
             assert!(pages.contains(&format!("{name} | {time:.1} |")), "{name} is in no table");
         }
     }
@@ -145,6 +156,15 @@ mod tests {
             tables::refill("Above\n<!-- rows: memory -->\n| old |\n| older |\n\nBelow\n", &rows).unwrap();
         assert!(page.starts_with("Above\n<!-- rows: memory -->\n| Row |"), "{page}");
         assert!(page.ends_with("--:|\n| a, b | 2.0 | 1 TB/s | 3.0 | 1.50 |\n\nBelow\n"), "{page}");
+    }
+
+    #[test]
+    fn the_worst_blind_rows_come_in_order() {
+        let lines = (0..20).map(|row| format!("blind,case {row},1.0,,{}\n", 20 - row));
+        let rows = read(&format!("{HEADER}{}memory,a,1.0,,0.5\n", String::from_iter(lines))).unwrap();
+        let page = tables::refill("<!-- worst -->\n", &rows).unwrap();
+        assert!(page.contains("--:|\n| case 19 | 1.0 | 1.0 | 1.00 |\n| case 18 |"), "{page}");
+        assert!(page.ends_with("| case 10 | 1.0 | 10.0 | 10.00 |\n"), "{page}");
     }
 
     #[test]

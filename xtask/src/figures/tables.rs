@@ -1,6 +1,7 @@
-//! Fills in the tables of a page. Each follows a comment: `<!-- summary -->`, or `<!-- rows: GROUP, GROUP -->`.
+//! Fills in the tables of a page. Each follows a comment: `<!-- summary -->`, `<!-- rows: GROUP, GROUP -->`, or
+//! `<!-- worst -->` for the blind test's worst rows.
 
-use super::{FAMILIES, Row, geometric_mean};
+use super::{BLIND, FAMILIES, Row, geometric_mean};
 use anyhow::{Result, ensure};
 use std::fmt::Write;
 
@@ -12,6 +13,7 @@ pub fn refill(page: &str, rows: &[Row]) -> Result<String> {
         refilled += &match groups {
             Some(groups) => of_groups(&groups.split(", ").collect::<Vec<_>>(), rows)?,
             None if line == "<!-- summary -->" => summary(rows)?,
+            None if line == "<!-- worst -->" => worst(rows)?,
             None => continue,
         };
         while lines.next_if(|old| old.starts_with('|')).is_some() {}
@@ -43,9 +45,21 @@ const COLUMNS: [Column; 4] = [
     Column { heading: "Ratio", cell: |row| row.ratio().map(|ratio| format!("{ratio:.2}")) },
 ];
 
-/// It has only the columns that some row fills.
 fn of_groups(groups: &[&str], rows: &[Row]) -> Result<String> {
-    let rows: Vec<&Row> = rows.iter().filter(|row| groups.contains(&row.group.as_str())).collect();
+    table(groups, rows.iter().filter(|row| groups.contains(&row.group.as_str())).collect())
+}
+
+fn worst(rows: &[Row]) -> Result<String> {
+    const SHOWN: usize = 10;
+    let mut ranked = Vec::from_iter(rows.iter().filter(|row| row.group == BLIND));
+    let ratio = |row: &Row| row.ratio().unwrap_or(f64::INFINITY);
+    ranked.sort_by(|one, other| ratio(one).total_cmp(&ratio(other)));
+    ranked.truncate(SHOWN);
+    table(&[BLIND], ranked)
+}
+
+/// It has only the columns that some row fills.
+fn table(groups: &[&str], rows: Vec<&Row>) -> Result<String> {
     ensure!(!rows.is_empty(), "there are no results for {groups:?}");
     let columns: Vec<&Column> =
         COLUMNS.iter().filter(|column| rows.iter().any(|row| (column.cell)(row).is_some())).collect();
