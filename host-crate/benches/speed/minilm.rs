@@ -3,7 +3,7 @@
 #[path = "../../examples/minilm/encoder.rs"]
 mod encoder;
 
-use crate::noise::{Noise, Real};
+use crate::noise::{Noise, Real, check_last_row};
 use crate::peer::Peer;
 use crate::results::Amount;
 use crate::workloads::{Mode, for_mode};
@@ -121,15 +121,7 @@ impl<T: Real> Case for Encoding<'_, T> {
 
     fn check_with(&self, peer: &mut Peer, call: &str) -> Result<()> {
         self.noise.share(peer, VALUES)?;
-        let (theirs, ours) =
-            (peer.last_row(call)?, self.embeddings.as_ref().context("it has not run")?.to_host()?);
-        let bound = (4.0 * T::ROUNDING).max(1e-5);
-        let agrees = ours
-            .row(SENTENCES - 1)
-            .iter()
-            .zip(&theirs)
-            .all(|(ours, theirs)| (ours.to_f64() - theirs).abs() <= bound);
-        ensure!(agrees && theirs.len() == WIDTH, "the last embedding is not within {bound} of the peer's");
-        Ok(())
+        let embeddings = self.embeddings.as_ref().context("it has not run")?;
+        check_last_row(embeddings, &peer.last_row(call)?, |_| (4.0 * T::ROUNDING).max(1e-5))
     }
 }

@@ -168,6 +168,19 @@ pub fn check_sums<T: Real, D: Dimension, I: Iterator<Item = (f32, f32)>>(
     })
 }
 
+/// Checks an output's last row against the peer's, within a `bound` that is given the largest magnitude there.
+pub fn check_last_row<T: Real>(
+    out: &DeviceArray<T, Ix2>,
+    theirs: &[f64],
+    bound: impl FnOnce(f64) -> f64,
+) -> Result<()> {
+    let bound = bound(theirs.iter().fold(0.0, |largest: f64, value| largest.max(value.abs())));
+    let ours = out.index_axis(Axis(0), out.nrows() - 1).to_host()?;
+    let agrees = ours.iter().zip(theirs).all(|(ours, theirs)| (ours.to_f64() - theirs).abs() <= bound);
+    ensure!(agrees && theirs.len() == ours.len(), "the last row is not within {bound} of the peer's");
+    Ok(())
+}
+
 /// A number of the stock, as an operand of this type holds it.
 pub fn rounded<T: Real>(value: f32) -> f64 {
     T::from_f32(value).to_f64()

@@ -3,7 +3,7 @@
 #[path = "../../examples/resnet18/network.rs"]
 mod network;
 
-use crate::noise::{Noise, Real, bytes_of};
+use crate::noise::{Noise, Real, bytes_of, check_last_row};
 use crate::peer::Peer;
 use crate::results::Amount;
 use crate::workloads::{Mode, for_mode};
@@ -101,19 +101,7 @@ impl<T: Real> Case for Inference<'_, T> {
 
     fn check_with(&self, peer: &mut Peer, call: &str) -> Result<()> {
         self.noise.share(peer, IMAGES_START + self.images.len())?;
-        let (theirs, ours) =
-            (peer.last_row(call)?, self.logits.as_ref().context("it has not run")?.to_host()?);
-        let largest = theirs.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
-        let bound = (8.0 * T::ROUNDING).max(1e-4) * largest;
-        let agrees = ours
-            .row(ours.nrows() - 1)
-            .iter()
-            .zip(&theirs)
-            .all(|(ours, theirs)| (ours.to_f64() - theirs).abs() <= bound);
-        ensure!(
-            agrees && theirs.len() == ours.ncols(),
-            "the last image's logits are not within {bound} of the peer's"
-        );
-        Ok(())
+        let logits = self.logits.as_ref().context("it has not run")?;
+        check_last_row(logits, &peer.last_row(call)?, |largest| (8.0 * T::ROUNDING).max(1e-4) * largest)
     }
 }

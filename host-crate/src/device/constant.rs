@@ -1,5 +1,6 @@
 //! The [prepared](crate::plan::repack) copies of an array that never changes.
 
+use super::forked_while_busy;
 use super::storage::{Operand, Storage};
 use super::submission::Submission;
 use crate::Result;
@@ -8,7 +9,8 @@ use crate::layout::Tensor;
 use crate::plan::Problem;
 use crate::plan::repack::Repack;
 use lru::LruCache;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use warpfold_emulator::fork::Lock;
 use warpfold_kernels::element::DType;
 
 /// The copies that were used longest ago make way once all take this many times the constant's own memory, and more
@@ -17,12 +19,12 @@ const MOST_GROWTH: usize = 4;
 const FLOOR_BYTES: usize = 4 << 20;
 
 /// The keys have real addresses.
-pub(super) struct Copies(Mutex<LruCache<Repack, Storage>>);
+pub(super) struct Copies(Lock<LruCache<Repack, Storage>>);
 
 impl Storage {
     /// Its memory must never be written again.
     pub(crate) fn into_constant(self) -> Self {
-        Self { copies: Some(Arc::new(Copies(Mutex::new(LruCache::unbounded())))), ..self }
+        Self { copies: Some(Arc::new(Copies(Lock::new(LruCache::unbounded())))), ..self }
     }
 
     pub(super) fn is_constant(&self) -> bool {
@@ -33,7 +35,7 @@ impl Storage {
     pub(super) fn prepared(&self, call: Call<'_>, repack: Repack) -> Result<Storage> {
         let Copies(copies) = &**self.copies.as_ref().expect("only a constant is prepared");
         // The lock is held until the copy is queued, so that no other thread can queue a use of it first.
-        let mut copies = copies.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut copies = copies.lock().ok_or_else(forked_while_busy)?;
         if let Some(copy) = copies.get(&repack) {
             return Ok(copy.clone());
         }

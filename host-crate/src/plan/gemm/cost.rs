@@ -18,11 +18,9 @@ use crate::plan::properties::DeviceProperties;
 use crate::plan::split_k;
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::gemm::Mainloop;
+use warpfold_kernels::gemm::format::{Bf16x3, Format};
 use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::Architecture;
-
-/// The products of terms that stand for one product of `f32`s.
-const BF16X3_PRODUCTS: f64 = 6.0;
 
 pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     let Config { product, kernel, chunk, .. } = config;
@@ -160,7 +158,7 @@ fn peak_rate(properties: &DeviceProperties, kernel: &Kernel) -> f64 {
         Some(MmaType::F64) => fma_rate,
         Some(narrow @ (MmaType::F16 | MmaType::Bf16 | MmaType::Tf32)) => {
             let f16_rate = properties.half_tensor_rate(kernel.point.architecture);
-            let products = if kernel.is_bf16x3() { BF16X3_PRODUCTS } else { 1.0 };
+            let products = if kernel.is_bf16x3() { Bf16x3::PRODUCTS.into() } else { 1.0 };
             f16_rate * f64::from(MmaType::F16.bytes()) / f64::from(narrow.bytes()) / products
         }
     }

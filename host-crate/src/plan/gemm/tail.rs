@@ -29,10 +29,13 @@ pub struct Parts {
 /// The likeliest parts, if they could beat the `best` way to run the product whole.
 pub fn cut(plan: &Plan, best: &Config) -> Option<Parts> {
     let (Config { product, kernel: chosen, .. }, properties) = (best, &plan.properties);
-    let (whole, gap) = (cost::estimate(properties, best).cycles, properties.calibration.launch);
     let has_long_waves = matches!(chosen.traits.mainloop, Mainloop::Hopper | Mainloop::Mma | Mainloop::Fma);
     let is_free = product.implicit.is_none() && plan.preference == Preference::default();
-    if !has_long_waves || !is_free || whole < LEAST_TO_CUT * gap {
+    if !has_long_waves || !is_free {
+        return None;
+    }
+    let (whole, gap) = (cost::estimate(properties, best).cycles, properties.calibration.launch);
+    if whole < LEAST_TO_CUT * gap {
         return None;
     }
     // A larger tile is faster, and may have lost only by its last wave.
