@@ -11,14 +11,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=ptx");
     println!("cargo::rustc-check-cfg=cfg(cuda)");
     // The same condition as on the dependencies in Cargo.toml.
-    let supported = env::var("CARGO_CFG_TARGET_OS")? == "linux"
-        && ["x86_64", "aarch64"].contains(&env::var("CARGO_CFG_TARGET_ARCH")?.as_str());
+    let (system, processor) = (env::var("CARGO_CFG_TARGET_OS")?, env::var("CARGO_CFG_TARGET_ARCH")?);
+    let supported =
+        matches!((&*system, &*processor), ("linux", "x86_64" | "aarch64") | ("windows", "x86_64"));
     if !supported || env::var_os("CARGO_FEATURE_CUDA").is_none() {
         return Ok(());
     }
     println!("cargo::rustc-cfg=cuda");
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("Cargo did not set OUT_DIR")?);
-    linking::answer_lcuda(&out)?;
+    if system == "windows" { linking::answer_cuda_lib(&out) } else { linking::answer_lcuda(&out) }?;
 
     let mut files =
         fs::read_dir("ptx")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;

@@ -63,6 +63,7 @@ pub struct Workers {
     shared: Vec<Guard<'static, Stacks>>,
     /// For the child of a fork, if its parent's threads took all of [`STACKS`] with them.
     private: Option<Stacks>,
+    watches_read_only_cache: bool,
 }
 
 impl Workers {
@@ -94,7 +95,14 @@ impl Workers {
         if shared.is_empty() && private.is_none() {
             return Err(widest.fault(Cause::OutOfMemory { bytes: widest.cluster_threads() * STACK_BYTES }));
         }
-        Ok(Self { shared, private })
+        Ok(Self { shared, private, watches_read_only_cache: true })
+    }
+
+    /// For kernels that are already tested. These workers do not look for a store to what was loaded through the
+    /// read-only cache, which is the costliest check and cannot go wrong on a CPU.
+    #[must_use]
+    pub fn trusting(self) -> Self {
+        Self { watches_read_only_cache: false, ..self }
     }
 
     /// As [`Launch::run`].
@@ -103,7 +111,8 @@ impl Workers {
     /// If the launch has more threads in a cluster than any that these workers were reserved for.
     pub fn run(&mut self, launch: &Launch<'_>, kernel: &(dyn Fn() + Sync)) -> Result<(), Fault> {
         launch.check()?;
-        let footprints: Arc<[Footprint]> = launch.writable_regions().map(Footprint::new).collect();
+        let watched = launch.writable_regions().filter(|_| self.watches_read_only_cache);
+        let footprints: Arc<[Footprint]> = watched.map(Footprint::new).collect();
         // Clusters begin in order, so when one fails, all the lower ones have begun, and the rest can be left.
         let next = AtomicU32::new(0);
         let work = |stacks: &mut Stacks| {

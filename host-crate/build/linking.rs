@@ -2,7 +2,7 @@
 //!
 //! warpfold needs nothing from it, since `forwarders.rs` defines all that cust declares. But the rest of a program may
 //! call newer functions, so a real `libcuda.so` must not be hidden. Cargo has the linker search our folder before any
-//! other, so the `libcuda.a` that we put there is a linker script that sends the search on.
+//! other, so on Linux the `libcuda.a` that we put there is a linker script that sends the search on.
 
 use std::env;
 use std::ffi::OsString;
@@ -42,6 +42,16 @@ pub fn answer_lcuda(out: &Path) -> io::Result<()> {
         }
     }
     fs::write(answer, EMPTY_ARCHIVE)
+}
+
+/// Windows's linkers take no scripts. So we give them a `cuda.lib` with nothing in it, unless the toolkit has one.
+pub fn answer_cuda_lib(out: &Path) -> io::Result<()> {
+    println!("cargo::rerun-if-env-changed=CUDA_PATH");
+    if find_cuda_helper::find_cuda_lib_dirs().iter().any(|folder| folder.join("cuda.lib").is_file()) {
+        return Ok(());
+    }
+    println!("cargo::rustc-link-search=native={}", out.display());
+    fs::write(out.join("cuda.lib"), EMPTY_ARCHIVE)
 }
 
 /// Whether an empty program links with `-lcuda`, by the user's linker and flags, and with cust's folders.

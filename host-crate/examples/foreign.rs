@@ -27,7 +27,7 @@ fn main() -> anyhow::Result<()> {
 
 #[cfg(not(cuda))]
 fn main() -> anyhow::Result<()> {
-    anyhow::bail!("this example needs Linux and the `cuda` feature")
+    anyhow::bail!("this example needs Linux or Windows, and the `cuda` feature")
 }
 
 #[cfg(cuda)]

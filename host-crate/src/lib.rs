@@ -25,6 +25,7 @@ mod element;
 mod error;
 mod expr;
 mod layout;
+mod native;
 mod ops;
 mod plan;
 mod solver;

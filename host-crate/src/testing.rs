@@ -18,6 +18,7 @@ pub fn catalog() -> Vec<&'static str> {
 pub fn product_kernels() -> Vec<&'static str> {
     kernels()
         .filter(|kernel| !matches!(kernel.entry, KernelEntry::Implicit(_)) && kernel.cluster == Cluster::ONE)
+        .filter(|kernel| !kernel.is_native())
         .map(|kernel| kernel.point.name)
         .collect()
 }
@@ -69,6 +70,12 @@ pub fn reverse_threads(mut options: DeviceOptions, reverse: bool) -> DeviceOptio
     options
 }
 
+/// Makes a GPU act as if its display had a watchdog, which allows a launch so many cycles.
+pub fn with_watchdog(mut options: DeviceOptions, cycles: f64) -> DeviceOptions {
+    options.watchdog = Some(cycles);
+    options
+}
+
 /// A card to plan for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Card {
@@ -78,10 +85,14 @@ pub enum Card {
     A100,
     /// Little shared memory, and slow `f64`.
     Rtx4090,
+    /// Tensor cores for `f16` alone.
+    T4,
     /// The oldest that is supported.
     Gtx980,
     /// What the CPU device poses as.
     Emulated(Architecture),
+    /// The fast CPU device.
+    Native,
 }
 
 impl Card {
@@ -107,10 +118,23 @@ impl Card {
                 capability: (8, 9),
                 multiprocessors: 128,
                 threads_per_multiprocessor: 1536,
+                blocks_per_multiprocessor: 24,
+                mma_rate: 256,
                 l2_bytes: 72 << 20,
                 f64_slowdown: 64,
                 bytes_per_cycle: 400.0,
                 ..like(Architecture::Sm80)
+            },
+            Self::T4 => DeviceProperties {
+                multiprocessors: 40,
+                shared_per_multiprocessor: 64 << 10,
+                threads_per_multiprocessor: 1024,
+                blocks_per_multiprocessor: 16,
+                l2_bytes: 4 << 20,
+                f64_slowdown: 32,
+                mma_rate: 512,
+                bytes_per_cycle: 201.0,
+                ..like(Architecture::Sm75)
             },
             Self::Gtx980 => DeviceProperties {
                 multiprocessors: 16,
@@ -119,6 +143,7 @@ impl Card {
                 ..like(Architecture::Sm52)
             },
             Self::Emulated(architecture) => like(architecture),
+            Self::Native => DeviceProperties::native(),
         }
     }
 }

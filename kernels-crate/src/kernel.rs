@@ -42,7 +42,9 @@ pub trait Kernel {
 pub enum Architecture {
     /// Plain FMA: every supported card.
     Sm52,
-    /// `cp.async`, `ldmatrix` and `mma.sync`: Ampere and later.
+    /// `ldmatrix`, and `mma.sync` on `f16`: Turing and later.
+    Sm75,
+    /// `cp.async`, and `mma.sync` on the other types: Ampere and later.
     Sm80,
     /// TMA and `wgmma`: Hopper alone.
     Sm90,

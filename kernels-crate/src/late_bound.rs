@@ -20,16 +20,17 @@ pub trait LateBound {
 }
 
 /// Lists a struct's late-bound fields. A listed `u64` is an address, an `f64` a number, and [`Words`] an element.
+#[macro_export]
 macro_rules! late_bound {
     ($params:ty: $($($path:ident).+),*) => {
-        impl crate::late_bound::LateBound for $params {
-            fn for_each_field(&mut self, visit: &mut impl FnMut(crate::late_bound::Field<'_>)) {
-                $(crate::late_bound::LateBound::for_each_field(&mut self.$($path).+, visit);)*
+        impl $crate::late_bound::LateBound for $params {
+            fn for_each_field(&mut self, visit: &mut impl FnMut($crate::late_bound::Field<'_>)) {
+                $($crate::late_bound::LateBound::for_each_field(&mut self.$($path).+, visit);)*
             }
         }
     };
 }
-pub(crate) use late_bound;
+pub use late_bound;
 
 impl LateBound for u64 {
     fn for_each_field(&mut self, visit: &mut impl FnMut(Field<'_>)) {

@@ -9,7 +9,6 @@ pub mod devices;
 pub mod epilogue;
 pub mod geometry;
 pub mod placement;
-#[cfg(target_os = "linux")]
 pub mod process;
 pub mod reference;
 pub mod rows;

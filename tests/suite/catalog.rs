@@ -28,6 +28,7 @@ pub fn architecture_of(kernel: &str) -> Architecture {
     match kernel.split('_').next() {
         _ if kernel == "pack_bf16x3" || kernel.ends_with("sm90") => Architecture::Sm90,
         Some("hopper") => Architecture::Sm90,
+        _ if kernel.contains("sm75") => Architecture::Sm75,
         Some("mma" | "narrow" | "pack" | "skinny" | "unstaged") => Architecture::Sm80,
         _ if kernel.ends_with("sm80") => Architecture::Sm80,
         _ => Architecture::Sm52,

@@ -352,3 +352,17 @@ fn attention_and_constants() -> Result<()> {
     assert_eq!(out.to_host()?, array![[[[2.0], [3.0]], [[2.0], [3.0]]]]);
     Ok(())
 }
+
+#[test]
+fn architectures_keep_their_numbers_and_are_ordered_by_age() {
+    use warpfold::Architecture::{Sm52, Sm75, Sm80, Sm90};
+    assert_eq!([Sm52, Sm80, Sm90, Sm75].map(|architecture| architecture as u8), [0, 1, 2, 3]);
+    assert!(Sm52 < Sm75 && Sm75 < Sm80 && Sm80 < Sm90);
+    assert_eq!(Sm75.to_string(), "sm_75");
+}
+
+#[test]
+fn the_fast_cpu_device() {
+    let device: Device = Device::fast_cpu();
+    assert!(!device.is_gpu() && device.stream().is_none());
+}

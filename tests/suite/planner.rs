@@ -22,9 +22,11 @@ fn uses(plan: &Explanation, prefix: &str) -> bool {
 
 #[test]
 fn a_large_product_gets_the_best_units_that_its_precision_allows() {
-    let [old, ampere, hopper] = devices::ARCHITECTURES.map(Setup::new);
+    let [old, turing, ampere, hopper] = devices::ARCHITECTURES.map(Setup::new);
     let sizes = [1024; 3];
     assert!(uses(&explain::<bf16>(old, Precision::Full, sizes), "fma_bf16"));
+    assert!(uses(&explain::<bf16>(turing, Precision::Full, sizes), "fma_bf16"));
+    assert!(uses(&explain::<warpfold::half::f16>(turing, Precision::Full, sizes), "mma_f16"));
     assert!(uses(&explain::<bf16>(ampere, Precision::Full, sizes), "mma_bf16"));
     assert!(uses(&explain::<bf16>(hopper, Precision::Full, sizes), "hopper_bf16"));
     assert!(uses(&explain::<f32>(ampere, Precision::Tf32, sizes), "mma_tf32"));
@@ -32,7 +34,7 @@ fn a_large_product_gets_the_best_units_that_its_precision_allows() {
     assert!(uses(&explain::<f32>(hopper, Precision::Full, sizes), "hopper_f32"));
     assert!(uses(&explain::<f64>(hopper, Precision::Full, sizes), "hopper_f64"));
     for plan in
-        [explain::<f32>(ampere, Precision::Full, sizes), explain::<f64>(hopper, Precision::Ieee, sizes)]
+        [explain::<f32>(ampere, Precision::Ieee, sizes), explain::<f64>(hopper, Precision::Ieee, sizes)]
     {
         let is_plain = |kernel: &str| kernel.starts_with("fma") || kernel.starts_with("splitk");
         assert!(uses(&plan, "fma") && plan.launches.iter().all(|launch| is_plain(launch.kernel)), "{plan}");
@@ -40,8 +42,16 @@ fn a_large_product_gets_the_best_units_that_its_precision_allows() {
 }
 
 #[test]
+fn f32_is_split_only_on_cards_where_that_beats_fma() {
+    for (card, kernel) in [(testing::Card::A100, "mma_f32"), (testing::Card::Rtx4090, "fma_f32")] {
+        let a = testing::planning_device(card).zeros::<f32, _>((4096, 4096)).unwrap();
+        assert!(uses(&Matmul::new().explain(&a, &a).unwrap(), kernel), "{card:?}");
+    }
+}
+
+#[test]
 fn the_explanation_is_what_runs() {
-    for device in devices::each_architecture() {
+    for device in devices::ARCHITECTURES.map(|architecture| Setup::new(architecture).device()) {
         let a = device.zeros::<bf16, _>((33, 5001)).unwrap();
         testing::take_launches(&device);
         let plan = Matmul::new().explain(&a, &a.t()).unwrap();

@@ -6,12 +6,13 @@ use warpfold::{Architecture, Device, Matmul, Precision};
 use warpfold_tests::devices::{self, Setup};
 use warpfold_tests::scalar::normal;
 
-const SPLIT_KERNEL: &str = "hopper_f32_128x128";
+/// One that splits `b` beforehand, and one that splits both operands in registers.
+const SPLIT_KERNELS: [&str; 2] = ["hopper_f32_128x128", "mma_f32_128x128"];
 const FMA_KERNEL: &str = "fma_f32_128x64";
 
-fn hopper(scratch_limit: usize) -> Device {
-    let preference = Preference::of(SPLIT_KERNEL, None);
-    Setup { preference, scratch_limit, ..Setup::new(Architecture::Sm90) }.device()
+fn splitting(kernel: &'static str, scratch_limit: usize) -> Device {
+    let preference = Preference::of(kernel, None);
+    Setup { preference, scratch_limit, ..Setup::new(crate::catalog::architecture_of(kernel)) }.device()
 }
 
 fn matrix(rows: usize, columns: usize, seed: u64) -> Array2<f32> {
@@ -24,12 +25,18 @@ fn wide_range(x: f32) -> f32 {
 }
 
 /// The product on tensor cores, and on FMA.
-fn both_ways(device: &Device, a: &Array2<f32>, b: &Array2<f32>) -> [Array2<f32>; 2] {
+fn both_ways(
+    kernel: &'static str,
+    scratch_limit: usize,
+    a: &Array2<f32>,
+    b: &Array2<f32>,
+) -> [Array2<f32>; 2] {
+    let device = &splitting(kernel, scratch_limit);
     let (a, b) = (device.upload(a).unwrap(), device.upload(b).unwrap());
     [Precision::Full, Precision::Ieee].map(|precision| {
         testing::take_launches(device);
         let product = Matmul::new().precision(precision).run(&a, &b).unwrap().to_host().unwrap();
-        assert_eq!(testing::take_launches(device).contains(&SPLIT_KERNEL), precision == Precision::Full);
+        assert_eq!(testing::take_launches(device).contains(&kernel), precision == Precision::Full);
         product
     })
 }
@@ -37,27 +44,30 @@ fn both_ways(device: &Device, a: &Array2<f32>, b: &Array2<f32>) -> [Array2<f32>;
 fn assert_no_worse_than_fma(side: usize, k: usize) {
     let (a, b) = (matrix(side, k, 1), matrix(k, side, 2));
     let unchanged: fn(f32) -> f32 = |x| x;
-    for (name, shape) in [("normal", unchanged), ("positive", f32::abs), ("wide-range", wide_range)] {
+    let shapes = [("normal", unchanged), ("positive", f32::abs), ("wide-range", wide_range)];
+    for (split_kernel, (name, shape)) in
+        SPLIT_KERNELS.into_iter().flat_map(|kernel| shapes.map(|shape| (kernel, shape)))
+    {
         let (a, b) = (a.mapv(shape), b.mapv(shape));
         let (left, right) = (a.mapv(f64::from), b.mapv(f64::from));
         let (exact, scale) = (left.dot(&right), left.abs().dot(&right.abs()));
-        let device = hopper(1 << 30);
+        let device = splitting(split_kernel, 1 << 30);
         let (a, b) = (device.upload(&a).unwrap(), device.upload(&b).unwrap());
         let error =
             |got: Array2<f32>| ((got.mapv(f64::from) - &exact) / &scale).pow2().mean().unwrap().sqrt();
         // One pass over k on both sides: how k is shared out changes the error more than the arithmetic does.
-        let [split, fma] = [SPLIT_KERNEL, FMA_KERNEL].map(|kernel| {
+        let [split, fma] = [split_kernel, FMA_KERNEL].map(|kernel| {
             testing::prefer(&device, Preference::of(kernel, 1));
             testing::take_launches(&device);
             let product = a.dot(&b).unwrap().to_host().unwrap();
             let launches = testing::take_launches(&device);
             assert!(launches.contains(&kernel), "{kernel} was not among {launches:?}");
-            assert_eq!(launches.contains(&SPLIT_KERNEL), kernel == SPLIT_KERNEL);
+            assert_eq!(launches.contains(&split_kernel), kernel == split_kernel);
             error(product)
         });
         assert!(
             split <= fma,
-            "on {name} data with k = {k}, splitting is out by {split:e} and FMA by {fma:e}"
+            "on {name} data with k = {k}, {split_kernel} is out by {split:e} and FMA by {fma:e}"
         );
     }
 }
@@ -86,8 +96,10 @@ fn a_product_with_the_identity_keeps_every_bit() {
         f32::from_bits(1)
     ]);
     let bits = |matrix: &Array2<f32>| matrix.mapv(f32::to_bits);
-    assert_eq!(bits(&both_ways(&hopper(1 << 20), &a, &Array2::eye(72))[0]), bits(&a));
-    assert_eq!(bits(&both_ways(&hopper(1 << 20), &Array2::eye(100), &a)[0]), bits(&a));
+    for kernel in SPLIT_KERNELS {
+        assert_eq!(bits(&both_ways(kernel, 1 << 20, &a, &Array2::eye(72))[0]), bits(&a));
+        assert_eq!(bits(&both_ways(kernel, 1 << 20, &Array2::eye(100), &a)[0]), bits(&a));
+    }
 }
 
 #[test]
@@ -101,8 +113,12 @@ fn values_that_cannot_be_split_come_out_as_from_fma() {
         a.row_mut(20).fill(0.0);
         a[(20, 37)] = value;
         for (a, b) in [(a.clone(), b.clone()), (b.reversed_axes(), a.reversed_axes())] {
-            let [split, fma] = both_ways(&hopper(scratch_limit), &a, &b);
-            assert!(split.iter().zip(&fma).all(|(x, y)| x == y || (x.is_nan() && y.is_nan())), "{value:e}");
+            for [split, fma] in SPLIT_KERNELS.map(|kernel| both_ways(kernel, scratch_limit, &a, &b)) {
+                assert!(
+                    split.iter().zip(&fma).all(|(x, y)| x == y || (x.is_nan() && y.is_nan())),
+                    "{value:e}"
+                );
+            }
         }
     }
 }
@@ -121,11 +137,13 @@ fn splitting_is_accurate_at_every_scale() {
             let (left, right) = (a.mapv(f64::from), b.mapv(f64::from));
             // Each of the four k-iterations may also round a subnormal sum.
             let bound = left.abs().dot(&right.abs()) * f64::from(f32::EPSILON) + 2.0 * 2f64.powi(-149);
-            let error = (both_ways(&hopper(1 << 20), &a, &b)[0].mapv(f64::from) - left.dot(&right)).abs();
-            assert!(
-                error.iter().zip(&bound).all(|(error, bound)| error <= bound),
-                "2^{a_exponent} by 2^{b_exponent}"
-            );
+            for kernel in SPLIT_KERNELS {
+                let error = (both_ways(kernel, 1 << 20, &a, &b)[0].mapv(f64::from) - left.dot(&right)).abs();
+                assert!(
+                    error.iter().zip(&bound).all(|(error, bound)| error <= bound),
+                    "2^{a_exponent} by 2^{b_exponent} on {kernel}"
+                );
+            }
         }
     }
 }

@@ -21,7 +21,7 @@ fn plans(card: Card, step: usize) -> String {
             .dry_run(&device)
             .unwrap()
             .map_or(String::new(), |cycles| format!("{cycles:.2e} cycles in "));
-        let describe = |LoggedLaunch { kernel, blocks, cluster }| match cluster {
+        let describe = |LoggedLaunch { kernel, blocks, cluster, .. }| match cluster {
             1 => format!("{kernel}[{blocks}]"),
             _ => format!("{kernel}[{}x{cluster}]", blocks / cluster),
         };
@@ -54,4 +54,9 @@ fn a100() {
 #[test]
 fn rtx_4090() {
     check!("../snapshots/rtx4090.txt", plans(Card::Rtx4090, SAMPLED));
+}
+
+#[test]
+fn t4() {
+    check!("../snapshots/t4.txt", plans(Card::T4, SAMPLED));
 }

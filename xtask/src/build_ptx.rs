@@ -1,28 +1,18 @@
 //! `build-ptx`: compiles the kernel families, and updates or checks `host-crate/ptx`.
 
-use crate::compiler::Compiler;
+use crate::assembler::{Assembler, oldest_version, with_version};
+use crate::compiler::{Compiler, Release};
 use crate::{module, primitives, root};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use miniz_oxide::deflate::compress_to_vec;
+use rayon::prelude::*;
 use regex_lite::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Of all the PTX, deflated as the host crate embeds it. A published crate may take 10 MB in all.
-const SIZE_LIMIT: usize = 7_000_000;
-
-/// A Hopper kernel is assembled in these variants. Each flag is set in one and clear in another, and all have the
-/// epilogues that take the most registers.
-const HOPPER_VARIANTS: [u32; 3] = [0x2220_2124, 0x1131_003b, 0x4221_2221];
-/// A window kernel's that take the most registers: nine slots of separate loads, with weights or with wide winners.
-const WINDOW_VARIANTS: [u32; 4] = [0x2_2055, 0x2_202d, 0x2_2052, 0x2_2050];
-/// A row kernel's that take the most registers: batches of parameters with either kind of load, and a residual and a
-/// curve with vectors and without.
-const ROW_VARIANTS: [u32; 4] = [0x17f, 0x177, 0x6ff, 0x2b3];
-
-/// An attention kernel's, with every step: plain, with the mask that takes the most registers, and with another.
-const ATTENTION_VARIANTS: [u32; 3] = [0x10_1000, 0x10_1027, 0x10_101e];
+const SIZE_LIMIT: usize = 7_500_000;
 
 /// File contents by kernel name.
 type Files = BTreeMap<String, String>;
@@ -83,52 +73,41 @@ fn build(names: &[&str]) -> Result<Files> {
     let compiler = Compiler::set_up()?;
     let work = root().join("target/ptx");
     fs::create_dir_all(&work)?;
-    let mut files = Files::new();
-    let mut faults = Vec::new();
+    let (assembler, mut files, mut faults) =
+        (compiler.assembler(Release::Compilers), Files::new(), Vec::new());
     for Family { name, architecture } in &families {
         println!("{name} (sm_{architecture})");
         let compiled = compiler.compile(name, architecture, &work)?;
         if name == primitives::NAME {
-            let path = work.join(format!("{name}.ptx"));
             // They need only assemble, since libdevice's slow paths have local arrays. `PackPair` needs sm_80.
-            let declared = primitives::with_placeholders_declared(&compiled)?;
-            fs::write(&path, declared.replace(&format!(".target sm_{architecture}"), ".target sm_80"))?;
-            compiler.report(&path, "80")?;
+            let as_joined = compiled.replace(&format!(".target sm_{architecture}"), ".target sm_80");
+            assembler.assemble(name, &with_version(&as_joined, oldest_version("80"))?, "80")?;
             files.insert(name.clone(), primitives::cut(&compiled)?);
             continue;
         }
-        for (kernel, ptx) in module::split(&compiled)? {
-            let path = work.join(format!("{kernel}.ptx"));
-            let assemble = |text: String| {
-                fs::write(&path, text)?;
-                compiler.assemble(&path, architecture)
-            };
-            let registers = if ptx.contains("%give") {
-                assemble(primitives::with_placeholders_declared(&ptx)?)
-            } else if ptx.contains("%variant") {
-                let variants = match name.as_str() {
-                    "hopper" => &HOPPER_VARIANTS[..],
-                    "attention_sm80" | "attention_sm90" => &ATTENTION_VARIANTS,
-                    "window" => &WINDOW_VARIANTS,
-                    _ => &ROW_VARIANTS,
-                };
-                let mut samples =
-                    variants.iter().map(|variant| ptx.replace("%variant", &variant.to_string()));
-                samples.try_fold(0, |most, text| Ok(most.max(assemble(text)?)))
-            } else {
-                assemble(ptx.clone())
-            };
-            match registers {
-                Ok(registers) => {
-                    println!("  {kernel:<32} {registers:>3} registers {:>4} kB", ptx.len() / 1000)
-                }
-                Err(fault) => faults.push(fault.to_string()),
-            }
-            files.insert(kernel, ptx);
-        }
+        let mut kernels = module::split(&compiled)?;
+        let outcomes =
+            kernels.par_iter_mut().map(|(kernel, ptx)| finish(&assembler, kernel, ptx, architecture, &work));
+        faults.par_extend(outcomes.filter_map(|outcome| Some(outcome.err()?.to_string())));
+        files.extend(kernels);
     }
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
     Ok(files)
+}
+
+/// Gives a kernel its version of PTX, and checks that it assembles cleanly. A copy stays in `work`, to be looked at.
+fn finish(
+    assembler: &Assembler,
+    kernel: &str,
+    ptx: &mut String,
+    architecture: &str,
+    work: &Path,
+) -> Result<()> {
+    let outcome = assembler.assemble_with_oldest_version(kernel, ptx, architecture);
+    fs::write(work.join(format!("{kernel}.ptx")), &ptx)?;
+    let usage = outcome?;
+    println!("  {kernel:<32} {:>3} registers {:>4} kB", usage.registers, ptx.len() / 1000);
+    usage.fault().map_or(Ok(()), |fault| bail!("{kernel} on sm_{architecture}: {fault}"))
 }
 
 /// The features of the form `family = ["sm52"]`.
@@ -143,7 +122,7 @@ fn folder() -> PathBuf {
     root().join("host-crate/ptx")
 }
 
-fn committed() -> Result<Files> {
+pub fn committed() -> Result<Files> {
     let mut files = Files::new();
     fs::create_dir_all(folder())?;
     for entry in fs::read_dir(folder())? {

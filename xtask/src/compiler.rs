@@ -1,11 +1,22 @@
 //! The rust-cuda compiler and `ptxas`, set up on demand from the recipe in `xtask/toolchain`.
 
+use crate::assembler::Assembler;
 use crate::{root, run};
-use anyhow::{Context, Result, ensure};
-use regex_lite::Regex;
+use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
+
+/// Of CUDA.
+#[derive(Clone, Copy)]
+pub enum Release {
+    /// That of the oldest driver that warpfold accepts.
+    Oldest,
+    /// The one that the kernels are compiled with.
+    Compilers,
+    /// One that knows the newest cards.
+    Newest,
+}
 
 pub struct Compiler {
     folder: PathBuf,
@@ -39,31 +50,13 @@ impl Compiler {
         Ok(fs::read_to_string(module)?)
     }
 
-    /// Assembles a file, and returns what `ptxas` says of it.
-    pub fn report(&self, file: &Path, architecture: &str) -> Result<String> {
-        let output = Command::new(self.folder.join("cuda/bin/ptxas"))
-            .args(["-v", "-o", "/dev/null", &format!("-arch=sm_{architecture}")])
-            .arg(file)
-            .output()
-            .context("cannot start ptxas")?;
-        let report = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success(),
-            "{} does not assemble for sm_{architecture}:\n{report}",
-            file.display()
-        );
-        Ok(report.into_owned())
-    }
-
-    /// Assembles one kernel, and returns its register count. Local memory is an error.
-    pub fn assemble(&self, file: &Path, architecture: &str) -> Result<u32> {
-        let report = self.report(file, architecture)?;
-        let clean = report.contains(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads")
-            // ptxas says this, and carries on, when it has to serialise `wgmma` or drop `setmaxnreg`.
-            && !report.contains("Potential Performance Loss");
-        ensure!(clean, "{} does not assemble cleanly for sm_{architecture}:\n{report}", file.display());
-        let registers = Regex::new(r"Used (\d+) registers")?.captures(&report);
-        Ok(registers.context("ptxas gave no register count")?[1].parse()?)
+    pub fn assembler(&self, release: Release) -> Assembler {
+        let package = match release {
+            Release::Oldest => "cuda-12.0",
+            Release::Compilers => "cuda",
+            Release::Newest => "cuda-12.9",
+        };
+        Assembler { program: self.folder.join(package).join("bin/ptxas") }
     }
 }
 

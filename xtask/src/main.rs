@@ -1,11 +1,13 @@
-//! `cargo xtask`: builds the kernels' PTX, packs binaries for a GPU machine, generates the docs' figures, and tries the
+//! `cargo xtask`: builds and checks the kernels' PTX, packs binaries for a GPU machine, generates the docs' figures, and tries the
 //! crates as a user would.
 
+mod assembler;
 mod build_ptx;
 mod bundle;
 mod compiler;
 mod figures;
 mod module;
+mod other_cards;
 mod primitives;
 mod stranger;
 
@@ -15,6 +17,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 const USAGE: &str = "usage:
   cargo xtask build-ptx [--check] [FAMILY...]  compile the kernels (all families, or those named)
+  cargo xtask assemble [KERNEL...]             assemble the PTX for other cards and an old driver, and report spills
   cargo xtask bundle [NAME...]                 pack tests, examples and benchmarks (all, or those named)
   cargo xtask chart                            regenerate the docs' tables and chart from docs/results.csv
   cargo xtask stranger [STUB]                  follow the README from a new crate (STUB: a toolkit's libcuda.so)";
@@ -37,6 +40,7 @@ fn dispatch(arguments: &[String]) -> Result<()> {
     match (command.as_str(), flags.as_slice()) {
         ("build-ptx", []) => build_ptx::update(&names),
         ("build-ptx", ["--check"]) => build_ptx::check(&names),
+        ("assemble", []) => other_cards::check(&names),
         ("bundle", []) => bundle::pack(&names),
         ("chart", []) if names.is_empty() => figures::update(),
         ("stranger", []) if names.len() <= 1 => stranger::check(names.first().map(Path::new)),

@@ -40,7 +40,10 @@ fn assert_layers(root: &str, layers: &[&str]) {
 
 #[test]
 fn the_host_crate() {
-    assert_layers("host-crate/src", &["layout", "expr", "plan", "device", "array", "ops", "solver"]);
+    assert_layers(
+        "host-crate/src",
+        &["layout", "expr", "native", "plan", "device", "array", "ops", "solver"],
+    );
 }
 
 #[test]

@@ -27,7 +27,7 @@ step() {
   recipe=$({ echo "$recipe"; declare -f "$1"; cd "$here"; cat /dev/null "${@:2}"; } | sha256sum)
   [ "$(cat ".done-$1" 2>/dev/null)" = "$recipe" ] && return
   require_tools
-  echo "== Kernel compiler, step $steps_done of 6: $1 (in $dir; about 15 minutes in all)" >&2
+  echo "== Kernel compiler, step $steps_done of 7: $1 (in $dir; about 15 minutes in all)" >&2
   rm -f ".done-$1"
   ("$1")
   echo "$recipe" >".done-$1"
@@ -128,6 +128,14 @@ SCRIPT
   chmod +x rustc ptx-builder
 }
 
+# The `ptxas` of the oldest driver that we accept, and one that knows the newest cards.
+assemblers() {
+  for version in 12.0 12.9; do
+    rm -rf cuda-$version
+    micromamba create -q -y -c conda-forge -p "$dir/cuda-$version" --no-deps cuda-nvcc-tools=$version
+  done
+}
+
 # Checkouts share DIR, so only one may work on it at a time.
 exec 9>.lock && flock 9
 step conda_packages
@@ -136,3 +144,4 @@ step rustc_dev locks/rustc.lock
 step sysroot locks/library.lock
 step codegen "$here"/patches/*.patch builder/Cargo.{toml,lock} builder/src/main.rs
 step launchers
+step assemblers

@@ -1,4 +1,4 @@
-//! What is timed by the host's clock: transfers over the bus, and the CPU device.
+//! What is timed by the host's clock: transfers over the bus.
 
 use crate::peer::Peer;
 use crate::results::{Amount, Measured, Results};
@@ -7,19 +7,18 @@ use std::thread;
 use std::time::Instant;
 use warpfold::Device;
 use warpfold::half::bf16;
-use warpfold::ndarray::{Array1, Array2};
+use warpfold::ndarray::Array1;
 
 pub const TRANSFERS: &str = "transfers";
-pub const CPU_DEVICE: &str = "cpu";
 
-struct Timed<R> {
-    microseconds: f64,
+pub struct Timed<R> {
+    pub microseconds: f64,
     /// Of the last run.
-    value: R,
+    pub value: R,
 }
 
 /// The median of five runs after a first.
-fn median<R>(mut run: impl FnMut() -> warpfold::Result<R>) -> Result<Timed<R>> {
+pub fn median<R>(mut run: impl FnMut() -> warpfold::Result<R>) -> Result<Timed<R>> {
     let (mut value, mut times) = (run()?, [0.0; 5]);
     for time in &mut times {
         drop(value);
@@ -70,17 +69,5 @@ fn time_overlap(device: &Device, results: &mut Results) -> Result<()> {
     results.add(Measured::new("overlap", "25 products, queued", work.microseconds, None));
     results.add(Measured::new("overlap", "An upload of 48 MiB by another thread", upload.microseconds, None));
     results.add(Measured::new("overlap", "Both", both.microseconds, None));
-    Ok(())
-}
-
-/// The peer is `ndarray`, on one core.
-pub fn time_cpu_device(results: &mut Results) -> Result<()> {
-    // Small integers, so that both sides are exact.
-    let host = Array2::from_shape_fn((1024, 1024), |(i, j)| ((7 * i + 3 * j + i * j) % 17) as f32 - 8.0);
-    let array = Device::cpu().upload(&host)?;
-    let (ours, theirs) = (median(|| array.dot(&array))?, median(|| Ok(host.dot(&host)))?);
-    ensure!(ours.value.to_host()? == theirs.value, "the CPU device's product is wrong");
-    let name = format!("f32 1024x1024x1024 on {} cores", thread::available_parallelism()?);
-    results.add(Measured::new(CPU_DEVICE, name, ours.microseconds, Some(theirs.microseconds)));
     Ok(())
 }

@@ -8,7 +8,9 @@ mod accuracy;
 mod attention;
 mod blind;
 mod closures;
+mod cold_start;
 mod convolution;
+mod cpu;
 mod fit;
 mod host;
 mod loops;
@@ -50,7 +52,8 @@ const USAGE: &str = "options:
   --sweep        time every kernel and split of k, to compare with the planner's choice
   --sweep=FILE   and save those times
   --fit=FILE     fit the cost model's constants to such a file, with no GPU
-  --sm52, --sm80 use only that architecture's kernels";
+  --sm52, --sm75, --sm80
+                 use only that architecture's kernels";
 
 #[derive(Default)]
 struct Options {
@@ -90,6 +93,7 @@ impl Options {
                 ("--fit", path) if !path.is_empty() => options.fit = Some(path.into()),
                 ("--save", path) if !path.is_empty() => options.save = Some(path.into()),
                 ("--sm52", "") => options.architecture = Some(Architecture::Sm52),
+                ("--sm75", "") => options.architecture = Some(Architecture::Sm75),
                 ("--sm80", "") => options.architecture = Some(Architecture::Sm80),
                 _ if word.starts_with('-') => bail!("unknown option {word}\n{USAGE}"),
                 _ => options.filters.push(word),
@@ -157,6 +161,9 @@ impl From<Listed> for Row {
 }
 
 fn main() -> Result<()> {
+    if let Some(outcome) = cold_start::run_if_child() {
+        return outcome;
+    }
     let options = Options::read()?;
     let drawn = options.drawn.iter().flatten().cloned();
     let drawn: Vec<Workload> =
@@ -189,7 +196,7 @@ fn main() -> Result<()> {
         || [loops::LOOPS, programs::PROGRAMS, host::TRANSFERS, accuracy::ACCURACY, attention::ACCURACY]
             .into_iter()
             .any(|name| options.wants(name));
-    if !needs_gpu && !options.wants(host::CPU_DEVICE) {
+    if !needs_gpu && !options.wants(cpu::GROUP) && !options.wants(cold_start::GROUP) {
         bail!("no row matches {:?}; --list names them", options.filters);
     }
 
@@ -197,8 +204,11 @@ fn main() -> Result<()> {
     if needs_gpu {
         run_on_gpu(&options, &drawn, &rows, &mut results)?;
     }
-    if options.wants(host::CPU_DEVICE) {
-        host::time_cpu_device(&mut results)?;
+    if options.wants(cold_start::GROUP) {
+        cold_start::report(&mut results)?;
+    }
+    if options.wants(cpu::GROUP) {
+        cpu::report(&mut results)?;
     }
     results.print_means();
     blind::report(&drawn, results.rows());

@@ -10,8 +10,8 @@ use crate::workloads::{Mode, for_mode};
 use crate::{Case, Row};
 use anyhow::{Context, Result, ensure};
 use encoder::{Encoder, Weights};
-use warpfold::DeviceArray;
 use warpfold::ndarray::{Array2, ArrayD, Ix2};
+use warpfold::{Device, DeviceArray};
 
 const SENTENCES: usize = 32;
 const TOKENS: usize = 256;
@@ -20,7 +20,7 @@ const WIDTH: usize = 384;
 const HEADS: usize = 12;
 const LAYERS: usize = 6;
 /// More than the weights take.
-const VALUES: usize = 23_000_000;
+pub const VALUES: usize = 23_000_000;
 
 pub fn rows() -> Vec<Row> {
     let row = |mode: Mode| Row {
@@ -39,12 +39,12 @@ pub fn rows() -> Vec<Row> {
 }
 
 /// Cuts the tensors from the noise in the order that `peer.py` does.
-fn weights(noise: &Noise) -> Weights {
+pub fn weights(noise: &[f32]) -> Weights {
     let (mut weights, mut used) = (Weights::new(), 0);
     let mut take = |name: String, shape: &[usize], scale: f32| {
         let (start, len) = (used, shape.iter().product::<usize>());
         used += len;
-        let values = ArrayD::from_shape_vec(shape, noise.host()[start..used].to_vec());
+        let values = ArrayD::from_shape_vec(shape, noise[start..used].to_vec());
         weights.insert(name, values.expect("the length is the shape's") * scale);
     };
     for (name, rows) in [("word", VOCABULARY), ("position", TOKENS), ("token_type", 1)] {
@@ -75,37 +75,46 @@ fn weights(noise: &Noise) -> Weights {
     weights
 }
 
-struct Encoding<'a, T> {
-    noise: &'a Noise,
+/// The encoder, with a batch of sentences.
+pub struct Model<T> {
     encoder: Encoder<T>,
     ids: DeviceArray<i32, Ix2>,
     mask: DeviceArray<T, Ix2>,
+}
+
+impl<T: Real> Model<T> {
+    /// Each sentence is four tokens shorter than the one before.
+    pub fn new(device: &Device, weights: &Weights) -> Result<Self> {
+        let ids = Array2::from_shape_fn((SENTENCES, TOKENS), |(sentence, place)| {
+            ((sentence * TOKENS + place) * 7919 % VOCABULARY) as i32
+        });
+        let mask = Array2::from_shape_fn((SENTENCES, TOKENS), |(sentence, place)| {
+            T::from_f32(if place + 4 * sentence < TOKENS { 0.0 } else { f32::NEG_INFINITY })
+        });
+        let encoder = Encoder::new(device, weights, HEADS)?;
+        Ok(Self { encoder, ids: device.upload(&ids)?, mask: device.upload(&mask)? })
+    }
+
+    pub fn embed(&self) -> warpfold::Result<DeviceArray<T, Ix2>> {
+        self.encoder.embed(&self.ids, &self.mask)
+    }
+}
+
+struct Encoding<'a, T> {
+    noise: &'a Noise,
+    model: Model<T>,
     /// Of the first run, which is not part of a graph.
     embeddings: Option<DeviceArray<T, Ix2>>,
 }
 
-/// Each sentence is four tokens shorter than the one before.
 fn prepare<T: Real>(noise: &Noise) -> Result<Box<dyn Case + '_>> {
-    let (device, shape) = (noise.device(), (SENTENCES, TOKENS));
-    let ids = Array2::from_shape_fn(shape, |(sentence, place)| {
-        ((sentence * TOKENS + place) * 7919 % VOCABULARY) as i32
-    });
-    let mask = Array2::from_shape_fn(shape, |(sentence, place)| {
-        T::from_f32(if place + 4 * sentence < TOKENS { 0.0 } else { f32::NEG_INFINITY })
-    });
-    let encoder = Encoder::new(device, &weights(noise), HEADS)?;
-    Ok(Box::new(Encoding {
-        noise,
-        encoder,
-        ids: device.upload(&ids)?,
-        mask: device.upload(&mask)?,
-        embeddings: None,
-    }))
+    let model = Model::<T>::new(noise.device(), &weights(noise.host()))?;
+    Ok(Box::new(Encoding { noise, model, embeddings: None }))
 }
 
 impl<T: Real> Case for Encoding<'_, T> {
     fn run(&mut self) -> warpfold::Result<()> {
-        self.embeddings.get_or_insert(self.encoder.embed(&self.ids, &self.mask)?);
+        self.embeddings.get_or_insert(self.model.embed()?);
         Ok(())
     }
 

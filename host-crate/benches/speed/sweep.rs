@@ -67,7 +67,7 @@ impl CardFigures {
     }
 
     pub fn properties(&self) -> Result<DeviceProperties> {
-        let architecture = [Architecture::Sm52, Architecture::Sm80, Architecture::Sm90]
+        let architecture = [Architecture::Sm52, Architecture::Sm75, Architecture::Sm80, Architecture::Sm90]
             .into_iter()
             .find(|architecture| architecture.to_string() == self.architecture)
             .with_context(|| format!("there are no kernels for {}", self.architecture))?;

@@ -55,8 +55,14 @@ fn main() -> Result<()> {
 
     let device = Device::auto()?;
     let encoder = Encoder::new(&device, &read_weights(&file("model.safetensors")?)?, heads)?;
-    let embeddings = encoder.embed(&device.upload(&ids)?, &device.upload(&mask)?)?;
-    let similarities = embeddings.dot(&embeddings.t())?.to_host()?;
+    let (ids, mask) = (device.upload(&ids)?, device.upload(&mask)?);
+    // A recording's kernels are compiled side by side, so even a single run is sooner done this way.
+    let (graph, (similarities, embeddings)) = device.record(|| {
+        let embeddings = encoder.embed(&ids, &mask)?;
+        Ok((embeddings.dot(&embeddings.t())?, embeddings))
+    })?;
+    graph.replay()?;
+    let similarities = similarities.to_host()?;
     println!("Cosine similarities, on {device}:");
     for (sentence, row) in sentences.iter().zip(similarities.rows()) {
         println!("{row:5.2}  {sentence}");

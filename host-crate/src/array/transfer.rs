@@ -184,7 +184,7 @@ fn host_array<T: Element, D: Dimension>(like: &Tensor) -> Result<Array<T, D>> {
 }
 
 /// Faulting in small pages takes longer than the download that fills them.
-#[cfg(cuda)]
+#[cfg(all(cuda, target_os = "linux"))]
 fn advise_huge_pages(start: *mut u8, bytes: usize) {
     const HUGE_PAGE: usize = 2 << 20;
     let skipped = start.align_offset(HUGE_PAGE);
@@ -195,5 +195,5 @@ fn advise_huge_pages(start: *mut u8, bytes: usize) {
     }
 }
 
-#[cfg(not(cuda))]
+#[cfg(not(all(cuda, target_os = "linux")))]
 fn advise_huge_pages(_start: *mut u8, _bytes: usize) {}

@@ -97,6 +97,8 @@ pub trait Backend: Send + Sync {
     /// As for [`Self::upload`].
     unsafe fn download(&self, from: u64, to: &mut [u8]) -> Result<()>;
 
+    /// Does what would make a program's first run slow. No lock of the device's is held, so other threads go on.
+    fn prepare(&self, program: &Program) -> Result<()>;
     /// # Safety
     /// The program was planned for this device. It touches only the work's regions, which lie in live allocations.
     unsafe fn run(&self, work: &Work) -> Result<()>;

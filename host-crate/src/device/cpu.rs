@@ -2,8 +2,8 @@
 
 use super::backend::{ALIGNMENT, Backend, Foreign, Limits, Replay, Step, Work};
 use super::host;
-use crate::plan::DeviceProperties;
 use crate::plan::slots::SCRATCH;
+use crate::plan::{DeviceProperties, Program};
 use crate::{Error, Memory, Result};
 use std::alloc::{self, Layout};
 use std::ffi::c_void;
@@ -17,14 +17,20 @@ pub struct Cpu {
     name: String,
     shared_limit: u32,
     order: Order,
+    /// Whether it is for users' programs, rather than for finding faults in kernels.
+    is_fast: bool,
     /// Held over every access to the device's memory, which gives the order that a stream would.
     turn: Lock<()>,
 }
 
 impl Cpu {
     pub fn new(properties: &DeviceProperties, order: Order) -> Self {
-        let name = format!("CPU (emulating {})", super::Architecture::of(properties.architecture));
-        Self { name, shared_limit: properties.shared_per_block, order, turn: Lock::default() }
+        let name = match properties.is_native {
+            true => "CPU".into(),
+            false => format!("CPU (emulating {})", super::Architecture::of(properties.architecture)),
+        };
+        let (shared_limit, is_fast) = (properties.shared_per_block, properties.is_native);
+        Self { name, shared_limit, order, is_fast, turn: Lock::default() }
     }
 
     fn take_turn(&self) -> Result<Guard<'_, ()>> {
@@ -47,7 +53,8 @@ impl Cpu {
     /// All that the launches need is reserved before the first runs, so that a lack of memory leaves every output
     /// untouched.
     fn reserve<'a>(&self, works: impl Iterator<Item = &'a Work> + Clone) -> Result<Workers> {
-        Workers::reserve(works.flat_map(|work| self.launches(work))).map_err(error_for)
+        let workers = Workers::reserve(works.flat_map(|work| self.launches(work))).map_err(error_for)?;
+        Ok(if self.is_fast { workers.trusting() } else { workers })
     }
 
     /// # Safety
@@ -63,7 +70,8 @@ impl Cpu {
                 // SAFETY: only a skeleton has a filling, and the launch ends within this iteration.
                 unsafe { params.interpret_with(interpreter) };
             }
-            // SAFETY: the parameters have the entry point's type, and the emulator checks every access.
+            // SAFETY: the parameters have the entry point's type, and the emulator checks every access but a
+            // native kernel's, for which the caller vouches.
             let thread = || unsafe { (launch.point.emulate)(params.as_ptr()) };
             workers.run(&Launch { scratch: scratch.as_ref(), ..emulated }, &thread).map_err(error_for)?;
         }
@@ -138,6 +146,10 @@ impl Backend for Cpu {
         let mut workers = self.reserve([work].into_iter())?;
         // SAFETY: the caller vouches for the work.
         unsafe { self.emulate(work, &mut workers) }
+    }
+
+    fn prepare(&self, _program: &Program) -> Result<()> {
+        Ok(())
     }
 
     fn run_foreign(&self, foreign: &Foreign) -> Result<()> {

@@ -43,6 +43,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
+use warpfold_emulator::Order;
 use warpfold_emulator::fork::{Guard, Lock};
 
 const LEAST_SCRATCH: usize = 4 << 10;
@@ -69,7 +70,7 @@ struct Shared {
 }
 
 impl Device {
-    /// The first GPU, or the CPU if there is no driver or no GPU. Any other trouble with the GPU is an error.
+    /// The first GPU, or the [CPU](Self::fast_cpu) if there is no driver or no GPU. Any other trouble with the GPU is an error.
     ///
     /// `WARPFOLD_DEVICE=cpu`, `cuda` or `cuda:N` overrides the choice, and then a missing GPU is an error.
     ///
@@ -90,7 +91,7 @@ impl Device {
     /// # Errors
     /// - [`Error::NoGpu`] if there is no driver, only the toolkit's stub, or no such GPU, or if this build lacks the
     ///   `cuda` feature.
-    /// - [`Error::Unsupported`] if the driver is older than version 550, or the GPU is older than sm_52. Also if this
+    /// - [`Error::Unsupported`] if the driver is older than CUDA 12.0, or the GPU is older than sm_52. Also if this
     ///   process is a fork of one that had opened a GPU.
     /// - [`Error::Driver`] if the driver's library is there but cannot be loaded, or the driver fails to start or to
     ///   open the GPU.
@@ -121,7 +122,23 @@ impl Device {
         DeviceOptions::new().cpu()
     }
 
-    /// Every GPU that warpfold can use, in the driver's order, and then the CPU.
+    /// The CPU, for a program's real work where there is no GPU. Products, closures and reductions run as native code
+    /// on all the cores, and the rest on the emulator, with fewer checks than [`cpu`](Self::cpu) makes.
+    ///
+    /// Its results have the same bits on every run, but a product's may differ between kinds of processor.
+    ///
+    /// ```
+    /// let device = warpfold::Device::fast_cpu();
+    /// let x = device.full((2, 3), 1.0f32)?;
+    /// assert_eq!(x.dot(&x.t())?.sum()?, 12.0);
+    /// # Ok::<(), warpfold::Error>(())
+    /// ```
+    pub fn fast_cpu() -> Self {
+        let properties = DeviceProperties::native();
+        Self::new(cpu::Cpu::new(&properties, Order::Forward), properties)
+    }
+
+    /// Every GPU that warpfold can use, in the driver's order, and then the [CPU](Self::fast_cpu).
     ///
     /// # Errors
     /// If the driver is too old, or fails to load, to start or to open one of those GPUs. Having no driver is not an
@@ -137,7 +154,7 @@ impl Device {
         let ordinals = cuda::supported_ordinals()?;
         #[cfg(not(cuda))]
         let ordinals = Vec::new();
-        ordinals.into_iter().map(Self::cuda).chain([Ok(Self::cpu())]).collect()
+        ordinals.into_iter().map(Self::cuda).chain([Ok(Self::fast_cpu())]).collect()
     }
 
     /// The GPU's product name, or a description of the CPU device.

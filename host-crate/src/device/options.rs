@@ -21,6 +21,7 @@ use warpfold_emulator::Order;
 pub struct DeviceOptions {
     architecture: Option<Architecture>,
     pub(crate) reverse_threads: bool,
+    pub(crate) watchdog: Option<f64>,
 }
 
 impl DeviceOptions {
@@ -34,17 +35,18 @@ impl DeviceOptions {
         Self { architecture: Some(architecture), ..self }
     }
 
-    /// As [`Device::auto`], and with the same errors.
+    /// As [`Device::auto`], and with the same errors. Given an architecture, it falls back on the emulator, which has
+    /// that architecture's kernels.
     pub fn auto(self) -> Result<Device> {
         let Some(setting) = std::env::var_os("WARPFOLD_DEVICE").filter(|setting| !setting.is_empty()) else {
             return match self.cuda(0) {
-                Err(Error::NoGpu(_)) => Ok(self.cpu()),
+                Err(Error::NoGpu(_)) => Ok(self.fallback()),
                 other => other,
             };
         };
         let ordinal = |text: &str| text.strip_prefix("cuda:")?.parse().ok();
         match setting.to_str() {
-            Some("cpu") => Ok(self.cpu()),
+            Some("cpu") => Ok(self.fallback()),
             Some("cuda") => self.cuda(0),
             text => self.cuda(text.and_then(ordinal).ok_or_else(|| {
                 Error::Unsupported(format!(
@@ -52,6 +54,10 @@ impl DeviceOptions {
                 ))
             })?),
         }
+    }
+
+    fn fallback(self) -> Device {
+        if self.architecture.is_some() { self.cpu() } else { Device::fast_cpu() }
     }
 
     /// As [`Device::cpu`].
@@ -96,13 +102,15 @@ impl DeviceOptions {
         if let Some(limit) = self.architecture {
             properties.architecture = properties.architecture.min(limit.kernels());
         }
+        properties.watchdog = self.watchdog.or(properties.watchdog);
         Ok(Device::new(gpu, properties))
     }
 
     #[cfg(not(cuda))]
     fn open_gpu(self, _ordinal: usize, _stream: Option<*mut c_void>) -> Result<Device> {
         Err(Error::NoGpu(
-            "this build has no GPU support, which needs Linux and warpfold's `cuda` feature".into(),
+            "this build has no GPU support, which needs Linux or Windows, and warpfold's `cuda` feature"
+                .into(),
         ))
     }
 }

@@ -6,9 +6,11 @@ use super::backend::{Foreign, Work};
 use super::recording::Recording;
 use super::storage::{Operand, Use};
 use crate::error::Call;
+use crate::plan::Program;
 use crate::{Error, Result};
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, ThreadId};
 
 /// A launch as tests see it.
@@ -17,6 +19,8 @@ pub struct LoggedLaunch {
     pub kernel: &'static str,
     /// In its grid.
     pub blocks: u32,
+    /// Those that are launched at a time, if that is not all of them.
+    pub slice: Option<u32>,
     /// The blocks in a cluster.
     pub cluster: u32,
 }
@@ -43,6 +47,7 @@ impl Device {
     /// The program was planned for this device. It touches only the scratch, and the `arrays` that have its other
     /// slots.
     pub(super) unsafe fn submit(&self, work: Work, arrays: &[Use<'_>]) -> Result<()> {
+        self.prepare(&work.program)?;
         let mut queue = self.queue()?;
         queue.last_estimate = work.program.estimate.cycles;
         if let Some(log) = &mut queue.launch_log {
@@ -50,6 +55,7 @@ impl Device {
             log.extend(launches.map(|launch| LoggedLaunch {
                 kernel: launch.point.name,
                 blocks: launch.blocks,
+                slice: launch.slice,
                 cluster: launch.block.cluster,
             }));
         }
@@ -63,6 +69,20 @@ impl Device {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Before the queue is locked. A recording leaves it to its end, when all of its kernels are compiled side by side.
+    fn prepare(&self, program: &Program) -> Result<()> {
+        if program.is_compiled.load(Relaxed) || self.is_recording()? {
+            return Ok(());
+        }
+        self.prepare_now(program)
+    }
+
+    pub(super) fn prepare_now(&self, program: &Program) -> Result<()> {
+        self.0.backend.prepare(program)?;
+        program.is_compiled.store(true, Relaxed);
         Ok(())
     }
 

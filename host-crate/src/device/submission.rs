@@ -107,6 +107,7 @@ impl<'a> Submission<'a> {
     /// As for [`Self::run`]. The problem is one that prepares no copies.
     pub(super) unsafe fn run_unrecorded(self, problem: Problem) -> Result<()> {
         let Some(program) = self.program(problem, MOST_CYCLES)? else { return Ok(()) };
+        self.device.prepare_now(&program)?;
         let work = self.work(program, &self.arrays);
         // SAFETY: as in `run`.
         unsafe { self.device.launch(&mut *self.device.queue()?, work) }

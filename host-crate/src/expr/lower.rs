@@ -6,7 +6,7 @@ use super::trace::{Node, Trace, primitive};
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use warpfold_kernels::closure::interpreter::{Body, Input, Step};
+use warpfold_kernels::closure::interpreter::{Body, Input};
 use warpfold_kernels::closure::primitives::Function;
 use warpfold_kernels::closure::slot::{ARRAYS, register};
 use warpfold_kernels::element::DType;
@@ -17,6 +17,12 @@ use warpfold_kernels::kernel::Architecture;
 pub struct Filling {
     hash: u64,
     pub body: Body,
+}
+
+impl Filling {
+    pub(super) fn new(body: Body) -> Arc<Self> {
+        Arc::new(Self { hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(&body), body })
+    }
 }
 
 impl Hash for Filling {
@@ -63,7 +69,7 @@ pub fn lower(trace: &Trace, tile: &Tile, architecture: Architecture) -> Arc<Fill
     for lane in 0..tile.results {
         body.results.extend(trace.terms.iter().map(|&term| values[term].in_lane(lane.min(tile.lanes() - 1))));
     }
-    Arc::new(Filling { hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(&body), body })
+    Filling::new(body)
 }
 
 /// Where an element lies in the words of a load or a store.
@@ -101,22 +107,12 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    /// Adds a step, and gives its first output's register. Those of consecutive steps are consecutive.
     fn step(&mut self, function: Function, dtype: DType, inputs: Vec<Input>, lanes: u32) -> u32 {
-        let (primitive, output) = (primitive(function, dtype), self.body.registers);
-        assert_eq!(inputs.len(), primitive.inputs, "{}", primitive.name);
-        self.body.registers += primitive.outputs as u32 * lanes;
-        self.body.steps.push(Step { primitive, inputs, output, lanes });
-        output
+        self.body.push(primitive(function, dtype), inputs, lanes)
     }
 
-    /// What is the same in every lane is computed once.
     fn apply(&mut self, function: Function, dtype: DType, inputs: Vec<Input>) -> Input {
-        if inputs.iter().any(|input| matches!(input, Input::Lanes(_))) {
-            Input::Lanes(self.step(function, dtype, inputs, self.tile.lanes()))
-        } else {
-            Input::Shared(self.step(function, dtype, inputs, 1))
-        }
+        self.body.apply(primitive(function, dtype), inputs, self.tile.lanes())
     }
 
     fn spread(&self, array: usize) -> Spread {

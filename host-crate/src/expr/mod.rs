@@ -6,11 +6,13 @@ mod lower;
 #[cfg(cuda)]
 pub mod ptx;
 mod recording;
+mod sheets;
 mod tile;
 mod trace;
 
 pub use formula::Formula;
 pub use lower::{Filling, lower};
 pub use recording::{Recording, Traced, Value};
+pub use sheets::{Port, lower_for_sheets};
 pub use tile::{Spacing, Spread, Tile};
 pub use trace::{Trace, Usage, conversion};

@@ -59,6 +59,17 @@ impl Trace {
         Self { stores: smallvec![Store { operand: 1, value: nodes.len() - 1 }], nodes, ..Self::default() }
     }
 
+    /// Gives operand 0 as its term. The operators take an `i32` widened to 64 bits.
+    pub fn element(dtype: DType) -> Self {
+        let mut nodes = vec![Node::Operand(0)];
+        nodes.extend((dtype == DType::I32).then(|| Node::Apply {
+            function: Function::ToU64,
+            dtype,
+            inputs: smallvec![0],
+        }));
+        Self { terms: smallvec![nodes.len() - 1], nodes, ..Self::default() }
+    }
+
     pub fn term_count(&self) -> usize {
         self.terms.len()
     }

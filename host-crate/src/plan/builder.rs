@@ -1,10 +1,12 @@
 //! A plan in the making: the launches so far, their estimate, and the scratch that they hold.
 
+use super::calibration::Cycles;
 use super::model::Estimate;
 use super::program::{Block, Launch, Overlap, Program};
 use super::properties::DeviceProperties;
 use super::repack::Repack;
 use super::slots::{SCRATCH, Slots, slot_of, virtual_address};
+use super::watchdog;
 use crate::expr::Filling;
 use crate::layout::{Tensor, checked_size};
 use std::sync::Arc;
@@ -94,6 +96,8 @@ pub struct Plan {
     pub(super) chain_bound: Option<u64>,
     /// The additions in the longest chain of a long sum so far.
     pub(super) longest_chain: u64,
+    /// The time of work that has no estimate, since it has no rival. Only the [`watchdog`] needs it.
+    pub(super) unranked: Cycles,
     launches: Vec<Launch>,
     /// Those of the plan that this one goes on from.
     earlier_launches: u64,
@@ -121,6 +125,7 @@ impl Plan {
             ceiling: f64::INFINITY,
             chain_bound: None,
             longest_chain: 0,
+            unranked: 0.0,
             launches: Vec::new(),
             earlier_launches: 0,
             slots,
@@ -300,7 +305,8 @@ impl Plan {
 
     pub fn join(&mut self, fork: Self) {
         self.estimate += fork.estimate;
-        (self.scratch_peak, self.longest_chain) = (fork.scratch_peak, fork.longest_chain);
+        (self.scratch_peak, self.longest_chain, self.unranked) =
+            (fork.scratch_peak, fork.longest_chain, fork.unranked);
         if fork.launches.first().is_some_and(|first| first.point.dependent_launch) {
             self.trigger_early();
         }
@@ -351,12 +357,14 @@ impl Plan {
         Ok(())
     }
 
-    pub fn finish(self) -> Program {
+    pub fn finish(mut self) -> Program {
+        watchdog::slice(&self.properties, self.estimate.cycles + self.unranked, &mut self.launches);
         Program {
             launches: self.launches,
             prepared: self.prepared,
             scratch_bytes: self.scratch_peak as usize,
             estimate: self.estimate,
+            is_compiled: false.into(),
         }
     }
 }

@@ -219,6 +219,8 @@ calibration! {
     mma_f64_load_rate: BytesPerCycle = 125.0;
     /// The same, if they are gathered.
     mma_gather_rate: BytesPerCycle = 74.7;
+    /// What splitting an element of a stage adds, in bf16x3.
+    mma_split: CyclesPerElement = 0.05;
     /// For each thread, setting up a block.
     mma_setup: CyclesPerElement = 2.42;
     /// Fragments are stored in pieces of 8 or 16 bytes, which waste part of each sector.

@@ -45,6 +45,7 @@ pub mod geometry;
 
 mod planes;
 
+pub mod watchdog;
 pub mod window;
 
 pub mod pool;

@@ -19,6 +19,8 @@ use warpfold_kernels::kernel::{Architecture, EntryPoint};
 
 /// A multiprocessor's four schedulers each issue one warp's instruction in a cycle.
 pub const THREAD_INSTRUCTIONS_PER_CYCLE: f64 = 128.0;
+/// In multiply-adds of halves, for a multiprocessor in a cycle.
+const WGMMA_RATE: f64 = 2048.0;
 /// L2 moves no less than this at a time.
 pub const SECTOR_BYTES: usize = 32;
 
@@ -137,13 +139,8 @@ impl DeviceProperties {
     }
 
     /// The multiply-adds of `f16` or `bf16` that its tensor cores can do in a cycle, for a kernel of this architecture.
-    /// Only data-centre cards have the full rate of `mma.sync`.
     pub fn half_tensor_rate(&self, architecture: Architecture) -> f64 {
-        match self.capability {
-            _ if architecture == Architecture::Sm90 => 2048.0,
-            (8, 0) | (9 | 10, _) => 1024.0,
-            _ => 256.0,
-        }
+        if architecture == Architecture::Sm90 { WGMMA_RATE } else { self.mma_rate.into() }
     }
 
     /// How many ordinary instructions take as long as one of those multiply-adds.

@@ -315,6 +315,7 @@ impl<'a> Gathering<'a> {
             repeats: threads.repeats as u32,
             outer_len: target.shape[lanes.outer_axis()] as u64,
         };
+        plan.unranked += self.estimate(&plan.properties).cycles;
         plan.launch(self.kernel(), threads.count.div_ceil(THREADS.into()), params)?;
         plan.specialise(params.variant.0);
         Ok(())

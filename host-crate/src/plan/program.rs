@@ -7,6 +7,7 @@ use crate::expr::Filling;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use warpfold_kernels::closure::interpreter::Interpreter;
 use warpfold_kernels::closure::slot::Slot;
 use warpfold_kernels::kernel::{Entry, EntryPoint};
@@ -20,6 +21,8 @@ pub struct Program {
     pub scratch_bytes: usize,
     /// Of its products and convolutions.
     pub estimate: Estimate,
+    /// Whether its device has had its kernels compiled.
+    pub is_compiled: AtomicBool,
 }
 
 impl Program {
@@ -71,6 +74,8 @@ pub enum Overlap {
 pub struct Launch {
     pub point: &'static EntryPoint,
     pub blocks: u32,
+    /// If its grid is launched in [slices](super::watchdog), the blocks of each.
+    pub slice: Option<u32>,
     pub block: Block,
     /// If the entry point is a skeleton. Its numbers are the first of the call's.
     pub filling: Option<Arc<Filling>>,
@@ -107,6 +112,7 @@ impl Launch {
         Self {
             point: &entry.point,
             blocks,
+            slice: None,
             block,
             filling: None,
             variant: None,

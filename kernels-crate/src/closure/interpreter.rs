@@ -36,6 +36,13 @@ pub struct Step {
     pub lanes: u32,
 }
 
+impl Step {
+    /// Runs it on no more than its first `lanes`.
+    pub unsafe fn run(&self, lanes: u32, registers: &mut [u64]) {
+        (self.primitive.run)(&mut Cursor::new(self, lanes.min(self.lanes) as usize, registers));
+    }
+}
+
 /// What fills a skeleton's slot. Each register is written once.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Body {
@@ -46,51 +53,119 @@ pub struct Body {
     pub results: Vec<Input>,
 }
 
+impl Body {
+    /// Gives the first of so many new registers.
+    pub fn reserve(&mut self, count: u32) -> u32 {
+        self.registers += count;
+        self.registers - count
+    }
+
+    /// Adds a step, and gives its first output's register. Those of consecutive steps are consecutive.
+    pub fn push(&mut self, primitive: &'static Primitive, inputs: Vec<Input>, lanes: u32) -> u32 {
+        assert_eq!(inputs.len(), primitive.inputs, "{}", primitive.name);
+        let output = self.reserve(primitive.outputs as u32 * lanes);
+        self.steps.push(Step { primitive, inputs, output, lanes });
+        output
+    }
+
+    /// The same for a primitive with one output. What is the same in every lane is computed once.
+    pub fn apply(&mut self, primitive: &'static Primitive, inputs: Vec<Input>, lanes: u32) -> Input {
+        if inputs.iter().any(|input| matches!(input, Input::Lanes(_))) {
+            Input::Lanes(self.push(primitive, inputs, lanes))
+        } else {
+            Input::Shared(self.push(primitive, inputs, 1))
+        }
+    }
+}
+
 /// Runs a body, with the numbers of one launch.
 pub struct Interpreter<'a> {
     pub body: &'a Body,
     pub numbers: &'a [u64],
 }
 
-/// One lane's way to the registers.
-pub struct Lane<'a> {
-    registers: &'a mut [u64],
-    inputs: &'a [Input],
-    lane: u32,
-    next_output: usize,
+/// The most that a primitive takes: an address and four words.
+const MOST_INPUTS: usize = 5;
+
+/// A step's way to the registers, lane after lane. Its inputs are located once, so that a lane costs only its loads.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor {
+    /// Each input's register in the first lane, and whether that is so of one lane (1) or of all (0).
+    firsts: [*const u64; MOST_INPUTS],
+    strides: [usize; MOST_INPUTS],
+    lanes: usize,
+    lane: usize,
+    next_input: usize,
+    next_output: *mut u64,
 }
 
-impl Ports for Lane<'_> {
+impl Cursor {
+    fn new(step: &Step, lanes: usize, registers: &mut [u64]) -> Self {
+        // A step's inputs are earlier registers than its outputs.
+        let (earlier, later) = registers.split_at_mut(step.output as usize);
+        let (mut firsts, mut strides) = ([core::ptr::null(); MOST_INPUTS], [0; MOST_INPUTS]);
+        for (i, input) in step.inputs.iter().enumerate() {
+            (firsts[i], strides[i]) = match input {
+                Input::Lanes(first) => (earlier[*first as usize..][..lanes].as_ptr(), 1),
+                Input::Shared(register) => (&earlier[*register as usize] as *const u64, 0),
+                Input::Literal(bits) => (bits as *const u64, 0),
+            };
+        }
+        let next_output = later[..lanes * step.primitive.outputs].as_mut_ptr();
+        Self { firsts, strides, lanes, lane: 0, next_input: 0, next_output }
+    }
+
+    /// The loop that each primitive is inlined into, so that the choice of primitive is made once for all the lanes.
+    #[inline(always)]
+    pub(super) fn each_lane(mut self, primitive: impl Fn(&mut Self)) {
+        for lane in 0..self.lanes {
+            (self.lane, self.next_input) = (lane, 0);
+            primitive(&mut self);
+        }
+    }
+}
+
+impl Ports for Cursor {
     #[inline(always)]
     unsafe fn take(&mut self, _: bool) -> u64 {
-        let input = self.inputs[0];
-        self.inputs = &self.inputs[1..];
-        match input {
-            Input::Lanes(first) => self.registers[(first + self.lane) as usize],
-            Input::Shared(register) => self.registers[register as usize],
+        self.next_input += 1;
+        *self.firsts[self.next_input - 1].add(self.lane * self.strides[self.next_input - 1])
+    }
+
+    #[inline(always)]
+    unsafe fn give(&mut self, _: bool, bits: u64) {
+        *self.next_output = bits;
+        self.next_output = self.next_output.add(1);
+    }
+}
+
+/// A skeleton's way to the registers: it fills the first ones, and takes the body's `results`.
+pub struct Handover<'a> {
+    registers: &'a mut [u64],
+    given: usize,
+    results: &'a [Input],
+}
+
+impl Ports for Handover<'_> {
+    #[inline(always)]
+    unsafe fn take(&mut self, _: bool) -> u64 {
+        let result = self.results[0];
+        self.results = &self.results[1..];
+        match result {
+            Input::Lanes(register) | Input::Shared(register) => self.registers[register as usize],
             Input::Literal(bits) => bits,
         }
     }
 
     #[inline(always)]
     unsafe fn give(&mut self, _: bool, bits: u64) {
-        self.registers[self.next_output] = bits;
-        self.next_output += 1;
-    }
-}
-
-/// The loop that each primitive is inlined into, so that the choice of primitive is made once for a block of lanes.
-#[inline(always)]
-pub(super) fn each_lane(step: &Step, registers: &mut [u64], primitive: impl Fn(&mut Lane<'_>)) {
-    let mut ports = Lane { registers, inputs: &[], lane: 0, next_output: step.output as usize };
-    for lane in 0..step.lanes {
-        (ports.inputs, ports.lane) = (&step.inputs, lane);
-        primitive(&mut ports);
+        self.registers[self.given] = bits;
+        self.given += 1;
     }
 }
 
 impl Interpreter<'_> {
-    pub(super) unsafe fn run<R: Registers>(&self, hand_over: impl FnOnce(&mut Lane<'_>)) -> R {
+    pub(super) unsafe fn run<R: Registers>(&self, hand_over: impl FnOnce(&mut Handover<'_>)) -> R {
         std::thread_local! {
             /// A body never waits for another emulated thread, so all those of one real thread can share these.
             static REGISTERS: RefCell<Vec<u64>> = RefCell::default();
@@ -98,14 +173,13 @@ impl Interpreter<'_> {
         // They are taken out, since a fault in an emulated thread never returns to end a borrow.
         let (body, mut registers) = (self.body, REGISTERS.with(RefCell::take));
         registers.resize(body.registers as usize, 0);
-        hand_over(&mut Lane { registers: &mut registers, inputs: &[], lane: 0, next_output: 0 });
+        hand_over(&mut Handover { registers: &mut registers, given: 0, results: &[] });
         let numbers = &self.numbers[..body.numbers as usize];
         registers[FIRST_NUMBER as usize..][..numbers.len()].copy_from_slice(numbers);
         for step in &body.steps {
-            (step.primitive.run)(step, &mut registers);
+            step.run(step.lanes, &mut registers);
         }
-        let results =
-            R::take(&mut Lane { registers: &mut registers, inputs: &body.results, lane: 0, next_output: 0 });
+        let results = R::take(&mut Handover { registers: &mut registers, given: 0, results: &body.results });
         REGISTERS.with(|kept| kept.replace(registers));
         results
     }

@@ -12,7 +12,7 @@ use super::window::taps::{Taps, TapsParams, TapsTraits};
 use super::window::{WindowParams, WindowTraits};
 use crate::element::{Bf16, F16};
 use crate::gemm::fma::fma;
-use crate::gemm::format::Tf32;
+use crate::gemm::format::{Bf16x3, Tf32};
 use crate::gemm::mma::mma;
 use crate::gemm::{GemmTraits, SIDE_A, SIDE_B};
 use crate::kernel::catalog;
@@ -71,6 +71,13 @@ catalog! {
             Implicit<fma! { element: Bf16, thread_m: 8, thread_n: 4, warps_m: 2, warps_n: 2, block_k: 8, vector: 1 }>;
     }
 
+    IMPLICIT_MMA_SM75: [Entry<ImplicitParams, GemmTraits>] for Sm75 in "mma_sm75" {
+        mma_f16_128x128_sm75_implicit { threads: 256, resident_blocks: 1 } =
+            Implicit<mma! { format: F16, warp_m: 64, warp_n: 32, warps_m: 2, warps_n: 4, stages: 2 }>;
+        mma_f16_64x64_sm75_implicit { threads: 128, resident_blocks: 2 } =
+            Implicit<mma! { format: F16, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 2 }>;
+    }
+
     IMPLICIT_MMA: [Entry<ImplicitParams, GemmTraits>] for Sm80 in "implicit_mma" {
         mma_f16_128x128_implicit { threads: 256, resident_blocks: 1 } =
             Implicit<mma! { format: F16, warp_m: 64, warp_n: 32, warps_m: 2, warps_n: 4, stages: 3 }>;
@@ -84,6 +91,10 @@ catalog! {
             Implicit<mma! { format: Tf32, warp_m: 64, warp_n: 32, warps_m: 2, warps_n: 4, stages: 3 }>;
         mma_tf32_64x64_implicit { threads: 128, resident_blocks: 3 } =
             Implicit<mma! { format: Tf32, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 3 }>;
+        mma_f32_128x128_implicit { threads: 256, resident_blocks: 1 } =
+            Implicit<mma! { format: Bf16x3, warp_m: 64, warp_n: 32, warps_m: 2, warps_n: 4, stages: 3 }>;
+        mma_f32_64x64_implicit { threads: 128, resident_blocks: 2 } =
+            Implicit<mma! { format: Bf16x3, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 3 }>;
         mma_f64_64x64_implicit { threads: 128, resident_blocks: 2 } =
             Implicit<mma! { format: f64, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 3 }>;
     }

@@ -114,6 +114,14 @@ catalog! {
         unstaged_bf16_32x64 { threads: 32, resident_blocks: 12 } = Unstaged<Bf16, 64>;
     }
 
+    /// Turing's tensor cores take only `f16`, and its blocks have 64 KiB of shared memory.
+    MMA_SM75: [Entry<GemmParams, GemmTraits>] for Sm75 in "mma_sm75" {
+        mma_f16_128x128_sm75 { threads: 256, resident_blocks: 1 } =
+            mma! { format: F16, warp_m: 64, warp_n: 32, warps_m: 2, warps_n: 4, stages: 2 };
+        mma_f16_64x64_sm75 { threads: 128, resident_blocks: 2 } =
+            mma! { format: F16, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 2 };
+    }
+
     MMA: [Entry<GemmParams, GemmTraits>] for Sm80 in "mma" {
         mma_f16_128x128 { threads: 128, resident_blocks: 2 } =
             mma! { format: F16, warp_m: 64, warp_n: 64, warps_m: 2, warps_n: 2, stages: 3 };
@@ -129,6 +137,10 @@ catalog! {
             mma! { format: Tf32, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 3 };
         mma_tf32_32x64 { threads: 128, resident_blocks: 4 } =
             mma! { format: Tf32, warp_m: 16, warp_n: 32, warps_m: 2, warps_n: 2, stages: 4 };
+        mma_f32_128x128 { threads: 256, resident_blocks: 1 } =
+            mma! { format: Bf16x3, warp_m: 64, warp_n: 32, warps_m: 2, warps_n: 4, stages: 3 };
+        mma_f32_64x64 { threads: 128, resident_blocks: 3 } =
+            mma! { format: Bf16x3, warp_m: 32, warp_n: 32, warps_m: 2, warps_n: 2, stages: 3 };
         mma_f64_128x64 { threads: 128, resident_blocks: 2 } =
             mma! { format: f64, warp_m: 64, warp_n: 32, warps_m: 2, warps_n: 2, stages: 3 };
         mma_f64_32x64 { threads: 128, resident_blocks: 4 } =
@@ -227,10 +239,13 @@ catalog! {
         ladder_f32_shared_tiles { threads: 1024, resident_blocks: 1 } = SharedTiles;
     }
 
-    PACK: [Entry<PackParams, PackTraits>] for Sm80 in "pack" {
+    PACK: [Entry<PackParams, PackTraits>] for Sm52 in "copy" {
         pack_2 { threads: 256, resident_blocks: 4 } = Pack<u16>;
         pack_4 { threads: 256, resident_blocks: 4 } = Pack<u32>;
         pack_8 { threads: 256, resident_blocks: 4 } = Pack<u64>;
+    }
+
+    SPLIT: [Entry<PackParams, PackTraits>] for Sm80 in "split" {
         pack_bf16x3 { threads: 256, resident_blocks: 4 } = SplitBf16x3;
     }
 

@@ -27,8 +27,8 @@ const NUDGE: f32 = 1.0 + core::f32::consts::FRAC_1_SQRT_2 / 2048.0;
 /// `f32` rounded to 11 significant bits.
 pub struct Tf32;
 
-/// `f32` as the exact sum of three `bf16` *terms*. [`SplitBf16x3`](super::pack::SplitBf16x3) splits `b` beforehand, and
-/// the mainloop splits `a` in its registers.
+/// `f32` as the exact sum of three `bf16` *terms*. The mainloop splits its operands in registers. But `wgmma` takes only
+/// `a` from there, so for it [`SplitBf16x3`](super::pack::SplitBf16x3) splits `b` beforehand.
 pub struct Bf16x3;
 
 /// `f32` as the first two such terms, which keep 16 of its bits. Attention uses this where TF32 would do, since `wgmma`
@@ -67,6 +67,8 @@ impl Bf16x3 {
     /// Values are multiplied by this first. That lifts the last bit of a subnormal `f32` to the last bit of a `bf16`,
     /// and keeps every product that matters clear of underflow.
     pub const SCALE: f32 = 65_536.0;
+    /// Undoes that in a product.
+    pub const UNSCALE: f32 = 1.0 / (Self::SCALE * Self::SCALE);
     /// The first term of a value that cannot be split: one that is not finite, once it is scaled. It is a NaN, so it
     /// spoils every sum that it joins. The other two terms then hold the value's own bits.
     const MARK: u16 = 0x7fff;

@@ -89,7 +89,7 @@ pub enum Mainloop {
     Axpy,
     /// A few rows of `a`, with threads spread across the rows of `b`, which must be neighbours.
     Skinny,
-    /// `cp.async` and `mma.sync`.
+    /// `mma.sync` on tiles in shared memory.
     Mma,
     /// `mma.sync` on elements that come straight from global memory.
     Unstaged,
@@ -101,6 +101,8 @@ pub enum Mainloop {
     Hopper,
     /// One thread for each output, to measure the others against.
     Ladder,
+    /// A CPU's own library. The host crate has this kernel, for its fast CPU device.
+    Native,
 }
 
 /// What a block covers in one k-iteration.
@@ -140,7 +142,7 @@ pub struct GemmTraits {
 }
 
 impl GemmTraits {
-    pub(crate) const fn plain(mainloop: Mainloop, dtype: DType, m: u32, n: u32, k: u32) -> Self {
+    pub const fn plain(mainloop: Mainloop, dtype: DType, m: u32, n: u32, k: u32) -> Self {
         let tile = TileShape { m, n, k };
         Self {
             mainloop,

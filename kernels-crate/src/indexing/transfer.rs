@@ -3,7 +3,7 @@
 use super::ids::{Claims, Ids};
 use crate::element::Bits;
 use crate::hw;
-use crate::index::{span, Layout};
+use crate::index::{remaining, span, Layout};
 use crate::kernel::Kernel;
 use crate::late_bound::late_bound;
 use crate::pointer::Global;
@@ -52,7 +52,8 @@ impl<T: Bits> Kernel for Transfer<T> {
     #[inline(always)]
     unsafe fn run(p: &TransferParams) {
         let first = hw::block_index() as u64 * BLOCK_ELEMENTS + hw::thread_index() as u64;
-        let is_real = |step: usize| first + step as u64 * (THREADS as u64) < p.layout.len;
+        let left = remaining(first, p.layout.len, BLOCK_ELEMENTS as u32);
+        let is_real = |step: usize| step as u32 * THREADS < left;
         let (mut places, mut ids) = ([[0; 4]; PER_THREAD], [0; PER_THREAD]);
         for step in 0..PER_THREAD {
             places[step] = p.layout.offsets(first + step as u64 * THREADS as u64);

@@ -87,7 +87,7 @@ catalog! {
         variance_bf16_short { threads: 256, resident_blocks: 3 } = Short<Variance<Bf16>>;
         variance_bf16_combine { threads: 256, resident_blocks: 2 } = Combine<Variance<Bf16>>;
 
-        norm_f32_long { threads: 256, resident_blocks: 4 } = Long<Norm<f32>>;
+        norm_f32_long { threads: 256, resident_blocks: 3 } = Long<Norm<f32>>;
         norm_f32_short { threads: 256, resident_blocks: 4 } = Short<Norm<f32>>;
         norm_f32_combine { threads: 256, resident_blocks: 2 } = Combine<Norm<f32>>;
         norm_f64_long { threads: 256, resident_blocks: 2 } = Long<Norm<f64>>;
@@ -100,10 +100,10 @@ catalog! {
         norm_bf16_short { threads: 256, resident_blocks: 4 } = Short<Norm<Bf16>>;
         norm_bf16_combine { threads: 256, resident_blocks: 2 } = Combine<Norm<Bf16>>;
 
-        logsumexp_f32_long { threads: 256, resident_blocks: 4 } = Long<LogSumExp<f32>>;
+        logsumexp_f32_long { threads: 256, resident_blocks: 3 } = Long<LogSumExp<f32>>;
         logsumexp_f32_short { threads: 256, resident_blocks: 4 } = Short<LogSumExp<f32>>;
         logsumexp_f32_combine { threads: 256, resident_blocks: 2 } = Combine<LogSumExp<f32>>;
-        logsumexp_f64_long { threads: 256, resident_blocks: 2 } = Long<LogSumExp<f64>>;
+        logsumexp_f64_long { threads: 256, resident_blocks: 1 } = Long<LogSumExp<f64>>;
         logsumexp_f64_short { threads: 256, resident_blocks: 2 } = Short<LogSumExp<f64>>;
         logsumexp_f64_combine { threads: 256, resident_blocks: 2 } = Combine<LogSumExp<f64>>;
         logsumexp_f16_long { threads: 256, resident_blocks: 4 } = Long<LogSumExp<F16>>;

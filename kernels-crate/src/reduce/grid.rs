@@ -6,7 +6,7 @@
 
 use super::block::{for_each_word, merge_lanes, GroupMember};
 use super::operators::{Batch, Operator};
-use super::{Pass, ReduceParams, ReduceTraits, ThreadGroups, BATCH, SHORT_OUTPUTS, THREADS};
+use super::{Finalize, Pass, ReduceParams, ReduceTraits, ThreadGroups, BATCH, SHORT_OUTPUTS, THREADS};
 use crate::element::{Arithmetic, Bits, Element};
 use crate::hw::{self, WARP};
 use crate::index::{remaining, span};
@@ -67,14 +67,15 @@ pub unsafe fn store_partial<O: Operator>(p: &ReduceParams, index: u64, mut state
     );
 }
 
+/// The `outputs` are as [`ReduceParams::output`] and [`ReduceParams::second_output`].
 #[inline(always)]
-unsafe fn store_result<O: Operator>(p: &ReduceParams, offset: i64, state: O::State) {
-    match O::statistics(state, &p.finalize) {
-        Some([first, second]) if p.second_output != 0 => {
-            Global::new(p.output).offset(offset).store(first);
-            Global::new(p.second_output).offset(offset).store(second);
+pub unsafe fn store_result<O: Operator>(outputs: [u64; 2], options: &Finalize, offset: i64, state: O::State) {
+    match O::statistics(state, options) {
+        Some([first, second]) if outputs[1] != 0 => {
+            Global::new(outputs[0]).offset(offset).store(first);
+            Global::new(outputs[1]).offset(offset).store(second);
         }
-        _ => Global::new(p.output).offset(offset).store(O::finalize(state, &p.finalize)),
+        _ => Global::new(outputs[0]).offset(offset).store(O::finalize(state, options)),
     }
 }
 
@@ -175,7 +176,7 @@ impl<O: Operator> Long<O> {
         state = merge_group::<O>(state, member, &p.groups);
         if employed && member.rank == 0 {
             if p.splits.count == 1 {
-                store_result::<O>(p, target, state);
+                store_result::<O>([p.output, p.second_output], &p.finalize, target, state);
             } else {
                 store_partial::<O>(p, output * p.splits.count as u64 + split as u64, state);
             }
@@ -235,7 +236,7 @@ impl<O: Operator> Kernel for Combine<O> {
         }
         state = merge_group::<O>(state, member, &p.groups);
         if output < p.kept.len && member.rank == 0 {
-            store_result::<O>(p, p.kept.offsets(output)[1], state);
+            store_result::<O>([p.output, p.second_output], &p.finalize, p.kept.offsets(output)[1], state);
         }
     }
 }
@@ -275,7 +276,7 @@ impl<O: Operator> Kernel for Short<O> {
         }
         for i in 0..SHORT_OUTPUTS {
             if output(i) < p.kept.len {
-                store_result::<O>(p, offsets[i][1], states[i]);
+                store_result::<O>([p.output, p.second_output], &p.finalize, offsets[i][1], states[i]);
             }
         }
     }

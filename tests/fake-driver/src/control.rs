@@ -3,8 +3,11 @@
 //! | Name | Meaning |
 //! |---|---|
 //! | `version`, `gpus`, `capability`, `memory`, `pools`, `shared` | The driver and its GPUs. A capability is as in `86` |
+//! | `watchdog`, `integrated` | 1 if the GPU has a display's watchdog, or shares the host's memory |
+//! | `compile milliseconds`, `most compiling` | How long a module takes to load, and the most that have been loading at once |
 //! | `fail FUNCTION` | The code that every call of it gives |
 //! | `failing call`, `failure` | Which of the `fallible calls` fails, and with what code |
+//! | `blocks` | Those of all the launches so far |
 //! | `FUNCTION` | Its calls so far |
 //! | `live`, `contexts` | What has been made and not destroyed, and the depth of this thread's stack |
 

@@ -36,6 +36,8 @@ driver! { state:
             10 => 32,                             // threads in a warp
             13 | 36 => 1_500_000,                 // clocks, in kHz
             16 => 40,                             // multiprocessors
+            17 => state.number("watchdog"),
+            18 => state.number("integrated"),
             37 => 1024,                           // bits of the memory's bus
             38 => 4 << 20,                        // L2
             39 => 1024,                           // threads in a multiprocessor
@@ -44,6 +46,8 @@ driver! { state:
             81 => state.number("shared") + 1024,  // of a multiprocessor
             87 => 32,                             // f32's rate over f64's
             97 => state.number("shared"),         // of a block that asks
+            106 => 16,                            // blocks in a multiprocessor
+            111 => if state.number("capability") >= 80 { 1024 } else { 0 }, // reserved shared memory
             115 => state.number("pools"),
             other => panic!("the fake driver has no attribute {other}"),
         } as i32;

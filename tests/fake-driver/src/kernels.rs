@@ -1,8 +1,9 @@
 //! Modules, launches and tensor maps. A module has one kernel, and one handle serves for both.
 
-use crate::state::{Handle, Object, State, Step};
+use crate::state::{Handle, Object, State, Step, lock};
 use std::ffi::{CStr, c_char};
 use std::slice;
+use std::time::Duration;
 
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
 const CLUSTER_DIMENSION: u32 = 4;
@@ -46,6 +47,7 @@ impl State {
             (1..1 << 31).contains(&grid[0]) && grid[1..].iter().all(|blocks| (1..1 << 16).contains(blocks))
         );
         assert!((1..=1024).contains(&block.iter().product::<u32>()));
+        *self.numbers.entry("blocks".into()).or_default() += grid[0] as usize;
         self.queue(stream, Step::Launch(function));
     }
 }
@@ -84,23 +86,49 @@ impl Array {
     }
 }
 
+/// As the real driver does, it lets other calls go on while it compiles.
+#[unsafe(no_mangle)]
+extern "C" fn cuModuleLoadDataEx(
+    module: &mut Handle,
+    image: *const c_char,
+    _options: u32,
+    _names: usize,
+    _values: usize,
+) -> u32 {
+    let mut state = lock();
+    let (compiling, pause) = (state.number("compiling") + 1, state.number("compile milliseconds"));
+    let most = state.number("most compiling").max(compiling);
+    state.numbers.extend([("compiling".into(), compiling), ("most compiling".into(), most)]);
+    drop(state);
+    std::thread::sleep(Duration::from_millis(pause as u64));
+    let mut state = lock();
+    *state.numbers.get_mut("compiling").unwrap() -= 1;
+    state
+        .begin("cuModuleLoadDataEx")
+        .and_then(|()| load(&mut state, image))
+        .map(|loaded| *module = loaded)
+        .err()
+        .unwrap_or(0)
+}
+
+fn load(state: &mut State, image: *const c_char) -> Result<Handle, u32> {
+    // SAFETY: PTX comes as a C string.
+    let ptx = unsafe { CStr::from_ptr(image) }.to_str().unwrap();
+    let (kernel, target) = (word_after(ptx, ".entry "), word_after(ptx, ".target sm_"));
+    let runs = match target.strip_suffix('a') {
+        Some(only) => only.parse() == Ok(state.number("capability")),
+        None => target.parse::<usize>().unwrap() <= state.number("capability"),
+    };
+    assert!(runs, "{kernel} is for sm_{target}");
+    let (major, minor) = word_after(ptx, ".version ").split_once('.').unwrap();
+    // PTX 8.x came with CUDA 12.x.
+    let needed = (major.parse::<usize>().unwrap() + 4) * 1000 + minor.parse::<usize>().unwrap() * 10;
+    assert!(needed <= state.number("version"), "{kernel} is PTX {major}.{minor}");
+    state.need_room()?;
+    Ok(state.create(Object::Module { kernel: kernel.into(), shared_limit: 48 << 10 }))
+}
+
 driver! { state:
-    fn cuModuleLoadDataEx(module: &mut Handle, image: *const c_char, _options: u32, _names: usize, _values: usize) {
-        // SAFETY: PTX comes as a C string.
-        let ptx = unsafe { CStr::from_ptr(image) }.to_str().unwrap();
-        let (kernel, target) = (word_after(ptx, ".entry "), word_after(ptx, ".target sm_"));
-        let runs = match target.strip_suffix('a') {
-            Some(only) => only.parse() == Ok(state.number("capability")),
-            None => target.parse::<usize>().unwrap() <= state.number("capability"),
-        };
-        assert!(runs, "{kernel} is for sm_{target}");
-        let (major, minor) = word_after(ptx, ".version ").split_once('.').unwrap();
-        // PTX 8.x came with CUDA 12.x.
-        let needed = (major.parse::<usize>().unwrap() + 4) * 1000 + minor.parse::<usize>().unwrap() * 10;
-        assert!(needed <= state.number("version"), "{kernel} is PTX {major}.{minor}");
-        state.need_room()?;
-        *module = state.create(Object::Module { kernel: kernel.into(), shared_limit: 48 << 10 });
-    }
     fn cuModuleGetFunction(function: &mut Handle, module: Handle, name: *const c_char) {
         // SAFETY: the name is a C string.
         let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap();

@@ -1,4 +1,4 @@
-//! A stand-in for `libcuda.so.1`. It keeps memory and copies it, but runs no kernel.
+//! A stand-in for `libcuda.so.1` and `nvcuda.dll`. It keeps memory and copies it, but runs no kernel.
 //!
 //! A call that breaks one of the documented rules aborts the process. Queued work happens as late as it may, when
 //! something waits for it, so a missing wait gives wrong data.

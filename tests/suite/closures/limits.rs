@@ -1,7 +1,7 @@
 //! What a closure may not do, how large it may be, and what it costs to call again.
 
 use ndarray::{Array1, array};
-use warpfold::{Device, Expr, Result, Zip, testing};
+use warpfold::{Expr, Result, Zip, testing};
 use warpfold_tests::devices;
 
 #[track_caller]
@@ -58,7 +58,7 @@ fn a_closure_that_panics_spoils_nothing() -> Result<()> {
 #[test]
 fn arrays_that_do_not_fit_are_refused() -> Result<()> {
     let device = devices::plain();
-    let (mut a, b, foreign) = (device.full(3, 1)?, device.full(2, 1)?, Device::cpu().full(3, 1)?);
+    let (mut a, b, foreign) = (device.full(3, 1)?, device.full(2, 1)?, warpfold::Device::cpu().full(3, 1)?);
     assert_says(Zip::from(&mut a).and(&b).for_each(|a, b| *a += b), "[3] and [2]: the shapes differ");
     assert_says(Zip::from(&mut a).and_broadcast(&b).for_each(|a, b| *a += b), "cannot be broadcast to [3]");
     assert_says(Zip::from(&mut a).and(&foreign).for_each(|a, b| *a += b), "different devices");
@@ -74,7 +74,7 @@ fn arrays_that_do_not_fit_are_refused() -> Result<()> {
 
 #[test]
 fn a_closure_is_one_launch_and_new_numbers_need_no_new_plan() -> Result<()> {
-    let device = Device::auto()?;
+    let device = warpfold_tests::devices::open();
     let (mut x, mut y) = (device.full(1001, 1.0f32)?, device.full(1001, 0u8)?);
     testing::take_launches(&device);
     let before = testing::cache_counts(&device).misses;
@@ -105,7 +105,7 @@ fn a_graph_keeps_its_numbers_and_reads_its_arrays_again() -> Result<()> {
 /// A GPU keeps 512 closures' kernels, besides those that a graph holds.
 #[test]
 fn a_graph_outlives_the_unloading_of_other_closures() -> Result<()> {
-    let device = Device::auto()?;
+    let device = warpfold_tests::devices::open();
     let (mut x, mut y) = (device.full(1, 0)?, device.full(1, 0)?);
     let (graph, ()) = device.record(|| x.mapv_inplace(|v| v + 7))?;
     for code in 0..600 {

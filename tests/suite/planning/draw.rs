@@ -12,11 +12,13 @@ use warpfold::{Architecture, Device, DeviceArray, DeviceView, Element};
 pub const OPERAND_BITS: f64 = 40.0;
 pub const ARRAY_BITS: f64 = 35.0;
 
-const CARDS: [Card; 7] = [
+const CARDS: [Card; 9] = [
     Card::H100,
     Card::A100,
     Card::Rtx4090,
+    Card::T4,
     Card::Gtx980,
+    Card::Native,
     Card::Emulated(Architecture::Sm52),
     Card::Emulated(Architecture::Sm80),
     Card::Emulated(Architecture::Sm90),

@@ -75,7 +75,17 @@ const FAMILIES: [Family; 29] = [
     family("Solver steps and small calls", &["loops"], ""),
 ];
 /// These have tables only, since they do not hold our best against PyTorch.
-const UNCHARTED: [&str; 6] = ["ladder", "flash", "sm_80 flash", "transfers", "overlap", "cpu"];
+const UNCHARTED: [&str; 9] = [
+    "cold start",
+    "sm_52 product",
+    "sm_75 product",
+    "ladder",
+    "flash",
+    "sm_80 flash",
+    "transfers",
+    "overlap",
+    "cpu",
+];
 
 impl Family {
     fn has(&self, row: &Row) -> bool {

@@ -2,6 +2,7 @@
 
 use super::driver::{self, Unloaded};
 use super::failure::{Checked, LOAD_FAILED, NO_DEVICE, STUB_LIBRARY, forked};
+use super::models;
 use super::own_calls::OwnCalls;
 use crate::device::backend::{Limits, MemoryUse};
 use crate::plan::DeviceProperties;
@@ -13,8 +14,11 @@ use cust::{CudaApiVersion, CudaFlags};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use warpfold_kernels::kernel::Architecture;
 
-/// The CUDA version of our PTX, which came with driver 550.
-const OLDEST_CUDA: (i32, i32) = (12, 4);
+const OLDEST_CUDA: (i32, i32) = (12, 0);
+/// The first that reads the PTX of all of Hopper's own kernels. Before it, Hopper gets the sm_80 ones.
+pub const OLDEST_CUDA_FOR_HOPPER: (i32, i32) = (12, 3);
+/// In seconds, on a card whose display has a watchdog. Windows allows two.
+const LONGEST_LAUNCH: f64 = 1.0;
 const OLDEST_CAPABILITY: (u32, u32) = (5, 2);
 
 /// Starts the driver, and counts its GPUs: at least one.
@@ -34,7 +38,7 @@ fn count() -> Result<usize> {
 fn ask_driver() -> Result<usize> {
     driver::library().map_err(|unloaded| match unloaded {
         Unloaded::Absent { reason } => {
-            Error::NoGpu(format!("install the NVIDIA driver, version 550 or newer ({reason})"))
+            Error::NoGpu(format!("install an NVIDIA driver for CUDA 12.0 or newer ({reason})"))
         }
         Unloaded::Broken { reason } => Error::Driver {
             action: "load".into(),
@@ -55,14 +59,19 @@ fn ask_driver() -> Result<usize> {
     if count == 0 {
         return Err(no_device());
     }
-    let version = CudaApiVersion::get().to("give its version")?;
-    if (version.major(), version.minor()) < OLDEST_CUDA {
-        let found = format!("{}.{}", version.major(), version.minor());
+    let version @ (major, minor) = cuda_version()?;
+    if version < OLDEST_CUDA {
         return Err(Error::Unsupported(format!(
-            "the NVIDIA driver supports CUDA {found}, and warpfold needs 12.4; update it to version 550 or newer"
+            "the NVIDIA driver supports CUDA {major}.{minor}; update it to one for CUDA 12.0 or newer"
         )));
     }
     Ok(count as usize)
+}
+
+/// The newest that the driver supports.
+fn cuda_version() -> Result<(i32, i32)> {
+    let version = CudaApiVersion::get().to("give its version")?;
+    Ok((version.major(), version.minor()))
 }
 
 pub fn attribute(device: Device, attribute: Attribute) -> Result<u32> {
@@ -120,35 +129,47 @@ pub fn find(ordinal: usize) -> Result<(Device, String, DeviceProperties)> {
     let device = Device::get_device(ordinal as u32).to("open the GPU")?;
     let name = device.name().to("name the GPU")?;
     let capability = capability(device)?;
-    let architecture = match capability {
-        (major, minor) if capability < OLDEST_CAPABILITY => {
-            return Err(Error::Unsupported(format!(
-                "{name} has compute capability {major}.{minor}, and warpfold needs 5.2; \
-                 choose another GPU or the CPU with WARPFOLD_DEVICE"
-            )));
-        }
-        (9, 0) => Architecture::Sm90,
-        (8.., _) => Architecture::Sm80,
-        _ => Architecture::Sm52,
-    };
+    if capability < OLDEST_CAPABILITY {
+        let (major, minor) = capability;
+        return Err(Error::Unsupported(format!(
+            "{name} has compute capability {major}.{minor}, and warpfold needs 5.2; \
+             choose another GPU or the CPU with WARPFOLD_DEVICE"
+        )));
+    }
+    let properties = properties(device, &name, capability)?;
+    Ok((device, name, properties))
+}
+
+fn properties(device: Device, name: &str, capability: (u32, u32)) -> Result<DeviceProperties> {
+    let newest_read =
+        if cuda_version()? < OLDEST_CUDA_FOR_HOPPER { Architecture::Sm80 } else { Architecture::Sm90 };
     let get = |which| attribute(device, which);
     let shared_per_block = get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
         .max(get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?);
-    // Two transfers in each cycle of the memory's clock, and the bus is counted in bits.
+    let hertz = |clock| get(clock).map(|kilohertz| 1e3 * f64::from(kilohertz.max(1)));
+    let cycles_per_second = hertz(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
+    let transfers_per_second = match get(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? {
+        // One on each edge of the clock.
+        0 => 2.0 * hertz(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?,
+        _ => models::integrated_memory_rate(capability),
+    };
     let bus_bytes = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?) / 8.0;
-    let memory_khz = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?);
-    let core_khz = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?);
-    let properties = DeviceProperties {
-        architecture,
+    let has_watchdog = get(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0;
+    Ok(DeviceProperties {
+        architecture: models::architecture(name, capability).min(newest_read),
         capability,
         multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         shared_per_block,
         shared_per_multiprocessor: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
         threads_per_multiprocessor: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
+        blocks_per_multiprocessor: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR)?,
+        reserved_shared: get(Attribute::CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK)?,
         l2_bytes: get(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
         f64_slowdown: get(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?.max(1),
-        bytes_per_cycle: (2.0 * bus_bytes * memory_khz / core_khz.max(1.0)).max(16.0),
+        mma_rate: models::mma_rate(name, capability),
+        bytes_per_cycle: (bus_bytes * transfers_per_second / cycles_per_second).max(16.0),
+        watchdog: has_watchdog.then_some(LONGEST_LAUNCH * cycles_per_second),
+        is_native: false,
         calibration: &Calibration::H100,
-    };
-    Ok((device, name, properties))
+    })
 }

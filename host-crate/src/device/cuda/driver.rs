@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use warpfold_emulator::fork;
 
-const NAME: &str = "libcuda.so.1";
+const NAME: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 const NEVER: u32 = u32::MAX;
 
 /// The [`fork::generation`] of the process in which we first turned to the driver.
@@ -35,8 +35,22 @@ pub enum Unloaded {
 }
 
 impl From<libloading::Error> for Unloaded {
+    /// Windows gives the reason as a code. It has the same one for a library that the driver itself lacks.
+    #[cfg(windows)]
+    fn from(error: libloading::Error) -> Self {
+        const MODULE_NOT_FOUND: i32 = 126;
+        let cause =
+            std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
+        let reason = format!("{NAME}: {}", cause.map_or(error.to_string(), ToString::to_string));
+        match cause.and_then(std::io::Error::raw_os_error) {
+            Some(MODULE_NOT_FOUND) => Self::Absent { reason },
+            _ => Self::Broken { reason },
+        }
+    }
+
     /// glibc names a file that it found by its whole path, unless the file is of the wrong class. The driver works with
     /// no other C library.
+    #[cfg(unix)]
     fn from(error: libloading::Error) -> Self {
         let reason = error.to_string();
         let was_found = !reason.starts_with(NAME) || reason.contains("ELFCLASS");

@@ -85,7 +85,7 @@ fn advice(code: u32) -> Option<String> {
             );
         }
         NOT_INITIALIZED => "if this process is a fork of one that used CUDA, fork before that use",
-        36 | 222 | NOT_FOUND => "update the driver to version 550 or newer",
+        36 | 222 | NOT_FOUND => "update the driver to one for CUDA 12.0 or newer",
         46 => "another process may have the GPU to itself, so check its compute mode in nvidia-smi",
         221 => "the driver's libnvidia-ptxjitcompiler is missing, so reinstall the driver",
         223 => "the kernels are PTX, so unset CUDA_DISABLE_PTX_JIT and CUDA_DISABLE_JIT",
@@ -130,6 +130,6 @@ mod tests {
         let outcome = note(Some(913));
         assert_eq!(outcome, CUresult::CUDA_ERROR_UNKNOWN);
         assert!(matches!(outcome.to("launch"), Err(Error::Driver { code: 913, .. })));
-        assert!(note(Some(222)).to("load").unwrap_err().to_string().contains("550 or newer"));
+        assert!(note(Some(222)).to("load").unwrap_err().to_string().contains("CUDA 12.0 or newer"));
     }
 }

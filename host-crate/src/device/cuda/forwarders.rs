@@ -24,6 +24,33 @@ macro_rules! jump {
     };
 }
 
+/// Opens the function of a C name, in a section of its own, so that the linker drops it if nothing calls it. Another
+/// definition of the name, such as a second copy of this crate's, is no error.
+#[cfg(unix)]
+macro_rules! define {
+    ($name:ident) => {
+        concat!(
+            concat!(".pushsection .text.", stringify!($name), ", \"ax\"\n"),
+            ".balign 4\n",
+            concat!(".weak ", stringify!($name), "\n"),
+            concat!(".hidden ", stringify!($name), "\n"),
+            concat!(".type ", stringify!($name), ", %function\n"),
+            concat!(stringify!($name), ":"),
+        )
+    };
+}
+/// COFF has no weak definitions, but keeps only one section of a name that is marked `discard`.
+#[cfg(windows)]
+macro_rules! define {
+    ($name:ident) => {
+        concat!(
+            concat!(".pushsection .text$", stringify!($name), ", \"xr\", discard, ", stringify!($name), "\n"),
+            concat!(".globl ", stringify!($name), "\n"),
+            concat!(stringify!($name), ":"),
+        )
+    };
+}
+
 /// Takes each function's name and arguments. An argument that is not a [`Word`] comes with its type.
 macro_rules! forward {
     (@type $default:ty) => { $default };
@@ -40,17 +67,7 @@ macro_rules! forward {
             own_calls::pass_on(&REAL, &|real| unsafe { std::mem::transmute::<*mut (), Real>(real)($($argument),*) })
         }
 
-        std::arch::global_asm!(
-            concat!(".pushsection .text.", stringify!($name), ", \"ax\""),
-            ".balign 4",
-            concat!(".weak ", stringify!($name)),
-            concat!(".hidden ", stringify!($name)),
-            concat!(".type ", stringify!($name), ", %function"),
-            concat!(stringify!($name), ":"),
-            jump!(),
-            ".popsection",
-            sym $name,
-        );
+        std::arch::global_asm!(define!($name), jump!(), ".popsection", sym $name);
     )*};
 }
 

@@ -3,7 +3,8 @@
 use super::Gpu;
 use super::context::Handle;
 use super::failure::Checked;
-use super::modules::{Kernels, Modules};
+use super::launch;
+use super::modules::{Kernels, Loaded};
 use super::own_calls::OwnCalls;
 use super::stream::Stream;
 use crate::Result;
@@ -16,17 +17,15 @@ pub struct Executable {
     graph: Handle<sys::CUgraphExec_st>,
     /// Foreign work may own what its part of the graph uses, such as a module.
     _foreign: Vec<Step>,
-    _kernels: Vec<Kernels>,
+    _kernels: Kernels,
     gpu: Arc<Gpu>,
 }
 
 impl Executable {
     /// The context must be current.
     pub fn new(gpu: Arc<Gpu>, mut steps: Vec<Step>) -> Result<Self> {
-        let load = |step: &Step| {
-            step.own().map_or(Ok(Kernels::new()), |work| gpu.modules.load(&work.program, &gpu.stream))
-        };
-        let kernels: Vec<Kernels> = gpu.with_room(|| steps.iter().map(load).collect())?;
+        let programs = Vec::from_iter(steps.iter().filter_map(Step::own).map(|work| &*work.program));
+        let kernels = gpu.with_room(|| gpu.modules.load(&programs, &gpu.stream))?;
         let graph = gpu.with_room(|| instantiate(&gpu, &steps, &kernels))?;
         steps.retain(|step| matches!(step, Step::Foreign(_)));
         steps.shrink_to_fit();
@@ -34,12 +33,19 @@ impl Executable {
     }
 }
 
-fn instantiate(gpu: &Gpu, steps: &[Step], kernels: &[Kernels]) -> Result<Handle<sys::CUgraphExec_st>> {
+fn instantiate(
+    gpu: &Gpu,
+    steps: &[Step],
+    mut kernels: &[Arc<Loaded>],
+) -> Result<Handle<sys::CUgraphExec_st>> {
     let mut capture = Capture::begin(Stream::new(&gpu.context)?)?;
-    for (step, kernels) in steps.iter().zip(kernels) {
+    for step in steps {
         match step {
-            // SAFETY: these are the work's kernels, and captured launches touch no memory.
-            Step::Own(work) => unsafe { Modules::launch(work, kernels, &capture.stream) }?,
+            Step::Own(work) => {
+                let own = kernels.split_off(..work.program.launches.len()).expect("a kernel for each launch");
+                // SAFETY: these are the work's kernels, and captured launches touch no memory.
+                unsafe { launch::queue(work, own, &capture.stream) }?
+            }
             Step::Foreign(foreign) => OwnCalls::except(|| foreign(Some(capture.stream.raw().cast())))?,
         }
     }

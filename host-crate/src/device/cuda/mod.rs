@@ -10,7 +10,9 @@ mod failure;
 mod forwarders;
 mod graph;
 mod hopper;
+mod launch;
 mod memory;
+mod models;
 mod modules;
 mod own_calls;
 mod source;
@@ -22,7 +24,7 @@ mod uploads;
 pub use discovery::supported_ordinals;
 
 use super::backend::{Backend, Foreign, Limits, Replay, Step, Work};
-use crate::plan::DeviceProperties;
+use crate::plan::{DeviceProperties, Program};
 use crate::{Error, Result};
 use context::Context;
 use failure::OUT_OF_MEMORY;
@@ -155,12 +157,17 @@ impl Backend for Gpu {
         unsafe { self.staging.download(from, to, &self.stream) }
     }
 
+    fn prepare(&self, program: &Program) -> Result<()> {
+        let _current = self.context.enter()?;
+        self.with_room(|| self.modules.load(&[program], &self.stream)).map(drop)
+    }
+
     unsafe fn run(&self, work: &Work) -> Result<()> {
         let _current = self.context.enter()?;
         // Load every kernel first, so that a failure leaves the output untouched.
-        let kernels = self.with_room(|| self.modules.load(&work.program, &self.stream))?;
+        let kernels = self.with_room(|| self.modules.load(&[&work.program], &self.stream))?;
         // SAFETY: the caller vouches for the work, and these are its kernels.
-        unsafe { Modules::launch(work, &kernels, &self.stream) }
+        unsafe { launch::queue(work, &kernels, &self.stream) }
     }
 
     fn run_foreign(&self, foreign: &Foreign) -> Result<()> {

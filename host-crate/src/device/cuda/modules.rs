@@ -1,24 +1,24 @@
-//! Loads kernels one at a time on first use, and launches them.
+//! Has the driver compile kernels on first use, and keeps them.
+//!
+//! A kernel can take the driver a second. So the new ones of a program or a graph are compiled side by side, with no
+//! lock held.
 
 use super::context::{Context, Handle};
 use super::failure::Checked;
-use super::hopper;
 use super::source::{Edition, source};
 use super::stream::Stream;
 use crate::Result;
-use crate::device::backend::Work;
 use crate::expr::Filling;
 use crate::plan::Program;
-use crate::plan::program::{Block, Launch, Overlap};
+use crate::plan::program::Launch;
 use cust::module::Module;
 use cust::sys;
 use lru::LruCache;
 use smallvec::SmallVec;
-use std::collections::hash_map::{Entry, HashMap};
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use warpfold_kernels::kernel::Architecture;
+use std::thread;
 
 /// When a device has this many closures' kernels, it unloads those that it used longest ago. That waits for the queued
 /// work, so it unloads several at once.
@@ -27,13 +27,20 @@ const UNLOADED_AT_ONCE: usize = 128;
 const DEFAULT_SHARED_LIMIT: u32 = 48 << 10;
 
 pub struct Loaded {
-    function: Handle<sys::CUfunc_st>,
+    pub function: Handle<sys::CUfunc_st>,
     /// The most shared memory that a launch may have.
     shared_limit: AtomicU32,
     _module: Module,
 }
 
 impl Loaded {
+    fn compile(launch: &Launch) -> Result<Self> {
+        let (name, text) = (launch.point.name, source(launch));
+        let module = Module::from_ptx(text, &[]).to(format_args!("compile {name}"))?;
+        let function = module.get_function(name).to(format_args!("find {name}"))?.to_raw();
+        Ok(Self { function: Handle(function), shared_limit: DEFAULT_SHARED_LIMIT.into(), _module: module })
+    }
+
     /// Shared memory beyond the default has to be asked for. The cache's lock is held.
     fn admit(&self, Launch { point, block, .. }: &Launch) -> Result<()> {
         let bytes = block.claimed_shared_bytes();
@@ -48,18 +55,25 @@ impl Loaded {
     }
 }
 
-/// The kernel of each of a program's launches. They stay loaded for as long as this is held.
+/// The kernel of each of some launches. They stay loaded for as long as this is held.
 pub type Kernels = SmallVec<[Arc<Loaded>; 4]>;
 
+/// All that a launch's [`source`] depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Closure {
-    skeleton: Edition,
-    filling: Arc<Filling>,
+struct Key {
+    edition: Edition,
+    filling: Option<Arc<Filling>>,
+}
+
+impl Key {
+    fn of(launch: &Launch) -> Self {
+        Self { edition: Edition::of(launch), filling: launch.filling.clone() }
+    }
 }
 
 struct Cache {
-    catalog: HashMap<Edition, Arc<Loaded>>,
-    closures: LruCache<Closure, Arc<Loaded>>,
+    catalog: HashMap<Key, Arc<Loaded>>,
+    closures: LruCache<Key, Arc<Loaded>>,
 }
 
 impl Default for Cache {
@@ -69,30 +83,27 @@ impl Default for Cache {
 }
 
 impl Cache {
-    fn kernel(&mut self, launch: &Launch, stream: &Stream) -> Result<Arc<Loaded>> {
-        let edition = Edition::of(launch);
-        let Some(filling) = &launch.filling else {
-            return Ok(Arc::clone(match self.catalog.entry(edition) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(compile(launch)?),
-            }));
-        };
-        let closure = Closure { skeleton: edition, filling: Arc::clone(filling) };
-        if let Some(kernel) = self.closures.get(&closure) {
-            return Ok(Arc::clone(kernel));
-        }
-        self.make_room(stream)?;
-        Ok(Arc::clone(self.closures.try_get_or_insert(closure, || compile(launch))?))
+    fn get(&mut self, key: &Key) -> Option<Arc<Loaded>> {
+        if key.filling.is_some() { self.closures.get(key) } else { self.catalog.get(key) }.cloned()
+    }
+
+    /// If another thread has compiled the same kernel meanwhile, that one stays.
+    fn insert(&mut self, key: Key, kernel: Loaded) -> Arc<Loaded> {
+        Arc::clone(match key.filling {
+            Some(_) => self.closures.get_or_insert(key, || kernel.into()),
+            None => self.catalog.entry(key).or_insert_with(|| kernel.into()),
+        })
     }
 
     fn make_room(&mut self, stream: &Stream) -> Result<()> {
         // One that a graph holds must stay, and does not count.
         let idle = self.closures.iter().rev().filter(|(_, kernel)| Arc::strong_count(kernel) == 1);
-        if idle.clone().count() >= MOST_CLOSURES {
-            let oldest: Vec<Closure> =
-                idle.take(UNLOADED_AT_ONCE).map(|(closure, _)| closure.clone()).collect();
+        let count = idle.clone().count();
+        if count >= MOST_CLOSURES {
+            let surplus = count - MOST_CLOSURES + UNLOADED_AT_ONCE;
+            let oldest: Vec<Key> = idle.take(surplus).map(|(key, _)| key.clone()).collect();
             stream.synchronize()?;
-            oldest.iter().for_each(|closure| drop(self.closures.pop(closure)));
+            oldest.iter().for_each(|key| drop(self.closures.pop(key)));
         }
         Ok(())
     }
@@ -113,59 +124,54 @@ impl Modules {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Has the driver compile those of the program's kernels that are new. All work runs on the `main` stream.
-    pub fn load(&self, program: &Program, main: &Stream) -> Result<Kernels> {
+    /// The kernels of the programs' launches, in order. All work runs on the `main` stream.
+    pub fn load(&self, programs: &[&Program], main: &Stream) -> Result<Kernels> {
+        let launches = || programs.iter().flat_map(|program| &program.launches);
         let mut cache = self.cache();
-        let ready = |launch: &Launch| {
-            let kernel = cache.kernel(launch, main)?;
+        let known: SmallVec<[_; 4]> = launches().map(|launch| cache.get(&Key::of(launch))).collect();
+        let mut new = HashMap::new();
+        if known.iter().any(Option::is_none) {
+            cache.make_room(main)?;
+            drop(cache);
+            let mut seen = HashSet::new();
+            let unknown = launches()
+                .zip(&known)
+                .filter(|(launch, known)| known.is_none() && seen.insert(Key::of(launch)));
+            let compiled = self.compile_all(&Vec::from_iter(unknown.map(|(launch, _)| launch)))?;
+            cache = self.cache();
+            new.extend(compiled.into_iter().map(|(key, kernel)| (key.clone(), cache.insert(key, kernel))));
+        }
+        let ready = |(launch, known): (&Launch, Option<Arc<Loaded>>)| {
+            let kernel = known.unwrap_or_else(|| Arc::clone(&new[&Key::of(launch)]));
             kernel.admit(launch).map(|()| kernel)
         };
-        program.launches.iter().map(ready).collect()
+        launches().zip(known).map(ready).collect()
     }
 
-    /// # Safety
-    /// As for [`Backend::run`](crate::device::backend::Backend::run). The kernels are the work's.
-    pub unsafe fn launch(work: &Work, kernels: &Kernels, stream: &Stream) -> Result<()> {
-        for (launch, kernel) in work.program.launches.iter().zip(kernels) {
-            let Block { threads, shared_bytes, .. } = launch.block;
-            let (function, blocks, stream) = (kernel.function.0, launch.blocks, stream.raw());
-            let mut params = launch.bind(&work.bindings);
-            let numbers = work.bindings.scalars.as_ptr().cast();
-            // SAFETY: the kernel takes its parameters, and if it is a closure's perhaps some numbers. The driver copies
-            // them before it returns. The caller vouches for the addresses.
-            let outcome = unsafe {
-                match launch.overlap != Overlap::None || launch.point.architecture == Architecture::Sm90 {
-                    true => hopper::launch(function, launch, &mut params, numbers, stream),
-                    false => sys::cuLaunchKernel(
-                        function,
-                        blocks,
-                        1,
-                        1,
-                        threads,
-                        1,
-                        1,
-                        shared_bytes,
-                        stream,
-                        [params.as_ptr(), numbers].as_mut_ptr().cast(),
-                        null_mut(),
-                    ),
-                }
-            };
-            outcome.to(format_args!("launch {}", launch.point.name))?;
-        }
-        Ok(())
+    /// On this thread, and on as many others as there are cores and can be started.
+    fn compile_all(&self, launches: &[&Launch]) -> Result<Vec<(Key, Loaded)>> {
+        let (next, compiled) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let work = || {
+            let _current = self.context.enter()?;
+            while let Some(launch) = launches.get(next.fetch_add(1, Relaxed)) {
+                let kernel = Loaded::compile(launch)?;
+                compiled.lock().unwrap_or_else(PoisonError::into_inner).push((Key::of(launch), kernel));
+            }
+            Ok(())
+        };
+        let threads = launches.len().min(thread::available_parallelism().map_or(1, usize::from));
+        thread::scope(|scope| {
+            let start =
+                |_| thread::Builder::new().name("warpfold-compile".into()).spawn_scoped(scope, work).ok();
+            let helpers: Vec<_> = (1..threads).map_while(start).collect();
+            let own: Result<()> = work();
+            helpers
+                .into_iter()
+                .map(|helper| helper.join().expect("compiling does not panic"))
+                .fold(own, Result::and)
+        })?;
+        Ok(compiled.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
-}
-
-fn compile(launch: &Launch) -> Result<Arc<Loaded>> {
-    let (name, text) = (launch.point.name, source(launch));
-    let module = Module::from_ptx(text, &[]).to(format_args!("compile {name}"))?;
-    let function = module.get_function(name).to(format_args!("find {name}"))?.to_raw();
-    Ok(Arc::new(Loaded {
-        function: Handle(function),
-        shared_limit: DEFAULT_SHARED_LIMIT.into(),
-        _module: module,
-    }))
 }
 
 impl Drop for Modules {

@@ -20,15 +20,21 @@ pub struct Edition {
     name: &'static str,
     variant: Option<u32>,
     overlap: Overlap,
+    is_sliced: bool,
 }
 
 impl Edition {
     pub fn of(launch: &Launch) -> Self {
-        Self { name: launch.point.name, variant: launch.variant, overlap: launch.overlap }
+        Self {
+            name: launch.point.name,
+            variant: launch.variant,
+            overlap: launch.overlap,
+            is_sliced: launch.slice.is_some(),
+        }
     }
 }
 
-pub fn source(Launch { point, filling, variant, overlap, .. }: &Launch) -> String {
+pub fn source(Launch { point, filling, variant, overlap, slice, .. }: &Launch) -> String {
     static PRIMITIVES: LazyLock<Library> = LazyLock::new(|| Library::new(&embedded("primitives")));
     let mut text = embedded(point.name);
     if let Some(filling) = filling {
@@ -38,6 +44,7 @@ pub fn source(Launch { point, filling, variant, overlap, .. }: &Launch) -> Strin
         text = text.replace("%variant", &variant.to_string());
     }
     match overlap {
+        Overlap::None if slice.is_some() => in_slices(&text),
         Overlap::None => text,
         _ if point.dependent_launch => off_the_read_only_cache(&text),
         _ => waiting_first(&text, *overlap),
@@ -52,11 +59,32 @@ fn off_the_read_only_cache(text: &str) -> String {
 /// Makes a kernel for any card into one for Hopper's programmatic dependent launch. It begins with the instructions of
 /// [`grid_dependency_wait`](warpfold_kernels::hw::grid_dependency_wait), which only that card has.
 fn waiting_first(text: &str, overlap: Overlap) -> String {
-    let entry = text.find(".entry ").expect("it is a kernel");
-    let (head, body) = text.split_at(entry + text[entry..].find("{\n").expect("it has a body") + 2);
-    let head = head.replace(".target sm_52", ".target sm_90").replace(".target sm_80", ".target sm_90");
+    let (head, body) = head_and_body(text);
+    let head = match head.split_once(".address_size") {
+        Some((header, rest)) if !header.contains("sm_90") => {
+            format!(".version 7.8\n.target sm_90\n.address_size{rest}")
+        }
+        _ => head.into(),
+    };
     let trigger = if overlap == Overlap::Triggers { "griddepcontrol.launch_dependents;" } else { "" };
     format!("{head}griddepcontrol.wait;{trigger}\n{}", off_the_read_only_cache(body))
+}
+
+/// Makes a kernel run one [slice](crate::plan::watchdog) of its grid. Before its own parameters it takes the slice's
+/// first block, and the blocks of the whole grid.
+fn in_slices(text: &str) -> String {
+    const PLACING: &str = ".reg .b32 %block,%grid;ld.param.u32 %block,[first_block];mov.u32 %grid,%ctaid.x;\
+                           add.u32 %block,%block,%grid;ld.param.u32 %grid,[all_blocks];";
+    let (head, body) = head_and_body(text);
+    let (opening, parameters) = head.split_at(head.rfind("(\n").expect("it has parameters") + 2);
+    let body = body.replace("%ctaid.x", "%block").replace("%nctaid.x", "%grid");
+    format!("{opening}.param .u32 first_block,.param .u32 all_blocks,\n{parameters}{PLACING}\n{body}")
+}
+
+/// Cuts a module where its kernel's statements begin.
+fn head_and_body(text: &str) -> (&str, &str) {
+    let entry = text.find(".entry ").expect("it is a kernel");
+    text.split_at(entry + text[entry..].find("{\n").expect("it has a body") + 2)
 }
 
 #[cfg(test)]
@@ -68,6 +96,7 @@ mod tests {
     use warpfold_kernels::closure::interpreter::{Body, Input, Step};
     use warpfold_kernels::closure::primitives::{PRIMITIVES, Primitive};
     use warpfold_kernels::entry_points;
+    use warpfold_kernels::kernel::Architecture;
     use warpfold_kernels::reduce::Operation;
 
     #[test]
@@ -89,6 +118,28 @@ mod tests {
             let body = text.split_once("{\n").unwrap().1;
             assert!(body.starts_with("griddepcontrol.wait;") && !body.contains(".nc"), "{}", point.name);
             assert!(text.contains(".target sm_90"), "{}", point.name);
+        }
+    }
+
+    /// PTX 8.x came with CUDA 12.x.
+    #[test]
+    fn each_kernel_suits_the_oldest_driver_that_gets_it() {
+        let for_hopper = format!("8.{}", super::super::discovery::OLDEST_CUDA_FOR_HOPPER.1);
+        for point in entry_points() {
+            let text = embedded(point.name);
+            let version = &text.split_once(".version ").unwrap().1[..3];
+            // A launch that overlaps raises it to 7.8, which must be no step down.
+            let newest = if point.architecture == Architecture::Sm90 { &for_hopper } else { "7.8" };
+            assert!(version <= newest, "{} is PTX {version}", point.name);
+        }
+    }
+
+    #[test]
+    fn a_sliced_kernel_never_sees_its_own_grid() {
+        for point in entry_points().filter(|point| point.architecture < Architecture::Sm90) {
+            let text = in_slices(&embedded(point.name));
+            assert!(text.contains(&format!(".entry {}(\n.param .u32 first_block", point.name)));
+            assert_eq!(text.matches("ctaid").count(), 1, "{}", point.name);
         }
     }
 

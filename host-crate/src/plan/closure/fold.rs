@@ -1,6 +1,7 @@
 //! Plans a reduction of a closure's values. The threads share the work out as an [ordinary one](reduce) would for the
 //! closure's largest array.
 
+use super::native;
 use super::operands::{self, Operands, Side};
 use crate::expr::{Trace, Usage, lower};
 use crate::layout::Tensor;
@@ -19,7 +20,7 @@ pub const MOST_FOLDED_AXES: usize = MAX_AXES;
 
 /// After its strides in the operands, a kept axis has its stride in the output, and a reduced one its step in an
 /// `argmax`'s index.
-const OWN: usize = OPERANDS;
+pub(super) const OWN: usize = OPERANDS;
 pub(super) type FoldAxis = Axis<{ OPERANDS + 1 }>;
 
 /// Reduces a trace's term along the axes that have length 1 in `output`. The arrays have one shape, which is not empty.
@@ -99,6 +100,10 @@ impl Fold {
     }
 
     pub fn plan(&self, plan: &mut Plan) -> Planned {
+        plan.expect_each_element(&self.arrays, self.trace.usage().cost);
+        if plan.properties.is_native {
+            return native::fold(plan, self);
+        }
         match self.plan_columns(plan) {
             Err(Refusal::Unsuited) => self.plan_lines(plan),
             planned => planned,

@@ -11,6 +11,7 @@
 //!   '-- row 0 -----'  '-- row 1 -----'         0000 1111 ..    and the other array's run down
 //! ```
 
+use super::native;
 use super::operands::{self, Operands, Side};
 use crate::expr::{Filling, Tile, Trace, Usage, lower};
 use crate::layout::Tensor;
@@ -50,12 +51,17 @@ pub fn copy_or_cast(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
     if from.dtype == to.dtype && !copy::is_thin_transpose(from, to) {
         return copy::copy(plan, from, to);
     }
-    Map { trace: Trace::cast(from.dtype, to.dtype), arrays: vec![from.clone(), to.clone()] }.plan(plan)
+    Map::cast(from, to).plan(plan)
 }
 
 impl Map {
+    pub fn cast(from: &Tensor, to: &Tensor) -> Self {
+        Self { trace: Trace::cast(from.dtype, to.dtype), arrays: vec![from.clone(), to.clone()] }
+    }
+
     pub fn plan(&self, plan: &mut Plan) -> Planned {
         let usage = self.trace.usage();
+        plan.expect_each_element(&self.arrays, usage.cost);
         let output = usage.stores.iter().position(|&stores| stores).expect("a map has an output");
         let along = |(axis, &len): (usize, &usize)| Axis {
             len: len as u64,
@@ -97,6 +103,9 @@ impl Map {
         axes: &[Axis<OPERANDS>],
         fillings: &Fillings,
     ) -> Planned {
+        if plan.properties.is_native {
+            return native::map(plan, &self.trace, operands, axes, transposed_axis(operands, axes));
+        }
         let tiling = match transposed_axis(operands, axes) {
             Some(down) => Tiling::transposing(usage, operands, axes, down),
             None => Tiling::streaming(usage, operands, axes),

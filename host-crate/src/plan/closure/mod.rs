@@ -3,6 +3,7 @@
 mod columns;
 mod fold;
 mod map;
+mod native;
 mod operands;
 
 pub use fold::{Fold, MOST_FOLDED_AXES};

@@ -60,6 +60,10 @@ impl Operands {
         }
     }
 
+    pub fn dtype(&self, operand: usize) -> Option<DType> {
+        self.dtypes[operand]
+    }
+
     pub fn arrays(&self) -> impl Iterator<Item = usize> {
         (0..ARRAYS).filter(|&array| self.dtypes[array].is_some())
     }

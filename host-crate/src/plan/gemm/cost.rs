@@ -22,6 +22,9 @@ use warpfold_kernels::gemm::format::{Bf16x3, Format};
 use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::Architecture;
 
+/// Of the native product over the emulated FMA kernel, as measured on two cores.
+const NATIVE_SPEEDUP: f64 = 12.0;
+
 pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     let Config { product, kernel, chunk, .. } = config;
     let (constants, whole) = (properties.calibration, product.extents());
@@ -151,6 +154,7 @@ fn peak_rate(properties: &DeviceProperties, kernel: &Kernel) -> f64 {
     let fma_rate = properties.fma_rate(kernel.traits.dtype);
     let is_for_hopper = kernel.point.architecture == Architecture::Sm90;
     match kernel.traits.mma_type {
+        None if kernel.is_native() => NATIVE_SPEEDUP * fma_rate,
         None => fma_rate,
         // Only an A100's and an H100's tensor cores are faster at `f64` than FMA is, and the H100's only by its own
         // shape.

@@ -1,18 +1,21 @@
 //! The GEMM kernels of all the catalogs' tables, as one list.
 
+use crate::native;
 use crate::plan::builder::Cluster;
 use crate::plan::product::gathered::Feed;
 use crate::plan::product::{B, Extents, Precision};
 use crate::plan::properties::DeviceProperties;
 use std::sync::LazyLock;
-use warpfold_kernels::conv::catalog::{IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA, NARROW};
+use warpfold_kernels::conv::catalog::{
+    IMPLICIT_FMA, IMPLICIT_HOPPER_F64, IMPLICIT_MMA, IMPLICIT_MMA_SM75, NARROW,
+};
 use warpfold_kernels::conv::implicit::ImplicitParams;
 use warpfold_kernels::element::DType;
-use warpfold_kernels::gemm::catalog::{FMA, GEMV, HOPPER, HOPPER_F64, LADDER, MMA, SKINNY, TINY};
+use warpfold_kernels::gemm::catalog::{FMA, GEMV, HOPPER, HOPPER_F64, LADDER, MMA, MMA_SM75, SKINNY, TINY};
 use warpfold_kernels::gemm::hopper::params::HopperParams;
-use warpfold_kernels::gemm::{GemmParams, GemmTraits};
+use warpfold_kernels::gemm::{GemmParams, GemmTraits, Mainloop};
 use warpfold_kernels::hw::MmaType;
-use warpfold_kernels::kernel::{Entry, EntryPoint};
+use warpfold_kernels::kernel::{Architecture, Entry, EntryPoint};
 
 /// Of the multiprocessors, those that clusters of four or eight can fill: 120 of an H100's 132.
 const SHARE_IN_LARGE_CLUSTERS: f64 = 0.91;
@@ -53,8 +56,10 @@ fn all_rows() -> impl Iterator<Item = Kernel> {
             cluster: Cluster::ONE,
         })
     }
-    let plain = [FMA, GEMV, TINY, SKINNY, MMA, HOPPER_F64, LADDER].into_iter().flatten();
-    let implicit = [NARROW, IMPLICIT_MMA, IMPLICIT_HOPPER_F64, IMPLICIT_FMA].into_iter().flatten();
+    let plain =
+        [FMA, GEMV, TINY, SKINNY, MMA_SM75, MMA, HOPPER_F64, LADDER, native::GEMM].into_iter().flatten();
+    let implicit =
+        [NARROW, IMPLICIT_MMA_SM75, IMPLICIT_MMA, IMPLICIT_HOPPER_F64, IMPLICIT_FMA].into_iter().flatten();
     rows(plain, KernelEntry::Plain)
         .chain(
             rows(HOPPER, KernelEntry::Hopper)
@@ -81,6 +86,14 @@ impl Kernel {
         !matches!(self.entry, KernelEntry::Implicit(_))
     }
 
+    pub fn is_native(&self) -> bool {
+        self.traits.mainloop == Mainloop::Native
+    }
+
+    pub fn is_for_turing(&self) -> bool {
+        self.point.architecture == Architecture::Sm75
+    }
+
     pub fn is_bf16x3(&self) -> bool {
         self.traits.terms > 1
     }
@@ -92,12 +105,15 @@ impl Kernel {
             Precision::Full => self.traits.mma_type != Some(MmaType::Tf32),
             Precision::Tf32 => true,
         };
-        self.traits.dtype == dtype && is_accurate && properties.can_run(self.point)
+        // Turing's kernels are no use to a card that has their successors, nor an emulated one to a native one's CPU.
+        let is_superseded = (self.is_for_turing() && properties.architecture > Architecture::Sm75)
+            || (self.can_read_matrices() && self.is_native() != properties.is_native);
+        self.traits.dtype == dtype && is_accurate && properties.can_run(self.point) && !is_superseded
     }
 
     /// The terms that it loads for each element of `a` or `b`.
     pub fn terms(&self, side: usize) -> u32 {
-        if side == B { self.traits.terms } else { 1 }
+        if side == B { Feed::of(&self.traits).loaded_terms() } else { 1 }
     }
 
     /// The size of each.

@@ -9,12 +9,12 @@ use crate::plan::copy::{self, FROM};
 use crate::plan::product::{EXTENTS, Extents, INNER_BATCH, K, OUTER_BATCH, Product};
 use crate::plan::repack::{Method, Repack};
 use warpfold_kernels::element::DType;
-use warpfold_kernels::gemm::catalog::PACK;
+use warpfold_kernels::gemm::catalog::{PACK, SPLIT};
 use warpfold_kernels::gemm::format::{Bf16x3, Format};
 use warpfold_kernels::gemm::pack::{BLOCK_VECTORS, PackParams, PackTraits};
 use warpfold_kernels::index::FastDivmod64;
 
-const VECTOR_BYTES: u64 = 16;
+pub const VECTOR_BYTES: u64 = 16;
 pub const CACHE_LINE_BYTES: u64 = 128;
 
 /// The layout of a chunk of an operand in scratch: lines, then terms, then the batch axes that the operand moves along.
@@ -166,5 +166,6 @@ fn write_lines(
         term_stride: term_stride.unwrap_or(0) as i64,
     };
     let blocks = (lines.len.next_multiple_of(1 << abreast_bits) * line_vectors).div_ceil(BLOCK_VECTORS);
-    plan.launch(entry(PACK, PackTraits { element_bytes: dtype.bytes(), terms }), blocks, params)
+    let table = if term_stride.is_some() { SPLIT } else { PACK };
+    plan.launch(entry(table, PackTraits { element_bytes: dtype.bytes(), terms }), blocks, params)
 }

@@ -24,6 +24,11 @@ impl Feed {
     pub fn of(&GemmTraits { mainloop, mma_type, terms, tile, .. }: &GemmTraits) -> Self {
         Self { mainloop, mma_type, terms, block_k: if mma_type.is_some() { tile.k } else { 0 } }
     }
+
+    /// The terms in which each element of `b` arrives. Only `wgmma` needs it split beforehand.
+    pub fn loaded_terms(self) -> u32 {
+        if self.mainloop == Mainloop::Hopper { self.terms } else { 1 }
+    }
 }
 
 /// What makes a product an implicit GEMM.

@@ -77,7 +77,8 @@ fn newest_kernel(plan: &Plan, traits: RowTraits) -> &'static Entry<RowParams, Ro
 impl Resident {
     /// `None` if a row has several axes, or does not fit.
     pub fn choose(plan: &Plan, function: RowFunction, rows: &Rows) -> Option<Self> {
-        if rows.along.len() > 1 || rows.across.len() > MAX_AXES {
+        // A CPU is sooner done with a native reduction and closure, even though they read a row again.
+        if plan.properties.is_native || rows.along.len() > 1 || rows.across.len() > MAX_AXES {
             return None;
         }
         let (line, across, dtype) = (line(rows), across(rows), rows.dtype());

@@ -29,7 +29,7 @@ pub struct Primitive {
     pub inputs: usize,
     pub outputs: usize,
     /// Runs it on each lane of a step.
-    pub(super) run: unsafe fn(&super::interpreter::Step, &mut [u64]),
+    pub(super) run: unsafe fn(&mut super::interpreter::Cursor),
 }
 
 #[cfg(not(target_os = "cuda"))]
@@ -94,7 +94,7 @@ macro_rules! primitives {
             cost: $cost,
             inputs: 0 $(+ <$input_ty as Registers>::COUNT)*,
             outputs: <$output as Registers>::COUNT,
-            run: |step, registers| crate::closure::interpreter::each_lane(step, registers, |lane| unsafe { apply(lane) }),
+            run: |cursor| cursor.each_lane(|lane| unsafe { apply(lane) }),
         }
     }};
     (@entry $function:ident $ty:ident $definition:tt) => {

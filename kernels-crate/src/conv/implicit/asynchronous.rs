@@ -3,18 +3,17 @@
 
 use super::{Gatherer, Implicit, ImplicitParams};
 use crate::gemm::format::Format;
-use crate::gemm::mma::loader::{AsyncLoader, Pieces};
+use crate::gemm::mma::loader::{AsyncLoader, Pieces, Transit};
 use crate::gemm::mma::Mma;
 use crate::gemm::schedule::WorkTile;
 use crate::gemm::{GemmTraits, TileShape, SIDE_A, SIDE_B};
 use crate::hw;
 use crate::kernel::Kernel;
-use core::marker::PhantomData;
 
 /// Gathers one `SIDE` of kernel `G`.
 struct GatherLoader<'a, F: Format, G, const SIDE: usize, const K_MAJOR: bool> {
     gatherer: Gatherer<'a, F::Element>,
-    kernel: PhantomData<G>,
+    transit: Transit<F, G, SIDE, K_MAJOR>,
 }
 
 impl<'a, F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const K_MAJOR: bool>
@@ -24,7 +23,7 @@ impl<'a, F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const K_M
     fn new(p: &'a ImplicitParams, work: &WorkTile) -> Self {
         let (row, k) = Pieces::<F, G, K_MAJOR>::first();
         let rows = |i: u32| row + Pieces::<F, G, K_MAJOR>::beyond_first(i).0;
-        Self { gatherer: Gatherer::new(&p.gathers[SIDE], work, SIDE, k, rows), kernel: PhantomData }
+        Self { gatherer: Gatherer::new(&p.gathers[SIDE], work, SIDE, k, rows), transit: Transit::EMPTY }
     }
 }
 
@@ -37,9 +36,14 @@ impl<F: Format, G: Kernel<Traits = GemmTraits>, const SIDE: usize, const K_MAJOR
             let (from, is_inside) =
                 self.gatherer.element(i as usize, Pieces::<F, G, K_MAJOR>::beyond_first(i).1);
             let bytes = if is_inside & (k_left > 0) { 16 } else { 0 };
-            hw::copy_async(Pieces::<F, G, K_MAJOR>::target(tile, i), from.address(), bytes);
+            self.transit.start(tile, i, from.address(), bytes);
         }
         self.gatherer.k += F::BLOCK_K;
+    }
+
+    #[inline(always)]
+    unsafe fn land(&self, tile: u32) {
+        self.transit.land(tile);
     }
 }
 

@@ -56,7 +56,7 @@ impl<C: Config> KLoop<'_, C> {
             if hw::ballot(!self.is_finite(&mut partial)) == 0 {
                 self.pipeline.consumer_release();
                 for i in 0..N {
-                    accumulators[i] = partial[i].fma(1.0 / (Bf16x3::SCALE * Bf16x3::SCALE), accumulators[i]);
+                    accumulators[i] = partial[i].fma(Bf16x3::UNSCALE, accumulators[i]);
                 }
             } else {
                 self.add_by_fma(accumulators, [A_ORDER == K_MAJOR, B_ORDER == K_MAJOR]);

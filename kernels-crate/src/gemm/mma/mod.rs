@@ -1,10 +1,11 @@
-//! GEMM on `mma.sync`, for Ampere and later: a multi-stage pipeline of tiles in shared memory, filled by `cp.async`.
+//! GEMM on `mma.sync`, for Turing and later: a [pipeline] of tiles in shared memory, which every warp multiplies from.
 //!
-//! Every warp both loads and multiplies, and one barrier in each k-iteration keeps them in step. A block is `WARPS_M`
-//! by `WARPS_N` warps. A warp tile is `M` by `N` sub-tiles of 16 by 16, of which each lane holds `ACCUMULATORS`
-//! elements.
+//! A block is `WARPS_M` by `WARPS_N` warps. A warp tile is `M` by `N` sub-tiles of 16 by 16, of which each lane holds
+//! `ACCUMULATORS` elements.
 
+mod bf16x3;
 pub mod loader;
+pub mod pipeline;
 pub mod tile;
 
 use super::format::{Format, STEP_BYTES};
@@ -16,7 +17,8 @@ use crate::hw::{self, Words, WARP};
 use crate::kernel::Kernel;
 use crate::pointer::Shared;
 use core::marker::PhantomData;
-use loader::{AsyncLoader, MatrixLoader};
+use loader::{copies_async, AsyncLoader, MatrixLoader};
+use pipeline::Pipeline;
 use tile::{Tile, LINE_BYTES};
 
 pub struct Mma<
@@ -57,8 +59,6 @@ impl<
     const N: usize = ACCUMULATORS / 8 / M;
     const ROWS: u32 = WARPS_M * 16 * M as u32;
     const COLUMNS: u32 = WARPS_N * 16 * Self::N as u32;
-    const B_START: u32 = Self::ROWS * LINE_BYTES;
-    const STAGE_BYTES: u32 = Self::B_START + Self::COLUMNS * LINE_BYTES;
     const STEPS: u32 = LINE_BYTES / STEP_BYTES;
 
     /// The row and the column at which this warp's part of the tile starts.
@@ -69,76 +69,100 @@ impl<
     }
 
     #[inline(always)]
-    unsafe fn fragments<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(stage: u32, step: u32) -> Fragments {
+    unsafe fn fragments<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+        tiles: [u32; 2],
+        step: u32,
+    ) -> Fragments {
         let (row, column) = Self::corner();
         let (a, b) =
             (Tile::<F, A_K_MAJOR>::lane_offset(row, false), Tile::<F, B_K_MAJOR>::lane_offset(column, true));
         let mut fragments = [[[0; 4]; 4]; 2];
         for i in 0..M {
-            fragments[0][i] = Tile::<F, A_K_MAJOR>::fragment(stage, a, 16 * i as u32, step, false);
+            fragments[0][i] = Tile::<F, A_K_MAJOR>::fragment(tiles[SIDE_A], a, 16 * i as u32, step, false);
         }
         for j in 0..Self::N {
-            fragments[1][j] =
-                Tile::<F, B_K_MAJOR>::fragment(stage + Self::B_START, b, 16 * j as u32, step, true);
+            fragments[1][j] = Tile::<F, B_K_MAJOR>::fragment(tiles[SIDE_B], b, 16 * j as u32, step, true);
         }
         fragments
+    }
+
+    /// One step of k.
+    #[inline(always)]
+    unsafe fn add_product(accumulators: &mut [Accumulator<F>; ACCUMULATORS], [left, right]: Fragments) {
+        for index in 0..ACCUMULATORS / 4 {
+            // Along one row of tiles and back along the next, so that each `mma` reuses an operand.
+            let (i, along) = (index / (2 * Self::N), index % (2 * Self::N));
+            let j = if i % 2 == 0 { along } else { 2 * Self::N - 1 - along };
+            let (first, column) = (4 * (i * 2 * Self::N + j), &right[j / 2][j % 2 * 2..]);
+            hw::mma(F::MMA_TYPE, &mut accumulators[first..first + 4], left[i], [column[0], column[1]]);
+        }
     }
 
     /// Copies run `STAGES - 1` tiles ahead of the arithmetic, and fragments one step ahead.
     #[inline(always)]
     pub unsafe fn mainloop<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
-        mut a: impl AsyncLoader<A_K_MAJOR>,
-        mut b: impl AsyncLoader<B_K_MAJOR>,
-        mut k_left: i32,
+        a: impl AsyncLoader<A_K_MAJOR>,
+        b: impl AsyncLoader<B_K_MAJOR>,
+        k_len: i32,
     ) -> [Accumulator<F>; ACCUMULATORS] {
-        let (first, block_k) = (hw::shared_base(), F::BLOCK_K as i32);
-        let last = first + (STAGES - 1) * Self::STAGE_BYTES;
-        for ahead in 0..STAGES - 1 {
-            let (stage, k_left) = (first + ahead * Self::STAGE_BYTES, k_left - ahead as i32 * block_k);
-            a.copy(stage, k_left);
-            b.copy(stage + Self::B_START, k_left);
-            hw::commit_copies();
+        if F::TERMS > 1 {
+            return Self::split_mainloop(a, b, k_len);
         }
-        hw::wait_copies(STAGES - 2);
-        hw::sync_threads();
-        let (mut stage, mut spent, mut accumulators) = (first, last, [Arithmetic::ZERO; ACCUMULATORS]);
-        let mut next = Self::fragments::<A_K_MAJOR, B_K_MAJOR>(stage, 0);
+        let mut pipeline = Pipeline::<Self, _, _, A_K_MAJOR, B_K_MAJOR>::start(a, b, k_len);
+        let mut accumulators = [Arithmetic::ZERO; ACCUMULATORS];
+        let mut next = Self::fragments::<A_K_MAJOR, B_K_MAJOR>(pipeline.tiles(), 0);
         loop {
+            // Loads into registers have only this k-iteration in which to arrive, so they start at once.
+            if !copies_async(STAGES) {
+                pipeline.refill_a();
+                pipeline.refill_b();
+            }
             for step in 0..Self::STEPS {
-                let [left, right] = next;
+                let fragments = next;
                 if step == Self::STEPS - 1 {
-                    hw::wait_copies(STAGES - 2);
-                    hw::sync_threads();
-                    (stage, spent) = (if stage == last { first } else { stage + Self::STAGE_BYTES }, stage);
+                    pipeline.advance();
                 }
-                next = Self::fragments::<A_K_MAJOR, B_K_MAJOR>(stage, (step + 1) % Self::STEPS);
-                for index in 0..ACCUMULATORS / 4 {
-                    // Along one row of tiles and back along the next, so that each `mma` reuses an operand.
-                    let (i, along) = (index / (2 * Self::N), index % (2 * Self::N));
-                    let j = if i % 2 == 0 { along } else { 2 * Self::N - 1 - along };
-                    let (first, column) = (4 * (i * 2 * Self::N + j), &right[j / 2][j % 2 * 2..]);
-                    hw::mma(
-                        F::MMA_TYPE,
-                        &mut accumulators[first..first + 4],
-                        left[i],
-                        [column[0], column[1]],
-                    );
-                }
-                // Every warp had finished with the stage `spent` by the last barrier, so it can be refilled. Spreading
-                // the copies over two steps keeps the tensor cores fed.
-                let ahead = k_left - (STAGES as i32 - 1) * block_k;
-                if step == 0 {
-                    a.copy(spent, ahead);
-                } else if step == 1 {
-                    b.copy(spent + Self::B_START, ahead);
-                    hw::commit_copies();
+                next = Self::fragments::<A_K_MAJOR, B_K_MAJOR>(pipeline.tiles(), (step + 1) % Self::STEPS);
+                Self::add_product(&mut accumulators, fragments);
+                // Spreading the copies over two steps keeps the tensor cores fed.
+                match step {
+                    0 if copies_async(STAGES) => pipeline.refill_a(),
+                    1 if copies_async(STAGES) => pipeline.refill_b(),
+                    _ => {}
                 }
             }
-            k_left -= block_k;
-            if k_left <= 0 {
+            if !pipeline.has_more() {
                 return accumulators;
             }
         }
+    }
+
+    /// For split `f32`, whose terms leave no registers in which to load fragments ahead.
+    #[inline(always)]
+    unsafe fn split_mainloop<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+        a: impl AsyncLoader<A_K_MAJOR>,
+        b: impl AsyncLoader<B_K_MAJOR>,
+        k_len: i32,
+    ) -> [Accumulator<F>; ACCUMULATORS] {
+        let mut pipeline = Pipeline::<Self, _, _, A_K_MAJOR, B_K_MAJOR>::start(a, b, k_len);
+        let ((row, column), mut accumulators) = (Self::corner(), [0.0; ACCUMULATORS]);
+        while pipeline.has_more() {
+            pipeline.refill_a();
+            pipeline.refill_b();
+            let [a, b] = pipeline.tiles();
+            bf16x3::add_product(
+                &mut accumulators,
+                bf16x3::Operand::<A_K_MAJOR> { tile: a, first_row: row },
+                bf16x3::Operand::<B_K_MAJOR> { tile: b, first_row: column },
+            );
+            pipeline.advance();
+        }
+        // Only `f32` is split, so this changes nothing.
+        let mut generic = [Arithmetic::ZERO; ACCUMULATORS];
+        for i in 0..ACCUMULATORS {
+            generic[i] = Bits::unpack(&f32::packed(&[accumulators[i]]), 0);
+        }
+        generic
     }
 
     #[inline(always)]
@@ -146,7 +170,9 @@ impl<
         let (row, column) = Self::corner();
         let tile = WarpTile::new(accumulators, 16 * Self::N as u32, work, row, column);
         // Copies of zeros, from past the end of k, may still be landing.
-        hw::wait_copies(0);
+        if copies_async(STAGES) {
+            hw::wait_copies(0);
+        }
         if !p.epilogue.plain {
             hw::sync_threads();
         }
@@ -180,12 +206,14 @@ impl<
     const THREADS: u32 = WARPS_M * WARPS_N * WARP;
     const SHARED_BYTES: u32 = {
         assert!(
-            M <= 4 && Self::N <= 4 && STAGES >= 3,
-            "a warp tile is at most 64 by 64, with three stages or more"
+            M <= 4 && Self::N <= 4 && STAGES >= 2,
+            "a warp tile is at most 64 by 64, with two stages or more"
         );
-        assert!(F::TERMS == 1 && Self::ROWS >= F::BLOCK_K && Self::COLUMNS >= F::BLOCK_K);
-        assert!(WARPS_M * WARPS_N * PIECE * Accumulator::<F>::BYTES as u32 <= STAGES * Self::STAGE_BYTES);
-        STAGES * Self::STAGE_BYTES
+        assert!(F::TERMS == 1 || Self::N == bf16x3::SUBTILES_N);
+        assert!(Self::ROWS >= F::BLOCK_K && Self::COLUMNS >= F::BLOCK_K);
+        let bytes = STAGES * (Self::ROWS + Self::COLUMNS) * LINE_BYTES;
+        assert!(WARPS_M * WARPS_N * PIECE * Accumulator::<F>::BYTES as u32 <= bytes);
+        bytes
     };
 
     #[inline(always)]

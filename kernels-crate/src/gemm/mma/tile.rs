@@ -1,7 +1,9 @@
 //! An operand's tile in shared memory, and the loading of `mma` fragments from it.
 
+use crate::element::Bits;
 use crate::gemm::format::{Format, Tf32, STEP_BYTES};
 use crate::hw::{self, MmaType, Words, WARP};
+use crate::pointer::Shared;
 use core::marker::PhantomData;
 
 pub const LINE_BYTES: u32 = 128;
@@ -11,8 +13,8 @@ pub const LINE_BYTES: u32 = 128;
 pub struct Tile<F, const K_MAJOR: bool>(PhantomData<F>);
 
 impl<F: Format, const K_MAJOR: bool> Tile<F, K_MAJOR> {
-    const BYTES: u32 = F::MMA_TYPE.bytes();
-    /// `ldmatrix` moves 16-bit elements. It can carry pairs of them as TF32, but not transpose those.
+    const BYTES: u32 = F::Element::BYTES as u32;
+    /// `ldmatrix` moves 16-bit elements. It can carry pairs of them as `f32`, but not transpose those.
     const USES_LDMATRIX: bool = Self::BYTES == 2 || (Self::BYTES == 4 && K_MAJOR);
 
     /// Where an element would lie with no swizzle.
@@ -33,6 +35,11 @@ impl<F: Format, const K_MAJOR: bool> Tile<F, K_MAJOR> {
         } else {
             offset ^ (offset >> 2 & 0x60)
         }
+    }
+
+    #[inline(always)]
+    pub fn element<T: Bits>(tile: u32, row: u32, k: u32) -> Shared<T> {
+        Shared::<u8>::base().at(tile - hw::shared_base() + Self::swizzled(Self::plain_offset(row, k))).cast()
     }
 
     /// This lane's offset for [`Self::fragment`], in a warp whose rows begin at `first_row`.

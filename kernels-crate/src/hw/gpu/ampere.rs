@@ -1,4 +1,4 @@
-//! Asynchronous copies, `ldmatrix` and `mma.sync`: sm_80 and later.
+//! Asynchronous copies, `ldmatrix` and `mma.sync`: sm_80 and later. sm_75 has the last two, for `f16`.
 
 use crate::element::{Bits, Real};
 use crate::hw::{MmaType, Words};
@@ -82,6 +82,7 @@ pub unsafe fn mma<A: Real>(mma_type: MmaType, accumulators: &mut [A], a: Words, 
         }};
     }
     match mma_type {
+        MmaType::F16 if !cfg!(feature = "sm80") => mma_turing(&mut *accumulators.as_mut_ptr().cast(), a, b),
         MmaType::F16 => narrow!("m16n8k16", "f16"),
         MmaType::Bf16 => narrow!("m16n8k16", "bf16"),
         MmaType::Tf32 => narrow!("m16n8k8", "tf32"),
@@ -89,6 +90,16 @@ pub unsafe fn mma<A: Real>(mma_type: MmaType, accumulators: &mut [A], a: Words, 
             let a = [f64::unpack(&a, 0), f64::unpack(&a, 1)];
             mma_f64(&mut *accumulators.as_mut_ptr().cast(), a, f64::unpack(&[b[0], b[1], 0, 0], 0));
         }
+    }
+}
+
+/// Turing's instruction covers half as much of k.
+#[inline(always)]
+unsafe fn mma_turing(d: &mut [f32; 4], a: Words, b: [u32; 2]) {
+    for half in 0..2 {
+        asm!("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {{{0}, {1}, {2}, {3}}}, {{{4}, {5}}}, {{{6}}}, {{{0}, {1}, {2}, {3}}};",
+            inout(reg32) d[0], inout(reg32) d[1], inout(reg32) d[2], inout(reg32) d[3],
+            in(reg32) a[2 * half], in(reg32) a[2 * half + 1], in(reg32) b[half]);
     }
 }
 

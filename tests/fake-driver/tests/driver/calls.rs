@@ -4,7 +4,9 @@ use crate::fake::with_fake;
 use std::thread;
 use warpfold::half::{bf16, f16};
 use warpfold::ndarray::{Array1, Axis};
-use warpfold::{Algorithm, Architecture, Conv, Device, Filter, Float, Matmul, Precision, Result, Window};
+use warpfold::{
+    Algorithm, Architecture, Conv, Device, Filter, Float, Matmul, Precision, Result, Window, testing,
+};
 
 /// Large enough for the planner to choose its largest kernels. Nothing runs, so it costs nothing.
 fn layers<T: Float>(device: &Device) -> Result<()> {
@@ -26,12 +28,12 @@ fn layers<T: Float>(device: &Device) -> Result<()> {
 
 #[test]
 fn each_card_gets_kernels_that_it_can_run() {
-    use Architecture::{Sm52, Sm80, Sm90};
+    use Architecture::{Sm52, Sm75, Sm80, Sm90};
     with_fake(|fake| {
         let cards = [
             (52, 48, Sm52),
             (61, 48, Sm52),
-            (75, 64, Sm52),
+            (75, 64, Sm75),
             (80, 163, Sm80),
             (89, 99, Sm80),
             (90, 227, Sm90),
@@ -49,6 +51,55 @@ fn each_card_gets_kernels_that_it_can_run() {
             }
         }
         assert!(["cuTensorMapEncodeTiled", "cuTensorMapEncodeIm2col"].iter().all(|name| fake.get(name) > 0));
+    });
+}
+
+/// The fake refuses PTX that is newer than itself.
+#[test]
+fn the_oldest_driver_runs_every_card_and_hopper_without_its_own_kernels() {
+    with_fake(|fake| {
+        fake.set("version", 12_000);
+        for (capability, architecture) in
+            [(61, Architecture::Sm52), (75, Architecture::Sm75), (90, Architecture::Sm80)]
+        {
+            fake.set("capability", capability);
+            let device = Device::auto().unwrap();
+            assert_eq!(device.architecture(), architecture);
+            [layers::<f32>, layers::<f16>].iter().for_each(|run| run(&device).unwrap());
+        }
+    });
+}
+
+#[test]
+fn the_planner_has_the_cards_own_facts() {
+    with_fake(|fake| {
+        let properties = || testing::properties(&Device::auto().unwrap());
+        fake.set("capability", 75);
+        let turing = properties();
+        assert_eq!(
+            (turing.reserved_shared, turing.blocks_per_multiprocessor, turing.watchdog),
+            (0, 16, None)
+        );
+        fake.set("capability", 87);
+        fake.set("integrated", 1);
+        let orin = properties();
+        // 128 bytes at 6.4 GT/s, by a clock of 1.5 GHz.
+        assert_eq!((orin.reserved_shared, orin.bytes_per_cycle.round()), (1024, 546.0));
+    });
+}
+
+#[test]
+fn a_watchdog_gets_the_same_blocks_in_more_launches() {
+    with_fake(|fake| {
+        fake.set("capability", 86);
+        let [plain, watched] = [0, 1].map(|watchdog| {
+            fake.set("watchdog", watchdog);
+            let x = Device::auto().unwrap().zeros::<f64, _>((6000, 6000)).unwrap();
+            ["cuLaunchKernel", "blocks"].iter().for_each(|count| fake.set(count, 0));
+            x.dot(&x).unwrap();
+            ["cuLaunchKernel", "blocks"].map(|count| fake.get(count))
+        });
+        assert!(watched[0] > plain[0] && watched[1] == plain[1], "{watched:?} against {plain:?}");
     });
 }
 

@@ -1,31 +1,51 @@
-//! Runs a test in a process of its own, whose `libcuda.so.1` is the fake.
+//! Runs a test in a process of its own, whose driver is the fake.
 
 use libloading::Library;
 use std::ffi::{CString, c_char};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 use warpfold_tests::process::restarted;
 
+pub const DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+
 /// The fake's file.
 pub fn library_bytes() -> Vec<u8> {
-    let path = env::current_exe().unwrap().with_file_name("libwarpfold_fake_driver.so");
+    let path =
+        env::current_exe().unwrap().with_file_name(libloading::library_filename("warpfold_fake_driver"));
     fs::read(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
 }
 
-/// The fake starts as the oldest driver that we support, with one Hopper of 1 GiB. `test` must leave nothing in it.
+/// A command that starts this program so that it looks for the driver in a `folder` first.
+#[cfg(unix)]
+pub fn looking_in(folder: &Path) -> Command {
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.env("LD_LIBRARY_PATH", folder);
+    child
+}
+
+/// Only the program's own folder comes before the system's, where a real driver would be.
+#[cfg(windows)]
+pub fn looking_in(folder: &Path) -> Command {
+    let copy = folder.join("program.exe");
+    fs::copy(env::current_exe().unwrap(), &copy).unwrap();
+    fs::write(folder.join("warpfold_fake_driver.dll"), library_bytes()).unwrap();
+    Command::new(copy)
+}
+
+/// The fake starts as the oldest driver that has Hopper's kernels, with one Hopper of 1 GiB. `test` must leave nothing
+/// in it.
 pub fn with_fake(test: impl FnOnce(&Fake)) {
     let start = || {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("libcuda.so.1"), library_bytes()).unwrap();
-        let mut child = Command::new(env::current_exe().unwrap());
-        child.env("LD_LIBRARY_PATH", folder.path());
-        (child, folder)
+        fs::write(folder.path().join(DRIVER), library_bytes()).unwrap();
+        (looking_in(folder.path()), folder)
     };
     restarted(start, || {
         // SAFETY: the fake has no initialisers but Rust's own.
-        let fake = Fake(unsafe { Library::new("libcuda.so.1") }.unwrap());
+        let fake = Fake(unsafe { Library::new(DRIVER) }.unwrap());
         let card = [("capability", 90), ("shared", 227 << 10), ("memory", 1 << 30), ("pools", 1)];
-        [("version", 12_040), ("gpus", 1)]
+        [("version", 12_030), ("gpus", 1)]
             .iter()
             .chain(&card)
             .for_each(|&(name, value)| fake.set(name, value));

@@ -53,7 +53,7 @@ fn assert_cannot_load(reason: &str) {
 #[test]
 fn no_driver_means_the_cpu() {
     with_no_driver(|_| {
-        assert_falls_back(&["install the NVIDIA driver", "550", NAME]);
+        assert_falls_back(&["install an NVIDIA driver", "CUDA 12.0", NAME]);
         assert!(forked(|| !Device::auto().unwrap().is_gpu() && Device::list().unwrap().len() == 1));
     });
 }

@@ -28,9 +28,9 @@ fn a_stub_or_no_gpu_means_the_cpu() {
 #[test]
 fn an_old_driver_is_an_error() {
     with_fake(|fake| {
-        for (version, name) in [(12_030, "CUDA 12.3"), (11_080, "CUDA 11.8")] {
+        for (version, name) in [(11_080, "CUDA 11.8"), (10_020, "CUDA 10.2")] {
             fake.set("version", version);
-            assert_refused(Device::auto(), &[name, "update it to version 550"]);
+            assert_refused(Device::auto(), &[name, "update it to one for CUDA 12.0"]);
             assert_refused(Device::list(), &[name]);
         }
         fake.set("version", 13_000);
@@ -60,7 +60,7 @@ fn a_broken_driver_is_an_error_with_advice() {
             ("cuDevicePrimaryCtxRetain", 2, "stop another program"),
             ("cuDevicePrimaryCtxRetain", 46, "compute mode"),
             ("cuModuleLoadDataEx", 221, "reinstall the driver"),
-            ("cuModuleLoadDataEx", 222, "550 or newer"),
+            ("cuModuleLoadDataEx", 222, "CUDA 12.0 or newer"),
             ("cuModuleLoadDataEx", 223, "CUDA_DISABLE_PTX_JIT"),
             ("cuEventSynchronize", 700, "restart the process"),
         ];

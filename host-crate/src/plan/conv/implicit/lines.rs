@@ -139,12 +139,18 @@ impl Lines {
         // Each of bf16x3's terms has the vectors of a half type.
         let unit = if self.k_major {
             self.unit() as usize
-        } else if self.feed.terms > 1 {
+        } else if self.feed.loaded_terms() > 1 {
             8
         } else {
             self.vector()
         };
-        self.pack(plan, &conv.filters, unit, [self.inner(), X, Y, Z, self.outer(), GROUP], self.feed.terms)
+        self.pack(
+            plan,
+            &conv.filters,
+            unit,
+            [self.inner(), X, Y, Z, self.outer(), GROUP],
+            self.feed.loaded_terms(),
+        )
     }
 
     /// Whether the filters are K-major, if they can be loaded as they lie.

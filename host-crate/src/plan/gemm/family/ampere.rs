@@ -1,11 +1,11 @@
 //! The mainloops on `mma.sync`.
 
-use super::traits::{Family, KIteration};
+use super::traits::{Family, KIteration, additions_by_steps};
 use crate::plan::builder::Plan;
 use crate::plan::calibration::{Calibration, Cycles, Latencies, Ratio};
 use crate::plan::gemm::config::{Config, Load};
 use crate::plan::gemm::kernel::Kernel;
-use crate::plan::gemm::pack::CACHE_LINE_BYTES;
+use crate::plan::gemm::pack::{CACHE_LINE_BYTES, VECTOR_BYTES};
 use crate::plan::product::gathered::Implicit;
 use crate::plan::product::{A, B, K, Product};
 use crate::plan::properties::DeviceProperties;
@@ -18,10 +18,23 @@ impl Family for Mma {
         true
     }
 
-    /// `cp.async` copies aligned vectors.
-    fn load(&self, _kernel: &Kernel, product: &Product, side: usize) -> Load {
+    /// It copies aligned vectors. Only `cp.async` can cut one short at the end of a line.
+    fn load(&self, kernel: &Kernel, product: &Product, side: usize) -> Load {
         let matrix = product.input(side);
-        Load::new(!matrix.vectors, matrix.k_major)
+        let line_bytes =
+            product.axes()[if matrix.k_major { K } else { side }].len * product.dtype.bytes() as u64;
+        let is_ragged = kernel.is_for_turing() && !line_bytes.is_multiple_of(VECTOR_BYTES);
+        Load::new(!matrix.vectors || is_ragged, matrix.k_major)
+    }
+
+    fn additions_per_iteration(&self, kernel: &Kernel) -> u64 {
+        match kernel {
+            // A k-iteration is summed from zero.
+            _ if kernel.is_bf16x3() => 1,
+            // Its instruction covers half as much of k.
+            _ if kernel.is_for_turing() => 2 * additions_by_steps(kernel),
+            _ => additions_by_steps(kernel),
+        }
     }
 
     fn computing(&self, iteration: &KIteration) -> Cycles {
@@ -31,7 +44,11 @@ impl Family for Mma {
             false => (constants.mma_overhead, constants.mma_load_rate),
         };
         let rate = if locating.is_some() { constants.mma_gather_rate } else { rate };
-        overhead * iteration.at_peak + iteration.operand_bytes() / rate + locating.unwrap_or(0.0)
+        let each_split = if iteration.config.kernel.is_bf16x3() { constants.mma_split } else { 0.0 };
+        overhead * iteration.at_peak
+            + iteration.operand_bytes() / rate
+            + each_split * iteration.operand_elements()
+            + locating.unwrap_or(0.0)
     }
 
     fn block_overhead(&self, iteration: &KIteration) -> Cycles {

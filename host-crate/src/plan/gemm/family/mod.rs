@@ -2,6 +2,7 @@
 
 mod ampere;
 mod hopper;
+mod native;
 mod simt;
 mod tiny;
 mod traits;
@@ -23,6 +24,7 @@ impl Kernel {
             Mainloop::Unstaged => &ampere::Unstaged,
             Mainloop::Narrow => &ampere::Narrow,
             Mainloop::Tiny => &tiny::Tiny,
+            Mainloop::Native => &native::Native,
             Mainloop::Hopper => &hopper::Hopper,
         }
     }

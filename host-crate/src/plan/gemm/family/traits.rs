@@ -35,12 +35,7 @@ pub trait Family {
 
     /// The roundings that one k-iteration adds to each accumulator's [chain](crate::plan::chains).
     fn additions_per_iteration(&self, kernel: &Kernel) -> u64 {
-        let k_per_addition = match kernel.traits.mma_type {
-            // Tensor cores round after each term of `f64`, as FMA does.
-            None | Some(MmaType::F64) => 1,
-            Some(narrow @ (MmaType::F16 | MmaType::Bf16 | MmaType::Tf32)) => STEP_BYTES / narrow.bytes(),
-        };
-        kernel.block_k() / u64::from(k_per_addition)
+        additions_by_steps(kernel)
     }
 
     /// The time for which a k-iteration occupies the multiprocessor's arithmetic and its shared memory.
@@ -100,6 +95,16 @@ pub trait Family {
     fn store_waste(&self, _properties: &DeviceProperties, _kernel: &Kernel) -> Ratio {
         1.0
     }
+}
+
+/// One for each of a k-iteration's instructions along k.
+pub fn additions_by_steps(kernel: &Kernel) -> u64 {
+    let k_per_addition = match kernel.traits.mma_type {
+        // Tensor cores round after each term of `f64`, as FMA does.
+        None | Some(MmaType::F64) => 1,
+        Some(narrow @ (MmaType::F16 | MmaType::Bf16 | MmaType::Tf32)) => STEP_BYTES / narrow.bytes(),
+    };
+    kernel.block_k() / u64::from(k_per_addition)
 }
 
 /// How well the parts of a family's work hide each other.
