@@ -25,7 +25,7 @@ case "${1:-}" in
     # The tests provoke driver errors on purpose, such as running out of memory.
     options=(--tool "${2:?name a tool}" --error-exitcode 1 --report-api-errors no)
     # Its own count of a block's barriers is too low for attention.
-    [ "$2" != synccheck ] || options+=(--num-cuda-barriers 32)
+    [ "$2" != synccheck ] || options+=(--num-cuda-barriers 256)
     each_test compute-sanitizer "${options[@]}"
     ;;
   bench) exec "$here/benches/speed" "${@:2}" ;;

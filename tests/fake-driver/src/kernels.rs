@@ -1,4 +1,4 @@
-//! Modules, launches and tensor maps. A module has one kernel, and one handle serves for both.
+//! Modules, launches and tensor maps. A library has one module and one kernel, and one handle serves for all.
 
 use crate::state::{Handle, Object, State, Step, lock};
 use std::ffi::{CStr, c_char};
@@ -88,12 +88,15 @@ impl Array {
 
 /// As the real driver does, it lets other calls go on while it compiles.
 #[unsafe(no_mangle)]
-extern "C" fn cuModuleLoadDataEx(
+extern "C" fn cuLibraryLoadData(
     module: &mut Handle,
     image: *const c_char,
-    _options: u32,
+    _jit_names: usize,
+    _jit_values: usize,
+    _jit_options: u32,
     _names: usize,
     _values: usize,
+    _options: u32,
 ) -> u32 {
     let mut state = lock();
     let (compiling, pause) = (state.number("compiling") + 1, state.number("compile milliseconds"));
@@ -104,7 +107,7 @@ extern "C" fn cuModuleLoadDataEx(
     let mut state = lock();
     *state.numbers.get_mut("compiling").unwrap() -= 1;
     state
-        .begin("cuModuleLoadDataEx")
+        .begin("cuLibraryLoadData")
         .and_then(|()| load(&mut state, image))
         .map(|loaded| *module = loaded)
         .err()
@@ -129,6 +132,10 @@ fn load(state: &mut State, image: *const c_char) -> Result<Handle, u32> {
 }
 
 driver! { state:
+    fn cuLibraryGetModule(module: &mut Handle, library: Handle) {
+        assert!(matches!(state.object(library), Object::Module { .. }));
+        *module = library;
+    }
     fn cuModuleGetFunction(function: &mut Handle, module: Handle, name: *const c_char) {
         // SAFETY: the name is a C string.
         let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap();
@@ -141,7 +148,7 @@ driver! { state:
         assert!(attribute == MAX_DYNAMIC_SHARED_SIZE_BYTES && bytes as usize <= most, "{kernel} wants {bytes} bytes");
         *shared_limit = bytes;
     }
-    fn cuModuleUnload(module: Handle) {
+    fn cuLibraryUnload(module: Handle) {
         state.destroy(module);
     }
 

@@ -16,7 +16,7 @@ use warpfold_kernels::kernel::Architecture;
 /// As for [`Backend::run`](crate::device::backend::Backend::run). The kernels are the work's.
 pub unsafe fn queue(work: &Work, kernels: &[Arc<Loaded>], stream: &Stream) -> Result<()> {
     for (launch, kernel) in work.program.launches.iter().zip(kernels) {
-        let (function, mut params) = (kernel.function.0, launch.bind(&work.bindings));
+        let (function, mut params) = (kernel.library.function.0, launch.bind(&work.bindings));
         let numbers = work.bindings.scalars.as_ptr().cast();
         let check = |outcome: CUresult| outcome.to(format_args!("launch {}", launch.point.name));
         // SAFETY: the kernel takes its parameters, and if it is a closure's perhaps some numbers. A sliced one takes

@@ -11,6 +11,7 @@ mod forwarders;
 mod graph;
 mod hopper;
 mod launch;
+mod library;
 mod memory;
 mod models;
 mod modules;

@@ -3,15 +3,15 @@
 //! A kernel can take the driver a second. So the new ones of a program or a graph are compiled side by side, with no
 //! lock held.
 
-use super::context::{Context, Handle};
+use super::context::Context;
 use super::failure::Checked;
+use super::library::Library;
 use super::source::{Edition, source};
 use super::stream::Stream;
 use crate::Result;
 use crate::expr::Filling;
 use crate::plan::Program;
 use crate::plan::program::Launch;
-use cust::module::Module;
 use cust::sys;
 use lru::LruCache;
 use smallvec::SmallVec;
@@ -27,18 +27,15 @@ const UNLOADED_AT_ONCE: usize = 128;
 const DEFAULT_SHARED_LIMIT: u32 = 48 << 10;
 
 pub struct Loaded {
-    pub function: Handle<sys::CUfunc_st>,
+    pub library: Library,
     /// The most shared memory that a launch may have.
     shared_limit: AtomicU32,
-    _module: Module,
 }
 
 impl Loaded {
     fn compile(launch: &Launch) -> Result<Self> {
-        let (name, text) = (launch.point.name, source(launch));
-        let module = Module::from_ptx(text, &[]).to(format_args!("compile {name}"))?;
-        let function = module.get_function(name).to(format_args!("find {name}"))?.to_raw();
-        Ok(Self { function: Handle(function), shared_limit: DEFAULT_SHARED_LIMIT.into(), _module: module })
+        let library = Library::compile(launch.point.name, source(launch))?;
+        Ok(Self { library, shared_limit: DEFAULT_SHARED_LIMIT.into() })
     }
 
     /// Shared memory beyond the default has to be asked for. The cache's lock is held.
@@ -47,7 +44,7 @@ impl Loaded {
         if bytes > self.shared_limit.load(Relaxed) {
             let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             // SAFETY: a live function.
-            unsafe { sys::cuFuncSetAttribute(self.function.0, attribute, bytes as i32) }
+            unsafe { sys::cuFuncSetAttribute(self.library.function.0, attribute, bytes as i32) }
                 .to(format_args!("give {} its shared memory", point.name))?;
             self.shared_limit.store(bytes, Relaxed);
         }

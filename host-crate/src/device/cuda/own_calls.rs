@@ -4,6 +4,7 @@
 
 use super::driver::{self, Function};
 use super::failure::{self, NOT_INITIALIZED};
+use cust::sys::CUresult;
 use std::cell::Cell;
 use std::marker::PhantomData;
 
@@ -38,11 +39,20 @@ impl Drop for OwnCalls {
 
 /// Gives `call` the address of `function`, and returns the code that whoever called the forwarder is to see.
 pub fn pass_on(function: &Function, call: &dyn Fn(*mut ()) -> u32) -> u32 {
-    let call_driver = || function.address().map_or_else(|code| code, call);
-    if !IS_OURS.get() {
-        return call_driver();
+    if IS_OURS.get() {
+        call_ours(function, call) as u32
+    } else {
+        function.address().map_or_else(|code| code, call)
     }
+}
+
+/// The same for a call that is known to be ours.
+pub fn call_ours(function: &Function, call: &dyn Fn(*mut ()) -> u32) -> CUresult {
     // Refusing here covers every call of ours, those of a drop too.
-    let code = if driver::is_inherited() { NOT_INITIALIZED } else { call_driver() };
-    failure::note(Some(code)) as u32
+    let code = if driver::is_inherited() {
+        NOT_INITIALIZED
+    } else {
+        function.address().map_or_else(|code| code, call)
+    };
+    failure::note(Some(code))
 }

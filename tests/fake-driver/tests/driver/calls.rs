@@ -94,9 +94,9 @@ fn a_watchdog_gets_the_same_blocks_in_more_launches() {
         fake.set("capability", 86);
         let [plain, watched] = [0, 1].map(|watchdog| {
             fake.set("watchdog", watchdog);
-            let x = Device::auto().unwrap().zeros::<f64, _>((6000, 6000)).unwrap();
+            let x = Device::auto().unwrap().zeros::<f64, _>((6000, 12_000)).unwrap();
             ["cuLaunchKernel", "blocks"].iter().for_each(|count| fake.set(count, 0));
-            x.dot(&x).unwrap();
+            x.dot(&x.t()).unwrap();
             ["cuLaunchKernel", "blocks"].map(|count| fake.get(count))
         });
         assert!(watched[0] > plain[0] && watched[1] == plain[1], "{watched:?} against {plain:?}");

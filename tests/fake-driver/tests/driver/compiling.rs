@@ -9,10 +9,10 @@ fn a_graphs_kernels_are_compiled_side_by_side_and_once_each() {
     with_fake(|fake| {
         let device = Device::auto().unwrap();
         let x = device.full(64, 1.0f32).unwrap();
-        let before = fake.get("cuModuleLoadDataEx");
+        let before = fake.get("cuLibraryLoadData");
         fake.set("compile milliseconds", 500);
         device.record(|| x.exp()?.tanh()?.exp()?.tanh()).unwrap();
-        assert_eq!(fake.get("cuModuleLoadDataEx") - before, 2);
+        assert_eq!(fake.get("cuLibraryLoadData") - before, 2);
         assert_eq!(fake.get("most compiling"), thread::available_parallelism().unwrap().get().min(2));
     });
 }

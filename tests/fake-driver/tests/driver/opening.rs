@@ -59,9 +59,9 @@ fn a_broken_driver_is_an_error_with_advice() {
             ("cuInit", 999, "nvidia_uvm"),
             ("cuDevicePrimaryCtxRetain", 2, "stop another program"),
             ("cuDevicePrimaryCtxRetain", 46, "compute mode"),
-            ("cuModuleLoadDataEx", 221, "reinstall the driver"),
-            ("cuModuleLoadDataEx", 222, "CUDA 12.0 or newer"),
-            ("cuModuleLoadDataEx", 223, "CUDA_DISABLE_PTX_JIT"),
+            ("cuLibraryLoadData", 221, "reinstall the driver"),
+            ("cuLibraryLoadData", 222, "CUDA 12.0 or newer"),
+            ("cuLibraryLoadData", 223, "CUDA_DISABLE_PTX_JIT"),
             ("cuEventSynchronize", 700, "restart the process"),
         ];
         for (function, code, advice) in failures {
@@ -96,7 +96,7 @@ fn a_setting_never_falls_back() {
 fn nothing_is_loaded_or_locked_before_it_is_needed() {
     with_fake(|fake| {
         let work = || {
-            ["cuModuleLoadDataEx", "cuMemAllocHost_v2", "cuMemAllocFromPoolAsync"].map(|name| fake.get(name))
+            ["cuLibraryLoadData", "cuMemAllocHost_v2", "cuMemAllocFromPoolAsync"].map(|name| fake.get(name))
         };
         let device = Device::auto().unwrap();
         assert_eq!(work(), [0, 0, 0]);
@@ -110,17 +110,17 @@ fn a_closure_is_compiled_once_whatever_its_numbers_and_few_are_kept() {
     with_fake(|fake| {
         let device = Device::auto().unwrap();
         let mut arrays = [64, 4096, 100_000].map(|len| device.full(len, 1.0f32).unwrap());
-        let before = fake.get("cuModuleLoadDataEx");
+        let before = fake.get("cuLibraryLoadData");
         for (step, x) in (1..).zip(&mut arrays) {
             x.mapv_inplace(|v| v.powi(step) * step as f32).unwrap();
         }
-        assert_eq!(fake.get("cuModuleLoadDataEx"), before + 1);
+        assert_eq!(fake.get("cuLibraryLoadData"), before + 1);
         for code in 0..600 {
             let negating = |v| {
                 (0..10).fold(v, |v: warpfold::Expr<f32>, bit| if code >> bit & 1 == 1 { -v } else { v.abs() })
             };
             arrays[0].mapv_inplace(negating).unwrap();
         }
-        assert_eq!([fake.get("cuModuleLoadDataEx") - before, fake.get("cuModuleUnload")], [601, 128]);
+        assert_eq!([fake.get("cuLibraryLoadData") - before, fake.get("cuLibraryUnload")], [601, 128]);
     });
 }
