@@ -29,7 +29,9 @@ impl Expected {
         for (((index, &got), &want), &slack) in got.indexed_iter().zip(&self.values).zip(&self.slack) {
             let bound = slack + T::ROUNDING * (want.abs() + slack) + T::TINY;
             let close = want.is_finite() && (got - want).abs() <= bound;
-            let passes = close || got == want || (got.is_nan() && want.is_nan());
+            // An exact value beyond the type's range rounds to an infinity.
+            let overflows = got.is_infinite() && T::from_f64(want + slack.copysign(got)).to_f64() == got;
+            let passes = close || overflows || got == want || (got.is_nan() && want.is_nan());
             assert!(
                 passes,
                 "element {:?} is {got:e}, and should be {want:e} within {bound:e}",
