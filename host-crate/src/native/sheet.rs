@@ -10,7 +10,7 @@ use warpfold_kernels::element::{Bf16, DType, Element, F16};
 use warpfold_kernels::late_bound::late_bound;
 
 /// A few steps' registers stay in L1 at this size.
-pub const LANES: usize = 256;
+pub const LANES: usize = 1024;
 /// After the offsets in the operands comes one that is the kernel's own.
 pub const COORDINATES: usize = OPERANDS + 1;
 

@@ -20,7 +20,12 @@ pub fn restarted<Kept>(start: impl FnOnce() -> (Command, Kept), test: impl FnOnc
         return println!("{FINISHED}");
     }
     let (mut child, _kept) = start();
-    child.args(["--exact", thread::current().name().expect("the test's name"), "--nocapture"]);
+    child.args([
+        "--exact",
+        thread::current().name().expect("the test's name"),
+        "--nocapture",
+        "--include-ignored",
+    ]);
     let output = child.env(IN_CHILD, "1").env_remove("WARPFOLD_DEVICE").output().unwrap();
     let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && report.contains(FINISHED), "{}\n{report}", output.status);
