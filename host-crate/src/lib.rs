@@ -1,5 +1,5 @@
 //! Matrix products, convolutions and reductions for [`ndarray`], on NVIDIA GPUs, with every kernel written
-//! in Rust. At run time it needs the driver and nothing else. With no GPU, the same kernels run on the CPU.
+//! in Rust. At run time it needs the driver and nothing else. With no GPU, the same program runs on the CPU.
 //!
 //! ```
 //! use warpfold::{Device, ndarray::array};

@@ -362,6 +362,13 @@ fn architectures_keep_their_numbers_and_are_ordered_by_age() {
 }
 
 #[test]
+fn arrays_in_scientific_notation() -> Result<()> {
+    let x = Device::auto()?.full(2, 1500.0f32)?;
+    assert_eq!(format!("{x:.1e} {x:E}"), "[1.5e3, 1.5e3] [1.5E3, 1.5E3]");
+    Ok(())
+}
+
+#[test]
 fn the_fast_cpu_device() {
     let device: Device = Device::fast_cpu();
     assert!(!device.is_gpu() && device.stream().is_none());

@@ -19,6 +19,8 @@ mod filter;
 mod fixtures;
 mod foreign;
 mod graphs;
+#[rustfmt::skip]
+mod guide;
 mod huge;
 mod indexing;
 mod interface;

@@ -9,7 +9,8 @@ use warpfold::{
 };
 use warpfold_tests::devices;
 
-const PAGES: [&str; 6] = [
+const PAGES: [&str; 7] = [
+    include_str!("../../docs/guide.md"),
     include_str!("../../docs/attention.md"),
     include_str!("../../docs/rows.md"),
     include_str!("../../docs/closures.md"),
@@ -23,8 +24,9 @@ fn ones<E: IntoDimension>(shape: E) -> DeviceArray<f32, E::Dim> {
 }
 
 #[test]
-fn every_block_of_the_pages_is_in_this_file() {
-    let here: Vec<&str> = include_str!("manual.rs").lines().map(str::trim).collect();
+fn every_block_of_the_pages_is_in_a_test() {
+    let here: Vec<&str> =
+        concat!(include_str!("manual.rs"), include_str!("guide.rs")).lines().map(str::trim).collect();
     for page in PAGES {
         assert!(page.contains("```rust"));
         for rest in page.split("```rust").skip(1) {

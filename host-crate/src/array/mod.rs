@@ -202,16 +202,22 @@ fn dimension<D: Dimension>(lengths: &[usize]) -> D {
     dimension
 }
 
-/// Waits for the elements, and shows them as `ndarray` does. If they cannot be read, it shows the error in angle
-/// brackets.
-impl<S: Data, T: Element + fmt::Display, D: Dimension> fmt::Display for DeviceArrayBase<S, T, D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.to_host() {
-            Ok(elements) => elements.fmt(f),
-            Err(error) => write!(f, "<{error}>"),
+macro_rules! show_elements {
+    ($($format:ident),*) => {$(
+        /// Waits for the elements, and shows them as `ndarray` does. If they cannot be read, it shows the error in angle
+        /// brackets.
+        impl<S: Data, T: Element + fmt::$format, D: Dimension> fmt::$format for DeviceArrayBase<S, T, D> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self.to_host() {
+                    Ok(elements) => fmt::$format::fmt(&elements, f),
+                    Err(error) => write!(f, "<{error}>"),
+                }
+            }
         }
-    }
+    )*};
 }
+
+show_elements!(Display, LowerExp, UpperExp);
 
 /// Shows the layout only: reading the elements would wait for the device.
 impl<S: Data, T: Element, D: Dimension> fmt::Debug for DeviceArrayBase<S, T, D> {
