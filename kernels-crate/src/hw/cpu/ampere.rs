@@ -79,9 +79,14 @@ pub unsafe fn mma<A: Real>(mma_type: MmaType, accumulators: &mut [A], a: Words, 
     warp_exchange(&shares, |lanes| {
         // Four neighbouring lanes hold a row between them.
         let words = |row: usize, share: usize| -> [u32; 8] {
-            core::array::from_fn(|i| lanes[4 * row + i / 2][2 * share + i % 2])
+            let mut words = [0; 8];
+            for i in 0..8 {
+                words[i] = lanes[4 * row + i / 2][2 * share + i % 2];
+            }
+            words
         };
-        let (rows, columns) = ([0, 1].map(|half| words(group, half)), [0, 1].map(|i| words(2 * pair + i, 2)));
+        let (rows, columns) =
+            ([words(group, 0), words(group, 1)], [words(2 * pair, 2), words(2 * pair + 1, 2)]);
         if mma_type == MmaType::F64 {
             let value = |words: &[u32; 8], k: usize| f64::unpack(&[words[2 * k], words[2 * k + 1], 0, 0], 0);
             for i in 0..4 {
@@ -91,7 +96,8 @@ pub unsafe fn mma<A: Real>(mma_type: MmaType, accumulators: &mut [A], a: Words, 
             }
             return;
         }
-        let [rows, columns] = [rows, columns].map(|both| both.map(|words| Factors::decode(mma_type, words)));
+        let rows = [Factors::decode(mma_type, rows[0]), Factors::decode(mma_type, rows[1])];
+        let columns = [Factors::decode(mma_type, columns[0]), Factors::decode(mma_type, columns[1])];
         for i in 0..4 {
             let sum = &mut *accumulators.as_mut_ptr().cast::<f32>().add(i);
             *sum = dot_product(&rows[i / 2], &columns[i % 2], *sum);

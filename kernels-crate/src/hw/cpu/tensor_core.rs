@@ -21,6 +21,9 @@ pub struct Factors {
     values: [f64; MMA_K],
     /// What each value's exponent field stands for.
     powers: [f64; MMA_K],
+    /// Whether that is so of all the values. Much of a tile is often padding, which takes no work.
+    is_zero: bool,
+    is_finite: bool,
 }
 
 /// The power of two in a value. A subnormal has that of its format's `least_normal`, and zero has none.
@@ -35,10 +38,16 @@ fn power_of(value: f64, least_normal: f64) -> f64 {
 }
 
 impl Factors {
+    const ZERO: Self = Self { values: [0.0; MMA_K], powers: [0.0; MMA_K], is_zero: true, is_finite: true };
+
     #[inline(always)]
     pub fn decode(mma_type: MmaType, words: [u32; 8]) -> Self {
+        if words == [0; 8] {
+            return Self::ZERO;
+        }
         let mut values = [0.0; MMA_K];
-        for (i, word) in words.into_iter().enumerate() {
+        for i in 0..words.len() {
+            let word = words[i];
             let pair = match mma_type {
                 MmaType::F16 => [f16_to_f32(word as u16), f16_to_f32((word >> 16) as u16)],
                 MmaType::Bf16 => [f32::from_bits(word << 16), f32::from_bits(word & 0xffff_0000)],
@@ -50,32 +59,53 @@ impl Factors {
         }
         let least_normal =
             if mma_type == MmaType::F16 { half::f16::MIN_POSITIVE.into() } else { f32::MIN_POSITIVE.into() };
-        let mut powers = values;
-        powers.iter_mut().for_each(|power| *power = power_of(*power, least_normal));
-        Self { values, powers }
+        let (mut powers, mut is_finite) = (values, true);
+        for k in 0..MMA_K {
+            powers[k] = power_of(values[k], least_normal);
+            is_finite &= powers[k] < f64::INFINITY;
+        }
+        Self { values, powers, is_zero: false, is_finite }
     }
 }
 
 /// `accumulator + a . b`.
 #[inline(always)]
 pub fn dot_product(a: &Factors, b: &Factors, accumulator: f32) -> f32 {
-    let accumulator = f64::from(accumulator);
-    let (mut products, mut plain_sum) = ([0.0; MMA_K], accumulator);
-    // A product is not normalised: its exponent is the sum of its factors'.
-    let mut largest = power_of(accumulator, f32::MIN_POSITIVE.into());
+    let is_finite = a.is_finite & b.is_finite & accumulator.is_finite();
+    if is_finite & (a.is_zero | b.is_zero) && accumulator.to_bits() != (-0.0f32).to_bits() {
+        return accumulator;
+    }
+    let (accumulator, mut products) = (f64::from(accumulator), [0.0; MMA_K]);
+    // Four maxima, so that none waits for the one before.
+    let mut largest = [power_of(accumulator, f32::MIN_POSITIVE.into()); 4];
     for k in 0..MMA_K {
-        let power = a.powers[k] * b.powers[k];
-        largest = if power > largest { power } else { largest };
+        // A product is not normalised: its exponent is the sum of its factors'.
+        largest[k % 4] = greater(a.powers[k] * b.powers[k], largest[k % 4]);
         products[k] = a.values[k] * b.values[k];
-        plain_sum += products[k];
     }
-    if !plain_sum.is_finite() || largest == 0.0 {
-        return plain_sum as f32;
+    let largest = greater(greater(largest[0], largest[1]), greater(largest[2], largest[3]));
+    if !is_finite || largest == 0.0 {
+        return products.iter().fold(accumulator, |sum, product| sum + product) as f32;
     }
-    let per_unit = f64::from(1 << FRACTION_BITS) / largest.max(LEAST_ALIGNMENT);
-    let units = |term: f64| (term * per_unit) as i64;
-    let sum = (units(accumulator) + products.into_iter().map(units).sum::<i64>()) as f64 / per_unit;
+    let per_unit = f64::from(1 << FRACTION_BITS) / greater(largest, LEAST_ALIGNMENT);
+    // SAFETY: a term is finite, and under four times the largest power. So it has under 2^27 units.
+    let units = |term: f64| i64::from(unsafe { (term * per_unit).to_int_unchecked::<i32>() });
+    let mut sum = units(accumulator);
+    for k in 0..MMA_K {
+        sum += units(products[k]);
+    }
+    let sum = sum as f64 / per_unit;
     let nearest = sum as f32;
     let rounded_away = nearest.is_finite() && f64::from(nearest).abs() > sum.abs();
     f32::from_bits(nearest.to_bits() - u32::from(rounded_away))
+}
+
+/// Quicker than `max`, which minds NaN.
+#[inline(always)]
+fn greater(a: f64, b: f64) -> f64 {
+    if a > b {
+        a
+    } else {
+        b
+    }
 }

@@ -36,20 +36,22 @@ unsafe fn watch(mma_type: Descriptor) -> impl FnOnce() {
 }
 
 /// Decodes the descriptor as the hardware does.
+#[inline(always)]
 unsafe fn row(mma_type: MmaType, Descriptor(bits): Descriptor, mn_major: bool, row: u32) -> Factors {
     let field = |shift: u32| (bits >> shift & 0x3fff) as u32 * 16;
     let (start, chunk_bytes, group_bytes, line_bytes) = (field(0), field(16), field(32), 256 >> (bits >> 62));
     let line = |number: u32| start + number / 8 * group_bytes + number % 8 * line_bytes;
     let load = |address: u32, bytes: usize| load_shared(swizzle(address, line_bytes), bytes);
-    let words: [u32; 8] = if mn_major {
+    let mut words = [0; 8];
+    if mn_major {
         let within = row / (line_bytes / 2) * chunk_bytes + 2 * row % line_bytes;
-        core::array::from_fn(|i| {
-            load(line(2 * i as u32) + within, 2)[0] | load(line(2 * i as u32 + 1) + within, 2)[0] << 16
-        })
+        for k in 0..16 {
+            words[k / 2] |= load(line(k as u32) + within, 2)[0] << (k % 2 * 16);
+        }
     } else {
-        let halves = [load(line(row), 16), load(line(row) + 16, 16)];
-        core::array::from_fn(|i| halves[i / 4][i % 4])
-    };
+        words[..4].copy_from_slice(&load(line(row), 16));
+        words[4..].copy_from_slice(&load(line(row) + 16, 16));
+    }
     Factors::decode(mma_type, words)
 }
 
