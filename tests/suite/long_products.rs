@@ -124,9 +124,17 @@ fn with_least_scratch(architecture: Architecture) -> Setup {
 
 #[test]
 fn sums_of_2_to_the_18_terms() {
-    for architecture in [Architecture::Sm52, Architecture::Sm90] {
-        Tenths::new(Setup::new(architecture), 1 << 18).everything(&ALGORITHMS);
-    }
+    Tenths::new(Setup::new(Architecture::Sm52), 1 << 18).everything(&ALGORITHMS);
+}
+
+/// The direct kernels are the same on every card.
+#[test]
+fn sums_of_2_to_the_18_terms_on_hopper() {
+    Tenths::new(Setup::new(Architecture::Sm90), 1 << 18).everything(&[
+        Algorithm::Auto,
+        Algorithm::Implicit,
+        Algorithm::Im2col,
+    ]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A closure's body, and how the CPU device runs one.
+//! A closure's body, and how the CPU runs one.
 
 use super::primitives::Primitive;
 use super::register::{Ports, Registers};
@@ -90,8 +90,9 @@ const MOST_INPUTS: usize = 5;
 /// A step's way to the registers, lane after lane. Its inputs are located once, so that a lane costs only its loads.
 #[derive(Clone, Copy)]
 pub(super) struct Cursor {
-    /// Each input's register in the first lane, and whether that is so of one lane (1) or of all (0).
+    /// Each input's register in the first lane.
     firsts: [*const u64; MOST_INPUTS],
+    /// From one lane's to the next: 0 for an input that all share.
     strides: [usize; MOST_INPUTS],
     lanes: usize,
     lane: usize,

@@ -105,7 +105,8 @@ impl Kernel {
             Precision::Full => self.traits.mma_type != Some(MmaType::Tf32),
             Precision::Tf32 => true,
         };
-        // Turing's kernels are no use to a card that has their successors, nor an emulated one to a native one's CPU.
+        // Newer cards have better kernels than Turing's. The fast CPU device multiplies matrices only natively, and no
+        // other device can.
         let is_superseded = (self.is_for_turing() && properties.architecture > Architecture::Sm75)
             || (self.can_read_matrices() && self.is_native() != properties.is_native);
         self.traits.dtype == dtype && is_accurate && properties.can_run(self.point) && !is_superseded

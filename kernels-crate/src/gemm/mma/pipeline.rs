@@ -101,7 +101,7 @@ impl<
         }
     }
 
-    /// With two stages, the oldest that is being filled is also the `newest`.
+    /// Pieces that came by registers are stored now, in the `newest` stage. There are then two, so it is also the oldest.
     #[inline(always)]
     unsafe fn wait_for_oldest(&self, newest: u32) {
         if copies_async(Self::STAGES) {
