@@ -1,7 +1,6 @@
 //! Plans copies and fills.
 
 use super::builder::{Plan, Planned, Refusal, entry, grid};
-use super::closure::Map;
 use crate::layout::axes::{self, Axes, Axis};
 use crate::layout::{Tensor, offset_address};
 use warpfold_kernels::elementwise::catalog::{COPY, FILL, SCATTER, TRANSPOSE};
@@ -45,10 +44,6 @@ impl Paired {
 /// `to = from`, for tensors of one shape and type.
 pub fn copy(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
     let (Paired { first, axes: all }, bytes) = (Paired::new(from, to), to.dtype.bytes());
-    // A closure with more axes than it walks would ask for a copy in its turn.
-    if plan.properties.is_native && all.len() <= MAX_AXES {
-        return Map::cast(from, to).plan(plan);
-    }
     let (walked, looped) = axes::peel(all.clone(), MAX_AXES);
     if axes::size(&looped) > FEW_LAUNCHES {
         return scatter(plan, first, bytes, all);

@@ -20,6 +20,8 @@ pub mod repack;
 
 pub mod program;
 
+pub mod watchdog;
+
 pub mod builder;
 
 mod chunking;
@@ -45,7 +47,6 @@ pub mod geometry;
 
 mod planes;
 
-pub mod watchdog;
 pub mod window;
 
 pub mod pool;

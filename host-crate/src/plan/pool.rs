@@ -176,7 +176,10 @@ impl Pooler {
 
 fn reduce(plan: &mut Plan, operation: Operation, divisor: u64, input: &Tensor, output: &Tensor) -> Planned {
     let (divisor, input, output) = (Divisor::Count(divisor), input.clone(), output.clone());
-    Reduction { operation, divisor, negate: false, input, output, second_output: None }.plan(plan)
+    super::closure::reduce_or_fold(
+        plan,
+        &Reduction { operation, divisor, negate: false, input, output, second_output: None },
+    )
 }
 
 fn plane_len(tensor: &Tensor) -> u64 {

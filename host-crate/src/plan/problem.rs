@@ -62,7 +62,7 @@ impl Problem {
             Self::Fill { to, value } => copy::fill(plan, to, value.element()),
             Self::Map(map) => map.plan(plan),
             Self::Fold(fold) => fold.plan(plan),
-            Self::Reduce(reduction) => reduction.plan(plan),
+            Self::Reduce(reduction) => closure::reduce_or_fold(plan, reduction),
             Self::Softmax(softmax) => softmax.plan(plan),
             Self::Normalize(normalize) => normalize.plan(plan),
             Self::NormalizeGrad(grad) => grad.plan(plan),

@@ -1,9 +1,9 @@
 //! Plans reductions: how many threads share each output, and whether several blocks do.
 
 use super::builder::{Plan, Planned, floor_power_of_two, grid};
-use super::closure::Fold;
 use super::many_axes::{self, Access, Participant};
 use super::slots::Scalar;
+use super::watchdog;
 use crate::expr::Trace;
 use crate::layout::Tensor;
 use crate::layout::axes::{self, Axes, Axis};
@@ -124,23 +124,27 @@ impl Reduction {
         let Self { operation, divisor, negate, ref input, ref output, second_output } = *self;
         let kept =
             input.strides.iter().zip(output.axes()).map(|(&from, (len, to))| Axis::new(len, [from, to]));
-        let (kept, trace) = (axes::simplify(kept, INPUT), Trace::element(input.dtype));
-        if plan.properties.is_native && kept.len() <= MAX_AXES {
-            let (arrays, dtype, output) = (vec![input.clone()], input.dtype, output.clone());
-            return Fold { trace, arrays, operation, dtype, divisor, negate, output, second_output }
-                .plan(plan);
-        }
-        plan.expect_each_element(std::slice::from_ref(input), trace.usage().cost);
+        plan.unranked += watchdog::element_wise(
+            &plan.properties,
+            std::slice::from_ref(input),
+            Trace::element(input.dtype).usage().cost,
+        );
         let participants = [
             Participant { item: terms(input, &output.shape), access: Access::Read },
             Participant::element(output.address, output.dtype, Access::Write),
         ];
-        many_axes::walk(plan, kept, MAX_AXES, participants.map(Some), |plan, kept, items| {
-            let [terms, output] = items.map(|item| item.expect("both operands are there"));
-            let reduced = Reduced::new(operation, &terms);
-            let outputs = [output.address, second_output.unwrap_or(0)];
-            launch(plan, operation, divisor.finalize(negate), &reduced, &kept, outputs)
-        })
+        many_axes::walk(
+            plan,
+            axes::simplify(kept, INPUT),
+            MAX_AXES,
+            participants.map(Some),
+            |plan, kept, items| {
+                let [terms, output] = items.map(|item| item.expect("both operands are there"));
+                let reduced = Reduced::new(operation, &terms);
+                let outputs = [output.address, second_output.unwrap_or(0)];
+                launch(plan, operation, divisor.finalize(negate), &reduced, &kept, outputs)
+            },
+        )
     }
 }
 

@@ -2,7 +2,6 @@
 //!
 //! No block waits for another, so any grid can be launched in *slices*, one after another, with the same result.
 
-use super::builder::Plan;
 use super::calibration::Cycles;
 use super::model::THREAD_INSTRUCTIONS_PER_CYCLE;
 use super::program::{Launch, Overlap};
@@ -24,14 +23,11 @@ pub fn slice(properties: &DeviceProperties, cycles: Cycles, launches: &mut [Laun
     }
 }
 
-impl Plan {
-    /// Counts so many `instructions` for each element of some `arrays` of one shape. Broadcasting can make that long
-    /// work of small arrays.
-    pub(super) fn expect_each_element(&mut self, arrays: &[Tensor], instructions: u32) {
-        let has_doubles = arrays.iter().any(|array| array.dtype == DType::F64);
-        let slowdown =
-            self.properties.instructions_per_fma(if has_doubles { DType::F64 } else { DType::F32 });
-        let rate = THREAD_INSTRUCTIONS_PER_CYCLE * f64::from(self.properties.multiprocessors);
-        self.unranked += arrays[0].len() as f64 * f64::from(instructions) * slowdown / rate;
-    }
+/// The time of so many `instructions` for each element of some `arrays` of one shape. Broadcasting can make that long
+/// work of small arrays.
+pub fn element_wise(properties: &DeviceProperties, arrays: &[Tensor], instructions: u32) -> Cycles {
+    let has_doubles = arrays.iter().any(|array| array.dtype == DType::F64);
+    let slowdown = properties.instructions_per_fma(if has_doubles { DType::F64 } else { DType::F32 });
+    let rate = THREAD_INSTRUCTIONS_PER_CYCLE * f64::from(properties.multiprocessors);
+    arrays[0].len() as f64 * f64::from(instructions) * slowdown / rate
 }

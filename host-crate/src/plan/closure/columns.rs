@@ -30,6 +30,9 @@ const FEWEST_TILES: u64 = 4;
 impl Fold {
     /// Gives [`Refusal::Unsuited`], and plans nothing, unless the terms lie in columns.
     pub fn plan_columns(&self, plan: &mut Plan) -> Planned {
+        if plan.properties.is_native {
+            return Err(Refusal::Unsuited);
+        }
         let terms = self.terms();
         let Terms { usage, operands, largest, kept, reduced } = &terms;
         let skeleton = COLUMNS.iter().find(|entry| entry.traits.operation == self.operation);

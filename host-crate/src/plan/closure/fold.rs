@@ -7,7 +7,8 @@ use crate::expr::{Trace, Usage, lower};
 use crate::layout::Tensor;
 use crate::layout::axes::{self, Axes, Axis};
 use crate::plan::builder::{Plan, Planned, Refusal};
-use crate::plan::reduce::{self, Divisor, Reduced};
+use crate::plan::reduce::{self, Divisor, Reduced, Reduction};
+use crate::plan::watchdog;
 use warpfold_kernels::closure::catalog::FOLD;
 use warpfold_kernels::closure::fold::{FoldParams, LANES};
 use warpfold_kernels::closure::slot::OPERANDS;
@@ -36,6 +37,16 @@ pub struct Fold {
     pub output: Tensor,
     /// As for a [`Reduction`](reduce::Reduction).
     pub second_output: Option<u64>,
+}
+
+/// An ordinary reduction. The fast CPU device has only the closures' kernel for it.
+pub fn reduce_or_fold(plan: &mut Plan, reduction: &Reduction) -> Planned {
+    if !plan.properties.is_native || reduction.input.shape.len() > MAX_AXES {
+        return reduction.plan(plan);
+    }
+    let Reduction { operation, divisor, negate, input, output, second_output } = reduction.clone();
+    let (trace, dtype) = (Trace::element(input.dtype), input.dtype);
+    Fold { trace, arrays: vec![input], operation, dtype, divisor, negate, output, second_output }.plan(plan)
 }
 
 pub(super) fn in_operands(axis: &FoldAxis) -> Axis<OPERANDS> {
@@ -100,7 +111,7 @@ impl Fold {
     }
 
     pub fn plan(&self, plan: &mut Plan) -> Planned {
-        plan.expect_each_element(&self.arrays, self.trace.usage().cost);
+        plan.unranked += watchdog::element_wise(&plan.properties, &self.arrays, self.trace.usage().cost);
         if plan.properties.is_native {
             return native::fold(plan, self);
         }

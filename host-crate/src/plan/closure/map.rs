@@ -17,8 +17,8 @@ use crate::expr::{Filling, Tile, Trace, Usage, lower};
 use crate::layout::Tensor;
 use crate::layout::axes::{self, Axes, Axis};
 use crate::plan::builder::{Plan, Planned, balanced, entry};
-use crate::plan::copy;
 use crate::plan::many_axes::{self, Access, Participant};
+use crate::plan::{copy, watchdog};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -48,20 +48,17 @@ pub struct Map {
 
 /// `to = from`, for tensors of one shape, by whichever kernel does it faster.
 pub fn copy_or_cast(plan: &mut Plan, from: &Tensor, to: &Tensor) -> Planned {
-    if from.dtype == to.dtype && !copy::is_thin_transpose(from, to) {
+    let is_native = plan.properties.is_native && from.shape.len() <= MAX_AXES;
+    if from.dtype == to.dtype && !is_native && !copy::is_thin_transpose(from, to) {
         return copy::copy(plan, from, to);
     }
-    Map::cast(from, to).plan(plan)
+    Map { trace: Trace::cast(from.dtype, to.dtype), arrays: vec![from.clone(), to.clone()] }.plan(plan)
 }
 
 impl Map {
-    pub fn cast(from: &Tensor, to: &Tensor) -> Self {
-        Self { trace: Trace::cast(from.dtype, to.dtype), arrays: vec![from.clone(), to.clone()] }
-    }
-
     pub fn plan(&self, plan: &mut Plan) -> Planned {
         let usage = self.trace.usage();
-        plan.expect_each_element(&self.arrays, usage.cost);
+        plan.unranked += watchdog::element_wise(&plan.properties, &self.arrays, usage.cost);
         let output = usage.stores.iter().position(|&stores| stores).expect("a map has an output");
         let along = |(axis, &len): (usize, &usize)| Axis {
             len: len as u64,

@@ -6,5 +6,5 @@ mod map;
 mod native;
 mod operands;
 
-pub use fold::{Fold, MOST_FOLDED_AXES};
+pub use fold::{Fold, MOST_FOLDED_AXES, reduce_or_fold};
 pub use map::{Map, copy_or_cast};

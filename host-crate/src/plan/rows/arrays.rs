@@ -4,7 +4,7 @@ use crate::expr::{Formula, Value};
 use crate::layout::axes::{self, Axes, Axis};
 use crate::layout::{PerAxis, Tensor};
 use crate::plan::builder::{Plan, Planned, Refusal};
-use crate::plan::closure::{Fold, MOST_FOLDED_AXES, Map};
+use crate::plan::closure::{Fold, MOST_FOLDED_AXES, Map, reduce_or_fold};
 use crate::plan::reduce::{Divisor, Reduction};
 use std::cell::RefCell;
 use warpfold_kernels::element::DType;
@@ -150,8 +150,10 @@ impl Rows {
         match fold.plan_columns(plan) {
             Err(Refusal::Unsuited) => {
                 let Fold { mut arrays, divisor, negate, output, second_output, .. } = fold;
-                Reduction { operation, divisor, negate, input: arrays.remove(0), output, second_output }
-                    .plan(plan)
+                reduce_or_fold(
+                    plan,
+                    &Reduction { operation, divisor, negate, input: arrays.remove(0), output, second_output },
+                )
             }
             planned => planned,
         }
