@@ -32,7 +32,7 @@ pub struct DeviceProperties {
     pub bytes_per_cycle: f64,
     /// The longest that a launch should take, on a card whose display has a watchdog.
     pub watchdog: Option<Cycles>,
-    /// Whether it is a CPU that has the [native](crate::native) kernels.
+    /// Whether it is a CPU that has the native kernels.
     pub is_native: bool,
     /// What the cost model knows beyond those.
     pub calibration: &'static Calibration,
