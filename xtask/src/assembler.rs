@@ -26,8 +26,9 @@ pub struct Assembler {
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub registers: u32,
-    /// For each thread: its stack frame, which holds any spills.
+    /// Each thread's stack frame.
     pub local_bytes: u32,
+    pub has_spills: bool,
     /// `ptxas` had to serialise `wgmma`, or to drop `setmaxnreg`.
     pub is_degraded: bool,
 }
@@ -36,6 +37,7 @@ impl Usage {
     /// Why the kernel will be slow, if it will.
     pub fn fault(&self) -> Option<String> {
         match self.local_bytes {
+            0 if self.has_spills => Some(format!("spills, with {} registers", self.registers)),
             0 => self.is_degraded.then(|| "ptxas warns of a performance loss".into()),
             bytes => Some(format!("{bytes} bytes of local memory, with {} registers", self.registers)),
         }
@@ -61,6 +63,7 @@ impl Assembler {
                 counts.captures(&report).context("ptxas gave no counts")?.extract();
             worst.registers = worst.registers.max(registers.parse()?);
             worst.local_bytes = worst.local_bytes.max(local_bytes.parse()?);
+            worst.has_spills |= !report.contains(" 0 bytes spill stores, 0 bytes spill loads");
             worst.is_degraded |= report.contains("Potential Performance Loss");
         }
         Ok(worst)
