@@ -22,7 +22,7 @@ use warpfold_kernels::gemm::format::{Bf16x3, Format};
 use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::Architecture;
 
-/// Of the native product over the emulated FMA kernel, as measured on two cores.
+/// Of the native product over the emulated FMA kernel. It is an estimate, and was not measured.
 const NATIVE_SPEEDUP: f64 = 12.0;
 
 pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
