@@ -98,7 +98,9 @@ pub trait Backend: Send + Sync {
     unsafe fn download(&self, from: u64, to: &mut [u8]) -> Result<()>;
 
     /// Does what would make a program's first run slow. No lock of the device's is held, so other threads go on.
-    fn prepare(&self, program: &Program) -> Result<()>;
+    fn prepare(&self, _program: &Program) -> Result<()> {
+        Ok(())
+    }
     /// # Safety
     /// The program was planned for this device. It touches only the work's regions, which lie in live allocations.
     unsafe fn run(&self, work: &Work) -> Result<()>;

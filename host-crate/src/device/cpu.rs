@@ -2,8 +2,8 @@
 
 use super::backend::{ALIGNMENT, Backend, Foreign, Limits, Replay, Step, Work};
 use super::host;
+use crate::plan::DeviceProperties;
 use crate::plan::slots::SCRATCH;
-use crate::plan::{DeviceProperties, Program};
 use crate::{Error, Memory, Result};
 use std::alloc::{self, Layout};
 use std::ffi::c_void;
@@ -146,10 +146,6 @@ impl Backend for Cpu {
         let mut workers = self.reserve([work].into_iter())?;
         // SAFETY: the caller vouches for the work.
         unsafe { self.emulate(work, &mut workers) }
-    }
-
-    fn prepare(&self, _program: &Program) -> Result<()> {
-        Ok(())
     }
 
     fn run_foreign(&self, foreign: &Foreign) -> Result<()> {

@@ -79,10 +79,6 @@ impl Backend for Idle {
         }
     }
 
-    fn prepare(&self, _program: &crate::plan::Program) -> Result<()> {
-        Ok(())
-    }
-
     fn run_foreign(&self, _foreign: &Foreign) -> Result<()> {
         Ok(())
     }

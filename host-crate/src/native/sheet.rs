@@ -7,6 +7,7 @@ use crate::expr::Port;
 use warpfold_kernels::closure::interpreter::{Input, Interpreter};
 use warpfold_kernels::closure::slot::{OPERANDS, Slot};
 use warpfold_kernels::element::{Bf16, DType, Element, F16};
+use warpfold_kernels::index::span;
 use warpfold_kernels::late_bound::late_bound;
 
 /// A few steps' registers stay in L1 at this size.
@@ -76,9 +77,7 @@ impl<'a> Evaluator<'a> {
         let (shape, lanes) = (self.shape, (self.shape.columns * self.shape.rows) as usize);
         let place = |operand: usize| {
             let (at, offset) = (slot.operands[operand], offsets[operand]);
-            let within = (column as i64)
-                .wrapping_mul(at.column_stride)
-                .wrapping_add((row as i64).wrapping_mul(at.row_stride));
+            let within = span(column, at.column_stride).wrapping_add(span(row, at.row_stride));
             let first = at.address.wrapping_add_signed(offset.wrapping_add(within));
             Place { first, column_stride: at.column_stride, row_stride: at.row_stride, shape }
         };
@@ -172,9 +171,8 @@ impl Place {
     fn walk<T>(&self, mut visit: impl FnMut(usize, *mut T)) {
         let (columns, rows) = (self.shape.columns as usize, self.shape.rows as usize);
         let at = |row: usize, column: usize| {
-            let offset = (row as i64)
-                .wrapping_mul(self.row_stride)
-                .wrapping_add((column as i64).wrapping_mul(self.column_stride));
+            let offset =
+                span(row as u64, self.row_stride).wrapping_add(span(column as u64, self.column_stride));
             self.first.wrapping_add_signed(offset) as *mut T
         };
         if self.column_stride == size_of::<T>() as i64 {

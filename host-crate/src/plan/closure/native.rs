@@ -47,11 +47,10 @@ impl Cover {
     }
 }
 
-/// Steps of `each` along an axis, in bytes. The last coordinate takes the `own` stride.
-fn steps(operands: &Operands, axis: Axis<OPERANDS>, each: u64, own: i64) -> Axis<COORDINATES> {
-    let in_bytes = operands.in_bytes(axis.at(each));
-    let strides = std::array::from_fn(|i| in_bytes.get(i).copied().unwrap_or(own.wrapping_mul(each as i64)));
-    Axis { len: axis.len.div_ceil(each), strides }
+/// An axis with its strides in bytes. The last coordinate takes the `own` stride.
+fn steps(operands: &Operands, axis: Axis<OPERANDS>, own: i64) -> Axis<COORDINATES> {
+    let in_bytes = operands.in_bytes(axis.strides);
+    Axis { len: axis.len, strides: std::array::from_fn(|i| in_bytes.get(i).copied().unwrap_or(own)) }
 }
 
 /// The columns go along the first axis, and the rows along the `transposed` one, or else the next.
@@ -68,7 +67,7 @@ pub fn map(
         Cover::new(trace, operands, axes[0], down, transposed.is_some());
     let others = (1..axes.len()).filter(|&axis| axis != rows_axis);
     let planes =
-        axes::layout(&others.map(|axis| steps(operands, axes[axis], 1, 0)).collect::<Axes<COORDINATES>>());
+        axes::layout(&others.map(|axis| steps(operands, axes[axis], 0)).collect::<Axes<COORDINATES>>());
     let sheets_per_block = (BLOCK_INSTRUCTIONS / instructions).max(1);
     let params = MapParams { sheets, planes, sheets_per_block };
     plan.launch_filled(entry(MAP, ()), params.sheet_count().div_ceil(sheets_per_block), params, filling)
@@ -82,7 +81,7 @@ pub fn fold(plan: &mut Plan, fold: &Fold) -> Planned {
     let Cover { sheets, filling, instructions } =
         Cover::new(&fold.trace, operands, in_operands(&line), in_operands(&outputs), is_square);
     let beyond_first = |axes: &[FoldAxis]| {
-        let others = axes.iter().skip(1).map(|axis| steps(operands, in_operands(axis), 1, axis.strides[OWN]));
+        let others = axes.iter().skip(1).map(|axis| steps(operands, in_operands(axis), axis.strides[OWN]));
         axes::layout(&others.collect::<Axes<COORDINATES>>())
     };
     let mut params = FoldParams {
