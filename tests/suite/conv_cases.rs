@@ -90,9 +90,9 @@ fn strides_and_padding_too_vast_for_a_kernels_counters() {
 #[test]
 fn an_infinity_reaches_only_the_windows_that_cover_it() {
     for kernel in testing::convolution_kernels().into_iter().filter(|kernel| kernel.contains("bf16")) {
-        for [groups, channels] in [[1, 3], [4, 8]] {
+        for [groups, channels, filters] in [[1, 3, 1], [4, 8, 1], [3, 16, 16]] {
             let layer = Layer::new(
-                [1, groups, channels, 1],
+                [1, groups, channels, filters],
                 Geometry::square(7, 3, 1, 1),
                 Setup::new(Architecture::Sm52),
             );
@@ -105,7 +105,8 @@ fn an_infinity_reaches_only_the_windows_that_cover_it() {
             for (at, value) in
                 layer.conv().run(&x.view(), &w.view()).unwrap().to_host().unwrap().indexed_iter()
             {
-                let is_covered = at[1] == groups - 1 && at[2].abs_diff(3) <= 1 && at[3].abs_diff(4) <= 1;
+                let is_covered =
+                    at[1] / filters == groups - 1 && at[2].abs_diff(3) <= 1 && at[3].abs_diff(4) <= 1;
                 assert!(
                     !value.is_nan() && value.is_infinite() == is_covered,
                     "{kernel} gives {value} at {at:?}"

@@ -141,6 +141,32 @@ fn an_input_gradient_reads_channels_last_filters_where_they_lie() {
     assert_eq!(launched(layer.setup, || layer.check()), ["hopper_bf16_64x64"]);
 }
 
+/// Any other way to TMA would pad each group's channels in a copy of the input.
+#[test]
+fn small_groups_share_a_line_of_the_input_where_it_lies() {
+    for (kernel, groups, channels) in [("hopper_bf16_64x64", 7, 16), ("hopper_f16_256x64", 3, 32)] {
+        let counts = [3, groups, channels, channels];
+        let layer = Layer::new(counts, Geometry::square(10, 3, 1, 1), Setup::new(Architecture::Sm90));
+        let mut layer = Layer { epilogue: layer_epilogue(), ..layer }.placed(&Placement::channels_last());
+        (layer.setup.preference.splits, layer.setup.preference.is_transposed) = (Some(1), Some(false));
+        let layer = layer.suited_to(kernel);
+        assert_eq!(launched(layer.setup, || layer.check()), [kernel]);
+    }
+}
+
+/// The whole pieces of such rows are stored by columns, and the last few rows are not.
+#[test]
+fn rows_of_odd_length_with_every_addend() {
+    let has_pieces =
+        |kernel: &&str| ["fma", "mma", "unstaged", "hopper_f64"].iter().any(|name| kernel.starts_with(name));
+    for kernel in testing::product_kernels().into_iter().filter(has_pieces) {
+        let mut product = Product::new(FloatType::F32, [52, 69, 8], Setup::new(Architecture::Sm52));
+        (product.operands[1], product.epilogue) = (Placement::ordered(&[1, 0]), Epilogue::full());
+        product.setup.preference.is_transposed = Some(false);
+        check_on(kernel, 1, product);
+    }
+}
+
 #[test]
 fn a_tf32_weight_gradient_runs_on_wgmma_with_its_input_where_it_lies() {
     for kernel in ["hopper_tf32_64x64", "hopper_tf32_128x128"] {
@@ -219,6 +245,21 @@ proptest! {
         }
         // A filter of one tap, or one that covers its whole input, is a plain product.
         prop_assert!(is_reached || layer.geometry.slides.iter().all(|slide| slide.window == 1 || slide.outputs() == 1));
+    }
+
+    /// A last tile may have fewer groups than it has room for.
+    #[test]
+    fn groups_of_16_or_32_channels(
+        kernel in prop::sample::select(&["hopper_f16_64x64", "hopper_bf16_64x64", "hopper_f16_256x64", "hopper_bf16_256x64"][..]),
+        (images, groups, channels) in (1..3usize, 2..7usize, prop::sample::select(&[16, 32][..])),
+        (geometry, pass, splits) in (Geometry::any(), prop::sample::select(&PASSES[..]), 1..3u32),
+        (epilogue, setup, placement) in (Epilogue::any(), Setup::any(), prop::option::of(Placement::any())),
+    ) {
+        let layer = Layer::new([images, groups, channels, channels], geometry, setup);
+        let placement = placement.unwrap_or_else(Placement::channels_last);
+        let mut layer = Layer { pass, epilogue, ..layer.placed(&placement) }.suited_to(kernel);
+        layer.setup.preference.splits = Some(splits);
+        layer.check();
     }
 
     #[test]

@@ -10,6 +10,8 @@ use std::process::Command;
 /// A Hopper kernel is assembled in these variants. Each flag is set in one and clear in another, and all have the
 /// epilogues that take the most registers.
 const HOPPER_VARIANTS: [u32; 3] = [0x2220_2124, 0x1131_003b, 0x4221_2221];
+/// Those with halves in tiles of 64 columns also have these, for a block diagonal of two groups and of four.
+const DIAGONAL_VARIANTS: [u32; 2] = [0x1220_2164, 0x1120_2184];
 /// A window kernel's that take the most registers: nine slots of separate loads, with weights or with wide winners.
 const WINDOW_VARIANTS: [u32; 4] = [0x2_2055, 0x2_202d, 0x2_2052, 0x2_2050];
 /// A row kernel's that take the most registers: batches of parameters with either kind of load, and a residual and a
@@ -103,8 +105,10 @@ fn forms(kernel: &str, ptx: &str) -> Result<Vec<String>> {
     if ptx.contains("%give") {
         return Ok(vec![primitives::with_placeholders_declared(ptx)?]);
     }
+    let has_diagonal = kernel.contains("f16") && kernel.ends_with("x64");
     let variants = match kernel.split('_').next() {
         _ if !ptx.contains("%variant") => return Ok(vec![ptx.into()]),
+        Some("hopper") if has_diagonal => &[&HOPPER_VARIANTS[..], &DIAGONAL_VARIANTS].concat(),
         Some("hopper") => &HOPPER_VARIANTS[..],
         Some("attend") => &ATTENTION_VARIANTS,
         Some("grouped") => &GROUPED_VARIANTS,

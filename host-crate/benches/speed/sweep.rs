@@ -206,7 +206,7 @@ impl Way {
 
     /// `best` is the estimate of the planner's own choice.
     fn hopeful_splits(self, device: &Device, workload: &Workload, best: f64) -> Vec<Estimated> {
-        let (mut hopeful, mut previous) = (Vec::new(), 0.0);
+        let (mut hopeful, mut previous, mut lowest) = (Vec::new(), 0.0, f64::INFINITY);
         for splits in [1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256] {
             testing::prefer(device, self.preference(splits));
             let Ok(Some(cycles)) = workload.dry_run(device) else { break };
@@ -216,12 +216,13 @@ impl Way {
             if !testing::take_launch_log(device).iter().any(is_ours) {
                 break;
             }
-            if cycles != previous && cycles < HOPELESS * best && (splits == 1 || cycles < 1.1 * previous) {
+            // Two splits may spill into a second wave that three or four would fill.
+            if cycles != previous && cycles < HOPELESS * best && cycles < 1.1 * lowest {
                 hopeful.push(Estimated { way: self, splits, cycles });
-            } else if cycles > previous && splits > 1 {
+            } else if cycles > previous && splits > 3 {
                 break;
             }
-            previous = cycles;
+            (previous, lowest) = (cycles, lowest.min(cycles));
         }
         hopeful
     }

@@ -32,7 +32,7 @@ macro_rules! calibration {
         }
 
         impl Calibration {
-            /// As fitted to an H200, which is an H100 SXM with faster memory.
+            /// As fitted to an H100 SXM, and to an H200, which is that with faster memory.
             pub const H100: Self = Self { $($name: $value),* };
 
             /// For the tool that fits them.
@@ -136,22 +136,24 @@ calibration! {
     /// That of a wave's work and its waiting.
     gemm_wave_loss: Share = 0.141;
     /// An epilogue's time among other blocks, over that in a block that has its multiprocessor to itself.
-    shared_epilogue: Ratio = 0.621;
+    shared_epilogue: Ratio = 0.6;
     /// A lone block needs two warps for each scheduler to hide its stalls. With half as many, it is slower by 2 to this
     /// power.
     few_warps_exponent: Ratio = 0.389;
+    /// The general epilogue needs four on each. With half as many, it is slower by 2 to this power.
+    epilogue_warps_exponent: Ratio = 0.531;
     /// The general epilogue of an output, beyond storing it.
-    general_epilogue: CyclesPerElement = 0.239;
+    general_epilogue: CyclesPerElement = 0.214;
     /// The same, if the rows are not whole vectors.
-    unaligned_epilogue: CyclesPerElement = 0.675;
+    unaligned_epilogue: CyclesPerElement = 0.547;
     /// The same, if the outputs are not contiguous along n.
-    scattered_epilogue: CyclesPerElement = 0.791;
+    scattered_epilogue: CyclesPerElement = 0.866;
     /// GELU, SiLU, the sigmoid or tanh of an output.
     curve: CyclesPerElement = 0.512;
     /// The same by the shorter formulas for a half type.
     half_curve: CyclesPerElement = 0.175;
     /// In an implicit GEMM without TMA: for each thread, locating a k-iteration's k in both operands.
-    gather_locating: CyclesPerElement = 0.42;
+    gather_locating: CyclesPerElement = 0.404;
 
     // GEMM on plain FMA.
 
@@ -160,19 +162,19 @@ calibration! {
     /// Bringing an operand's element to shared memory, as part of a vector.
     fma_vector_load: CyclesPerElement = 0.196;
     /// The same, on its own.
-    fma_scalar_load: CyclesPerElement = 0.259;
+    fma_scalar_load: CyclesPerElement = 0.224;
     /// The same, if it is gathered.
-    fma_gather_load: CyclesPerElement = 0.379;
+    fma_gather_load: CyclesPerElement = 0.433;
     /// As `stage_latency`.
-    fma_latency: Latencies = 1.07;
+    fma_latency: Latencies = 0.99;
     /// For each thread, setting up a block.
-    fma_setup: CyclesPerElement = 0.394;
+    fma_setup: CyclesPerElement = 0.378;
     /// As `general_epilogue`.
-    fma_general_epilogue: CyclesPerElement = 0.359;
+    fma_general_epilogue: CyclesPerElement = 0.383;
     /// As `unaligned_epilogue`.
-    fma_unaligned_epilogue: CyclesPerElement = 0.345;
+    fma_unaligned_epilogue: CyclesPerElement = 0.279;
     /// As `scattered_epilogue`.
-    fma_scattered_epilogue: CyclesPerElement = 2.21;
+    fma_scattered_epilogue: CyclesPerElement = 1.83;
     /// The skinny kernel's time, over that of its FMAs alone.
     skinny_overhead: Slowdown = 1.75;
     /// Its loading of an element of `b`.
@@ -180,11 +182,11 @@ calibration! {
     /// Adding up its warps' sums.
     skinny_reduction: Cycles = 2070.0;
     /// A GEMV's loads, if its threads are spread along the wrong axis of `b`.
-    gemv_uncoalesced_rate: BytesPerCycle = 13.3;
+    gemv_uncoalesced_rate: BytesPerCycle = 12.6;
     /// What it waits for a k-iteration's loads.
-    gemv_latency: Latencies = 1.25;
+    gemv_latency: Latencies = 1.14;
     /// Its wait before the first.
-    gemv_prologue: Latencies = 0.4;
+    gemv_prologue: Latencies = 0.379;
     /// Adding up its threads' sums, where they are spread along the rows of `b`.
     dots_reduction: Cycles = 191.0;
     /// The same where they are spread across them, and so meet in shared memory.
@@ -195,23 +197,23 @@ calibration! {
     // GEMM with a work tile for each thread.
 
     /// Loading an operand's element, as part of a vector.
-    tiny_vector_load: Instructions = 10.0;
+    tiny_vector_load: Instructions = 9.16;
     /// The same, on its own.
-    tiny_scalar_load: Instructions = 7.73;
+    tiny_scalar_load: Instructions = 9.25;
     /// Each L1 line that a warp's load touches.
-    tiny_line: CyclesPerElement = 1.38;
+    tiny_line: CyclesPerElement = 1.15;
     /// The same in `f64`.
-    tiny_f64_line: CyclesPerElement = 4.98;
+    tiny_f64_line: CyclesPerElement = 5.5;
     /// Each that its store touches.
-    tiny_stored_line: CyclesPerElement = 4.87;
+    tiny_stored_line: CyclesPerElement = 4.58;
     /// Locating a work tile, and its plain epilogue.
     tiny_setup: Instructions = 38.6;
     /// The wait for a k-iteration's loads.
-    tiny_latency: Latencies = 1.14;
+    tiny_latency: Latencies = 1.42;
     /// The wait before its first k-iteration and after its last.
-    tiny_prologue: Latencies = 0.742;
+    tiny_prologue: Latencies = 0.702;
     /// Any other epilogue of an output.
-    tiny_epilogue: CyclesPerElement = 0.088;
+    tiny_epilogue: CyclesPerElement = 0.096;
 
     // GEMM on `mma.sync`.
 
@@ -228,17 +230,17 @@ calibration! {
     /// What splitting an element of a stage adds, in bf16x3.
     mma_split: CyclesPerElement = 0.05;
     /// For each thread, setting up a block.
-    mma_setup: CyclesPerElement = 2.42;
+    mma_setup: CyclesPerElement = 2.95;
     /// Fragments are stored in pieces of 8 or 16 bytes, which waste part of each sector.
-    fragment_store_waste: Slowdown = 1.06;
+    fragment_store_waste: Slowdown = 1.11;
     /// The same, where no other block's mainloop hides any of it.
     lone_fragment_store_waste: Slowdown = 1.0;
     /// In the unstaged kernel, each L1 line that a warp's load touches.
-    unstaged_line: CyclesPerElement = 1.56;
+    unstaged_line: CyclesPerElement = 1.47;
     /// In that kernel, issuing the load of an operand's element.
     unstaged_load: CyclesPerElement = 0.0402;
     /// Its wait for a k-iteration's loads.
-    unstaged_latency: Latencies = 1.6;
+    unstaged_latency: Latencies = 1.89;
     /// In the narrow kernel, what a block issues in a k-iteration to gather its operands.
     narrow_gather: Cycles = 492.0;
     /// What its `mma`s add to that, over their time at the peak rate.
@@ -253,7 +255,7 @@ calibration! {
     // GEMM on `wgmma`.
 
     /// The mainloop's time, over that of its `wgmma`s at the peak rate.
-    wgmma_overhead: Slowdown = 1.1;
+    wgmma_overhead: Slowdown = 1.05;
     /// The same, if `a` goes through registers, as TF32 must unless it is K-major.
     wgmma_register_overhead: Slowdown = 1.09;
     /// The same in bf16x3.
@@ -261,7 +263,7 @@ calibration! {
     /// What splitting a row of a stage of `a` adds to that.
     bf16x3_split: CyclesPerElement = 3.62;
     /// TMA's writes to shared memory take time from `wgmma`'s reads: the tiles' bytes, divided by this rate.
-    wgmma_load_rate: BytesPerCycle = 287.0;
+    wgmma_load_rate: BytesPerCycle = 260.0;
     /// What each row of the tile adds to a k-iteration.
     wgmma_row: CyclesPerElement = 0.329;
     /// Locating a work tile.
@@ -281,13 +283,13 @@ calibration! {
     /// As `stage_latency`.
     tma_latency: Latencies = 1.34;
     /// As `load_overlap_loss`.
-    tma_overlap_loss: Share = 0.435;
+    tma_overlap_loss: Share = 0.48;
     /// As `gemm_wave_loss`.
     hopper_wave_loss: Share = 0.007;
     /// As `shared_epilogue`.
     hopper_shared_epilogue: Ratio = 0.936;
     /// TMA's loading of a line of 128 bytes.
-    tma_line: CyclesPerElement = 1.16;
+    tma_line: CyclesPerElement = 1.3;
     /// The same for a line of 64.
     tma_short_line: CyclesPerElement = 1.29;
     /// What a line that straddles two cache lines adds, over the time of one that does not.
@@ -295,7 +297,7 @@ calibration! {
     /// A line's time through an im2col map, over that through a tiled one.
     im2col_line: Ratio = 2.05;
     /// The time of a line that is multicast, over that of one that is not.
-    multicast_delivery: Slowdown = 2.94;
+    multicast_delivery: Slowdown = 2.6;
     /// TMA's filling of a K-major row of a box with zeros, where that row lies outside the array.
     tma_zero_fill: CyclesPerElement = 0.854;
     /// The same for an MN-major row.
@@ -333,7 +335,7 @@ calibration! {
     /// A launch's time with multicast, over that without. Fewer loads take less power, so the clock runs faster.
     multicast_saving: Share = 0.985;
     /// The blocks of a cluster waiting for each other at their start and at their end, for each doubling of their number.
-    cluster_sync: Cycles = 101.0;
+    cluster_sync: Cycles = 187.0;
 
     // The window kernels, in a convolution.
 

@@ -33,6 +33,12 @@ impl Outputs {
         Self { array: view(&self.array), bias, residual, scaling: self.scaling }
     }
 
+    /// The same for a view that a tensor may not allow.
+    pub(super) fn try_map(&self, view: impl Fn(&Tensor) -> Option<Tensor>) -> Option<Self> {
+        let is_allowed = self.operands().all(|(_, tensor)| view(tensor).is_some());
+        is_allowed.then(|| self.map(|tensor| view(tensor).expect("each allows it")))
+    }
+
     /// Whether the array has the accumulator's type, so that it can carry the sums from one round to the next.
     pub(super) fn can_carry(&self) -> bool {
         self.array.dtype == self.array.dtype.accumulator()

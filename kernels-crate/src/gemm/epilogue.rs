@@ -45,10 +45,12 @@ pub struct Vec4 {
     pub batch: [u64; BATCH_AXES],
     pub split: u32,
     pub row: u64,
-    /// A multiple of four.
+    /// A multiple of four, unless it is upright.
     pub column: u64,
     /// How many are inside the matrix: at least one.
     pub len: u32,
+    /// Whether they are in a column instead.
+    pub is_upright: bool,
 }
 
 impl Vec4 {
@@ -61,6 +63,21 @@ impl Vec4 {
             len: (columns - column).min(4),
             ..*self
         }
+    }
+
+    /// From each of its elements in a matrix to the next.
+    #[inline(always)]
+    fn stride_in(&self, matrix: &Matrix) -> i64 {
+        if self.is_upright {
+            matrix.row_stride
+        } else {
+            matrix.column_stride
+        }
+    }
+
+    #[inline(always)]
+    fn is_vector_of(&self, matrix: &Matrix) -> bool {
+        matrix.vectors && self.len == 4 && !self.is_upright
     }
 }
 
@@ -91,10 +108,27 @@ impl Epilogue {
         inside: u32,
         stack: &mut [[T::Accumulator; 4]],
     ) {
-        let alpha = T::Accumulator::from_f64(self.alpha);
+        self.scale(stack);
+        self.store_scaled::<T, STEP>(top, inside, stack);
+    }
+
+    #[inline(always)]
+    pub fn scale<A: Real>(&self, stack: &mut [[A; 4]]) {
+        let alpha = A::from_f64(self.alpha);
         for i in 0..4 * stack.len() {
             stack[i / 4][i % 4] = stack[i / 4][i % 4] * alpha;
         }
+    }
+
+    /// [`Self::store_stack`] for accumulators that alpha has already multiplied.
+    #[inline(always)]
+    pub unsafe fn store_scaled<T: Float, const STEP: u64>(
+        &self,
+        top: &Vec4,
+        inside: u32,
+        stack: &mut [[T::Accumulator; 4]],
+    ) {
+        let alpha = T::Accumulator::from_f64(self.alpha);
         // A rolled loop over a mask of the addends that are present, so that one copy of the loads serves all four.
         let present =
             [self.carry.address != 0, self.beta != 0.0, self.bias.address != 0, self.residual.address != 0];
@@ -134,7 +168,7 @@ impl Epilogue {
         convert: impl Fn([A; 4]) -> [U; 4],
     ) {
         let (mut row, row_step) = (self.address::<U>(top), span(rows_apart, self.out.row_stride));
-        if self.out.vectors && top.len == 4 {
+        if top.is_vector_of(&self.out) {
             for i in 0..stack.len() {
                 if (i as u32) < inside {
                     row.store_vector(&convert(stack[i]));
@@ -148,7 +182,7 @@ impl Epilogue {
                     if (i as u32) < inside && (j as u32) < top.len {
                         to.store(values[j]);
                     }
-                    to = to.offset(self.out.column_stride);
+                    to = to.offset(top.stride_in(&self.out));
                 }
                 row = row.offset(row_step);
             }
@@ -172,7 +206,7 @@ unsafe fn add<A: Real, U: Bits>(
     // Past an edge, load the last row or column again: that needs no branch, and the result is not stored.
     let step = |from: usize, len: u32, stride: i64| if from as u32 + 1 < len { stride } else { 0 };
     let row_step = span(rows_apart, matrix.row_stride);
-    if matrix.vectors && top.len == 4 {
+    if top.is_vector_of(matrix) {
         for i in 0..stack.len() {
             row.load_mutable_vector(&mut terms[i]);
             row = row.offset(step(i, inside, row_step));
@@ -182,7 +216,7 @@ unsafe fn add<A: Real, U: Bits>(
             let mut from = row;
             for j in 0..4 {
                 from.load_mutable_vector(&mut terms[i][j..j + 1]);
-                from = from.offset(step(j, top.len, matrix.column_stride));
+                from = from.offset(step(j, top.len, top.stride_in(matrix)));
             }
             row = row.offset(step(i, inside, row_step));
         }

@@ -8,6 +8,7 @@
 //! time any change.
 
 use super::epilogue::{narrow, Vec4, STACK};
+use super::pieces::{Pieces, Staging, PIECE, PIECE_COLUMNS, PIECE_ROWS};
 use super::schedule::WorkTile;
 use super::staged::{pitch, MatrixLoader, StagedLoader};
 use super::{GemmParams, GemmTraits, Mainloop, SIDE_A, SIDE_B};
@@ -19,8 +20,8 @@ use crate::pointer::{Global, Shared};
 use core::marker::PhantomData;
 
 /// The rows and the columns that one sub-tile from each lane of a warp covers.
-const WARP_ROWS: u32 = 16;
-const WARP_COLUMNS: u32 = 32;
+const WARP_ROWS: u32 = PIECE_ROWS;
+const WARP_COLUMNS: u32 = PIECE_COLUMNS;
 
 pub struct Fma<
     T,
@@ -69,8 +70,8 @@ impl<
     /// short, as it is for most `f32` work that a card with tensor cores leaves to these tiles. The largest have no
     /// registers to spare.
     const STACK_ROWS: usize = if matches!(T::DTYPE, DType::F32) && M * N <= 4 { STACK } else { 1 };
-    /// The epilogue's room: those rows of each thread's accumulators.
-    const SPILL: u32 = Self::THREADS * (Self::STACK_ROWS * 4 * N) as u32;
+    /// The general epilogue's room.
+    const STAGING: u32 = WARPS_M * WARPS_N * PIECE;
 
     /// ptxas delays a load toward its use within a k-iteration, to save registers. The widest tile is alone on its
     /// multiprocessor and would then wait for it, so it issues its loads in the k-iteration before.
@@ -163,7 +164,7 @@ impl<
         let inside =
             (remaining(row, p.schedule.m, Self::ROWS), remaining(column, p.schedule.n, Self::COLUMNS));
         if !p.epilogue.plain {
-            Self::store_general(p, &first, inside, accumulators);
+            Self::store_general(p, work, accumulators);
         } else if p.epilogue.stores_accumulators::<T>() {
             Self::store_plain(p, p.epilogue.address(&first), inside, accumulators, |vec4| vec4);
         } else {
@@ -197,43 +198,34 @@ impl<
         }
     }
 
-    /// Registers cannot be indexed at run time, so the accumulators pass through the thread's own slots in shared
-    /// memory, a few rows at a time, on their way to the one copy of the general epilogue.
+    /// The lanes' sub-tiles that have one place in their thread tiles make up a piece.
     #[inline(always)]
-    unsafe fn store_general(
-        p: &GemmParams,
-        first: &Vec4,
-        (rows, columns): (u32, u32),
-        accumulators: &Blocks<T::Accumulator, M, N>,
-    ) {
-        // One sum to a store: a vector would pin four accumulators to adjacent registers in the mainloop too.
-        let slot = |i: u32| Shared::<T::Accumulator>::base().at(i * Self::THREADS + hw::thread_index());
+    unsafe fn store_general(p: &GemmParams, work: &WorkTile, accumulators: &Blocks<T::Accumulator, M, N>) {
+        let (row, column) = Self::corner();
+        let (row_in_piece, column_in_piece) = (row % WARP_ROWS, column % WARP_COLUMNS);
+        let corner = Vec4 {
+            row: work.row + (row - row_in_piece) as u64,
+            column: work.column + (column - column_in_piece) as u64,
+            ..work.corner()
+        };
+        let staging = Staging(Shared::base().at(hw::thread_index() / WARP * PIECE));
+        // A vector of the accumulators themselves would pin them to adjacent registers in the mainloop too.
+        let alpha = T::Accumulator::from_f64(p.epilogue.alpha);
+        // Other warps may still be reading the last stage.
         hw::sync_threads();
-        for part in 0..hw::opaque((4 * M / Self::STACK_ROWS) as u32) {
-            for each in 0..4 * M / Self::STACK_ROWS {
-                if each as u32 == part {
-                    for i in 0..Self::STACK_ROWS * 4 * N {
-                        let line = each * Self::STACK_ROWS + i / (4 * N);
-                        slot(i as u32).store(accumulators[line / 4][line % 4][i / 4 % N][i % 4]);
+        Pieces { corner, count: M * N, across: N as u32, height: Self::STACK_ROWS, is_scaled: true }
+            .store::<T>(
+                p,
+                staging,
+                #[inline(always)]
+                |piece| {
+                    for line in 0..4 {
+                        let [a, b, c, d] = accumulators[piece / N][line][piece % N];
+                        let to = staging.at(row_in_piece + line as u32, column_in_piece);
+                        to.store_vector(&[alpha * a, alpha * b, alpha * c, alpha * d]);
                     }
-                }
-            }
-            let line = part * Self::STACK_ROWS as u32;
-            for j in 0..hw::opaque(N as u32) {
-                let (row, column) = (line / 4 * WARP_ROWS + line % 4, j * WARP_COLUMNS);
-                if row < rows && column < columns {
-                    let mut stack = [[Arithmetic::ZERO; 4]; STACK];
-                    for i in 0..4 * Self::STACK_ROWS {
-                        stack[i / 4][i % 4] = slot(4 * j + (i / 4 * 4 * N + i % 4) as u32).load();
-                    }
-                    let (top, inside) = (
-                        first.moved(row, column, columns),
-                        if Self::STACK_ROWS > 1 { rows - row } else { 1 },
-                    );
-                    p.epilogue.store_stack::<T, 1>(&top, inside, &mut stack[..Self::STACK_ROWS]);
-                }
-            }
-        }
+                },
+            );
     }
 }
 
@@ -258,7 +250,7 @@ impl<
     };
     const THREADS: u32 = WARPS_M * WARPS_N * WARP;
     const SHARED_BYTES: u32 = {
-        let elements = if Self::SPILL > 2 * Self::STAGE { Self::SPILL } else { 2 * Self::STAGE };
+        let elements = if Self::STAGING > 2 * Self::STAGE { Self::STAGING } else { 2 * Self::STAGE };
         elements * T::Accumulator::BYTES as u32
     };
 

@@ -4,18 +4,13 @@
 //! 16 by 8 tile, in lane `4 g + t`. A warp's tiles are numbered along its rows.
 
 use super::epilogue::{Vec4, STACK};
+use super::pieces::{Pieces, Staging, PIECE_COLUMNS};
 use super::schedule::WorkTile;
 use super::GemmParams;
 use crate::element::{Arithmetic, Bits, Float};
 use crate::hw::{self, WARP};
 use crate::index::{remaining, span};
 use crate::pointer::{Global, Shared};
-
-/// The accumulators of a piece of 16 rows by 32 columns, which is the shared memory that a warp needs here.
-pub const PIECE: u32 = 16 * 32;
-
-/// The rows from each of a lane's vec4s in a piece to the next.
-const STACK_STEP: u32 = 4;
 
 /// A warp's part of a work tile.
 pub struct WarpTile<'a, A> {
@@ -46,7 +41,7 @@ impl<'a, A: Arithmetic> WarpTile<'a, A> {
     #[inline(always)]
     pub unsafe fn store<T: Float<Accumulator = A>>(&self, p: &GemmParams, staging: Shared<A>) {
         if !p.epilogue.plain {
-            self.store_general::<T>(p, staging);
+            self.store_general::<T>(p, Staging(staging));
         } else if p.epilogue.stores_accumulators::<T>() {
             self.store_plain(p, |x, y| [x, y]);
         } else {
@@ -74,45 +69,27 @@ impl<'a, A: Arithmetic> WarpTile<'a, A> {
         }
     }
 
-    /// For any epilogue. Each piece passes through `staging`, which regroups it into vec4s along the rows, and lets
-    /// a rolled loop hold the one copy of the epilogue's code.
+    /// For any epilogue.
     #[inline(always)]
-    pub unsafe fn store_general<T: Float<Accumulator = A>>(&self, p: &GemmParams, staging: Shared<A>) {
-        let (lane, (rows, columns)) = (hw::thread_index() % WARP, self.inside(p));
-        // Rotating each row's groups of eight spreads a tile's four rows over all the banks.
-        let slot = |row: u32, column: u32| staging.at(32 * row + (column ^ (row % 4 * 8)));
-        let pieces = self.accumulators.len() / 16;
-        for piece in 0..hw::opaque(pieces as u32) {
-            let (first_row, first_column) =
-                (piece / (self.columns / 32) * 16, piece % (self.columns / 32) * 32);
-            if first_row >= rows || first_column >= columns {
-                continue;
-            }
-            for each in 0..pieces {
-                if each as u32 == piece {
-                    for pair in 0..8 {
-                        let to = slot(pair as u32 % 2 * 8 + lane / 4, pair as u32 / 2 * 8 + lane % 4 * 2);
-                        to.store_vector(&self.accumulators[16 * each + 2 * pair..16 * each + 2 * pair + 2]);
-                    }
+    unsafe fn store_general<T: Float<Accumulator = A>>(&self, p: &GemmParams, staging: Staging<A>) {
+        let lane = hw::thread_index() % WARP;
+        let pieces = Pieces {
+            corner: self.corner,
+            count: self.accumulators.len() / 16,
+            across: self.columns / PIECE_COLUMNS,
+            height: STACK * 4 / A::BYTES,
+            is_scaled: false,
+        };
+        pieces.store::<T>(
+            p,
+            staging,
+            #[inline(always)]
+            |piece| {
+                for pair in 0..8 {
+                    let to = staging.at(pair as u32 % 2 * 8 + lane / 4, pair as u32 / 2 * 8 + lane % 4 * 2);
+                    to.store_vector(&self.accumulators[16 * piece + 2 * pair..16 * piece + 2 * pair + 2]);
                 }
-            }
-            hw::sync_warp();
-            // A lane's four vec4s are one stack, or two if that many `f64`s would not fit its registers.
-            let height = STACK * 4 / A::BYTES;
-            for part in 0..hw::opaque((STACK / height) as u32) {
-                let (row, column) = (part * height as u32 * STACK_STEP + lane / 8, lane % 8 * 4);
-                let mut stack = [[A::ZERO; 4]; STACK];
-                for i in 0..height {
-                    slot(row + i as u32 * STACK_STEP, column).load_vector(&mut stack[i]);
-                }
-                let (row, column) = (first_row + row, first_column + column);
-                if row < rows && column < columns {
-                    let (top, inside) =
-                        (self.corner.moved(row, column, columns), (rows - row + STACK_STEP - 1) / STACK_STEP);
-                    p.epilogue.store_stack::<T, { STACK_STEP as u64 }>(&top, inside, &mut stack[..height]);
-                }
-            }
-            hw::sync_warp();
-        }
+            },
+        );
     }
 }

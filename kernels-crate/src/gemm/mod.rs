@@ -19,6 +19,7 @@ pub mod hopper;
 pub mod ladder;
 pub mod mma;
 pub mod pack;
+pub mod pieces;
 pub mod schedule;
 pub mod skinny;
 pub mod split_k;

@@ -45,7 +45,14 @@ impl WorkTile {
     /// The tile's first four outputs.
     #[inline(always)]
     pub fn corner(&self) -> Vec4 {
-        Vec4 { batch: self.batch, split: self.split, row: self.row, column: self.column, len: 4 }
+        Vec4 {
+            batch: self.batch,
+            split: self.split,
+            row: self.row,
+            column: self.column,
+            len: 4,
+            is_upright: false,
+        }
     }
 
     /// Number `index` of so many `slices` of its k, each of which starts on a multiple of `unit`. It may be empty.

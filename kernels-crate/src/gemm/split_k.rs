@@ -88,7 +88,10 @@ impl<T: Float> Kernel for SplitKReduce<T> {
         if member.rank == 0 && index < p.vec4s {
             let (matrix, row) = p.rows.divmod(line);
             let (outer, inner) = p.first_batch_axis.divmod(matrix);
-            p.epilogue.store::<T>(&Vec4 { batch: [inner, outer], split: 0, row, column, len }, sums);
+            p.epilogue.store::<T>(
+                &Vec4 { batch: [inner, outer], split: 0, row, column, len, is_upright: false },
+                sums,
+            );
         }
     }
 }

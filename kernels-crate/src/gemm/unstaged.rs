@@ -5,7 +5,8 @@
 //! matrix that is not aligned. It takes any strides, so nothing is packed.
 
 use super::format::Format;
-use super::fragments::{WarpTile, PIECE};
+use super::fragments::WarpTile;
+use super::pieces::PIECE;
 use super::schedule::WorkTile;
 use super::{GemmParams, GemmTraits, Mainloop, Matrix};
 use crate::element::{Arithmetic, Bits, Element, Float};

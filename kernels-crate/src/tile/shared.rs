@@ -81,7 +81,13 @@ impl<T: Bits> SharedTile<T> {
     /// For `wgmma`: the operand whose k are the columns from this one on.
     #[inline(always)]
     pub fn descriptor(&self, column: u32) -> Descriptor {
+        self.descriptor_from(0, column)
+    }
+
+    /// The same, without the rows before this one. Those are a multiple of eight lines.
+    #[inline(always)]
+    pub fn descriptor_from(&self, row: u32, column: u32) -> Descriptor {
         Descriptor::new(self.start.address(), self.line_bytes, self.chunk_bytes())
-            .advanced(self.plain_offset(0, column))
+            .advanced(self.plain_offset(row, column))
     }
 }

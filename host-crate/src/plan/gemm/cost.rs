@@ -11,7 +11,7 @@
 use super::config::Config;
 use super::family::KIteration;
 use super::kernel::Kernel;
-use crate::plan::calibration::Cycles;
+use crate::plan::calibration::{Cycles, Slowdown};
 use crate::plan::model::{BlockCost, Estimate, overlapped};
 use crate::plan::product::{A, B, EXTENTS, Extents, K, M, N, OUT, Product};
 use crate::plan::properties::DeviceProperties;
@@ -19,11 +19,15 @@ use crate::plan::split_k;
 use warpfold_kernels::activation::Activation;
 use warpfold_kernels::gemm::Mainloop;
 use warpfold_kernels::gemm::format::{Bf16x3, Format};
+use warpfold_kernels::gemm::pieces::{PIECE_COLUMNS, PIECE_ROWS};
 use warpfold_kernels::hw::MmaType;
 use warpfold_kernels::kernel::Architecture;
 
 /// Of the native product over the emulated FMA kernel. It is an estimate, and was not measured.
 const NATIVE_SPEEDUP: f64 = 12.0;
+
+/// On a multiprocessor: four warps for each scheduler.
+const THREADS_TO_HIDE_EPILOGUE: f64 = 512.0;
 
 pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     let Config { product, kernel, chunk, .. } = config;
@@ -47,8 +51,9 @@ pub fn estimate(properties: &DeviceProperties, config: &Config) -> Estimate {
     let mut each = properties.launch(working, bytes - saving * packed_bytes)
         + split_k::cycles(properties, product, &chunk.extents, config.splits());
     if kernel.cluster.blocks() > 1 {
-        each = constants.multicast_saving * each
-            + constants.cluster_sync * f64::from(kernel.cluster.blocks().ilog2());
+        // Tiles so small that two share a multiprocessor do not bring the card to its power limit.
+        let saving = if kernel.point.resident_blocks == 1 { constants.multicast_saving } else { 1.0 };
+        each = saving * each + constants.cluster_sync * f64::from(kernel.cluster.blocks().ilog2());
     }
 
     let packing: Cycles = [A, B].map(|side| packing(properties, config, side)).iter().sum();
@@ -115,10 +120,31 @@ fn epilogue(properties: &DeviceProperties, config: &Config) -> Cycles {
     let extra = if stores_partial_sums {
         0.0
     } else {
-        curve + kernel.family().epilogue_extra(constants, product).max(carrying)
+        let each = curve + kernel.family().epilogue_extra(constants, product).max(carrying);
+        each * slowdown_by_pieces(properties, config)
     };
     let stored = if stores_partial_sums { product.dtype.accumulator() } else { product.out_dtype };
     kernel.family().store_waste(properties, kernel) * stored.bytes() as f64 / constants.l2_write_rate + extra
+}
+
+/// Of the general epilogue, in the kernels that take it a [piece](warpfold_kernels::gemm::pieces) at a time. A ragged
+/// piece takes as long as a whole one, and a warp has nothing but other warps to hide its waits.
+fn slowdown_by_pieces(properties: &DeviceProperties, Config { kernel, chunk, .. }: &Config) -> Slowdown {
+    if !matches!(
+        kernel.traits.mainloop,
+        Mainloop::Fma | Mainloop::Mma | Mainloop::Unstaged | Mainloop::Narrow
+    ) {
+        return 1.0;
+    }
+    let waste = |side: usize, piece: u32| {
+        let inside = chunk.extents[side].min(kernel.traits.tile.rows_of(side).into());
+        inside.next_multiple_of(piece.into()) as f64 / inside as f64
+    };
+    let threads = f64::from(properties.resident_blocks(kernel.point) * kernel.point.threads);
+    let shortfall = (THREADS_TO_HIDE_EPILOGUE / threads).max(1.0);
+    waste(A, PIECE_ROWS)
+        * waste(B, PIECE_COLUMNS)
+        * shortfall.powf(properties.calibration.epilogue_warps_exponent)
 }
 
 /// All the launches that pack one operand.

@@ -157,6 +157,7 @@ pub fn params(kernel: &Kernel, product: &Product, gemm: GemmParams) -> HopperPar
             || (beta != 0.0 && boxed_addend != BoxedAddend::Output)
             || (residual.address != 0 && boxed_addend != BoxedAddend::Residual)
             || (bias.address != 0 && bias_layout == BiasLayout::Other),
+        groups: product.groups_in_line(),
         store_mode,
         boxed_addend,
         bias_layout,

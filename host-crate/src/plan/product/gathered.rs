@@ -50,6 +50,8 @@ pub struct Gathered {
     /// Their [`line_alignment`](super::line_alignment)s, likewise.
     pub input_alignment: u64,
     pub filter_alignment: u64,
+    /// As [`Choices::groups`](warpfold_kernels::gemm::hopper::variant::Choices::groups).
+    pub groups_in_line: u32,
     /// On Hopper.
     pub tma: Option<Im2colMaps>,
     /// The x, y, z and images that the output pixels run through, if those do not merge into one axis of the output.

@@ -137,6 +137,11 @@ impl Product {
         self.implicit.as_ref().is_some_and(|implicit| implicit.input_side == side)
     }
 
+    /// More than 1 only on a convolution's block diagonal.
+    pub fn groups_in_line(&self) -> u32 {
+        self.implicit.as_ref().map_or(1, |implicit| implicit.operands.groups_in_line)
+    }
+
     pub fn im2col(&self) -> Option<&Im2colMaps> {
         self.implicit.as_ref()?.operands.tma.as_ref()
     }

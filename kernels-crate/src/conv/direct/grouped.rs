@@ -222,7 +222,7 @@ impl<T: Float, const WIDTH: usize, const THREADS: u32, const MIXES: bool> Kernel
         }
         let (epilogue, height, mut row) = (conv.epilogue_from::<T>(first), STACK.min(WIDTH), 0);
         while row < inside {
-            let top = Vec4 { batch: [0; 2], split, row: row as u64, column: 0, len: 4 };
+            let top = Vec4 { batch: [0; 2], split, row: row as u64, column: 0, len: 4, is_upright: false };
             epilogue.store_stack::<T, 1>(&top, inside - row, &mut accumulators[..height]);
             // Registers cannot be indexed at run time, so the rest move up.
             for i in height..WIDTH {

@@ -8,8 +8,9 @@
 use super::ImplicitParams;
 use crate::element::{Bits, Element, Float, Wide};
 use crate::gemm::format::{Format, Tf32};
-use crate::gemm::fragments::{WarpTile, PIECE};
+use crate::gemm::fragments::WarpTile;
 use crate::gemm::gather::Gather;
+use crate::gemm::pieces::PIECE;
 use crate::gemm::schedule::WorkTile;
 use crate::gemm::{GemmTraits, Mainloop, SIDE_A, SIDE_B};
 use crate::hw::{self, MmaType, Words, WARP};

@@ -72,6 +72,25 @@ pub const fn parts_of_copy(copies: u32, sharers: u32) -> u32 {
     }
 }
 
+/// Whether a kernel with this tile can take a convolution's small groups side by side, which needs as many filters in the
+/// tile as there are channels in a line. A line of `a` then has the channels of all those groups, and a row of `b` has
+/// only its own group's, at the start of its line:
+///
+/// ```text
+///        a                b, as multiplied        b, as loaded
+///   +----+----+             +----+----+           +----+----+
+///   | 0  | 1  |   times     | 0  |    |           | 0  |    |
+///   |    |    |             +----+----+           +----+    |
+///   |    |    |             |    | 1  |           | 1  |    |
+///   +----+----+             +----+----+           +----+----+
+/// ```
+///
+/// Each `wgmma` takes one block of the diagonal. The zeros are never multiplied, so an infinity stays in its group.
+#[inline(always)]
+pub const fn has_block_diagonal(block_n: u32, block_k: u32) -> bool {
+    block_n == block_k
+}
+
 pub trait Config {
     type Element: Float<Accumulator = f32>;
     type Format: Format<Element = Self::Element>;
@@ -83,6 +102,7 @@ pub trait Config {
     const BUFFERS: u32;
 
     const IS_BF16X3: bool = Self::Format::TERMS > 1;
+    const HAS_BLOCK_DIAGONAL: bool = has_block_diagonal(Self::BLOCK_N, Self::Format::BLOCK_K);
     const IS_PING_PONG: bool = matches!(Self::CONSUMERS, Consumers::PingPong);
     const CONSUMER_THREADS: u32 = Self::CONSUMERS.count() * WARPGROUP;
     /// The sub-tiles that one consumer has of a work tile.
@@ -134,8 +154,15 @@ pub trait Config {
     /// Which of a thread's accumulators belong to a sub-tile.
     #[inline(always)]
     fn accumulators_of(subtile: u32) -> Range<usize> {
-        let each = Self::SUBTILE_ACCUMULATORS as usize;
-        subtile as usize * each..(subtile as usize + 1) * each
+        Self::accumulators_of_group(subtile, 0, 1)
+    }
+
+    /// Those of one of so many `groups` that share its columns.
+    #[inline(always)]
+    fn accumulators_of_group(subtile: u32, group: u32, groups: u32) -> Range<usize> {
+        let (each, place) =
+            ((Self::SUBTILE_ACCUMULATORS / groups) as usize, (subtile * groups + group) as usize);
+        place * each..(place + 1) * each
     }
 }
 

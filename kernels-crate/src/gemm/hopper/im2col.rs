@@ -3,10 +3,12 @@
 //! One copy takes the same channels, under the same filter tap, from consecutive windows of a channels-last input, with
 //! zeros for the padding. It is given the first window's corner and image, and the tap's offset and the first channel.
 
+use super::config::Config;
 use super::loader::{BoxCopy, Loader};
 use super::params::HopperParams;
 use crate::gemm::gather::Gather;
 use crate::gemm::schedule::WorkTile;
+use crate::gemm::SIDE_A;
 use crate::hw;
 use crate::tile::walk::Point;
 
@@ -39,12 +41,20 @@ pub struct Im2colLoader<'a> {
     /// Whether the channels run along k and the windows are the rows, as in a convolution. In its weight gradient it is
     /// the other way round.
     k_major: bool,
+    /// Whether a work tile's channels start where its filters do, as on a
+    /// [block diagonal](super::config::has_block_diagonal).
+    is_diagonal: bool,
 }
 
 impl<'a> Im2colLoader<'a> {
     #[inline(always)]
-    pub(super) fn new(p: &'a HopperParams, side: usize) -> Self {
-        Self { operand: &p.im2col, map: p.map(side), k_major: p.variant().is_k_major(side) }
+    pub(super) fn new<C: Config>(p: &'a HopperParams, side: usize) -> Self {
+        Self {
+            operand: &p.im2col,
+            map: p.map(side),
+            k_major: p.variant().is_k_major(side),
+            is_diagonal: C::HAS_BLOCK_DIAGONAL && side == SIDE_A && p.variant().groups() > 1,
+        }
     }
 }
 
@@ -64,8 +74,13 @@ impl Loader for Im2colLoader<'_> {
         let Im2colOperand { gather, spatial_axes, .. } = self.operand;
         let k = gather.k.locate(copy.k);
         let (corner, tap) = if self.k_major { (*rows, k) } else { (k, *rows) };
+        let of_group = if self.is_diagonal {
+            work.column as i32
+        } else {
+            work.batch[1] as i32 * gather.group_stride as i32
+        };
         let start = hw::WindowStart {
-            channel: tap.source + copy.later_rows as i32 + work.batch[1] as i32 * gather.group_stride as i32,
+            channel: tap.source + copy.later_rows as i32 + of_group,
             image: corner.source,
             corner: corner.pixel,
             tap: tap.pixel,

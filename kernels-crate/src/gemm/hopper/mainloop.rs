@@ -43,6 +43,12 @@ impl<C: Config> KLoop<'_, C> {
     pub unsafe fn run<const N: usize>(&mut self, accumulators: &mut [f32; N]) {
         let (is_tf32, variant) = (C::Format::MMA_TYPE == MmaType::Tf32, self.p.variant());
         match (variant.is_k_major(SIDE_A), variant.is_k_major(SIDE_B) || is_tf32) {
+            _ if C::HAS_BLOCK_DIAGONAL && variant.groups() == 2 => {
+                self.through_shared::<K_MAJOR, K_MAJOR, 2>(accumulators)
+            }
+            _ if C::HAS_BLOCK_DIAGONAL && variant.groups() == 4 => {
+                self.through_shared::<K_MAJOR, K_MAJOR, 4>(accumulators)
+            }
             (true, true) => self.in_order::<K_MAJOR, K_MAJOR, N>(accumulators),
             (false, _) if is_tf32 && C::CONSUMERS.count() == 1 => {
                 self.through_two_register_sets(accumulators)
@@ -62,24 +68,34 @@ impl<C: Config> KLoop<'_, C> {
         if C::IS_BF16X3 {
             self.bf16x3::<A_ORDER, B_ORDER, N>(accumulators);
         } else {
-            self.through_shared::<A_ORDER, B_ORDER>(accumulators);
+            self.through_shared::<A_ORDER, B_ORDER, 1>(accumulators);
         }
     }
 
     /// The usual mainloop. It starts a k-iteration's `wgmma`s before it waits for those of the one before, so the
     /// tensor cores always have work queued. The first step overwrites the accumulators, which saves zeroing them.
+    ///
+    /// On a [block diagonal](super::config::has_block_diagonal), each of the `GROUPS` has its share of the steps, of the
+    /// rows of `b` and of the accumulators.
     #[inline(always)]
-    unsafe fn through_shared<const A_ORDER: u32, const B_ORDER: u32>(&mut self, accumulators: &mut [f32]) {
+    unsafe fn through_shared<const A_ORDER: u32, const B_ORDER: u32, const GROUPS: u32>(
+        &mut self,
+        accumulators: &mut [f32],
+    ) {
+        let steps_in_group = Self::STEPS / GROUPS;
         let (mut previous, mut iteration) = (*self.pipeline, 0);
         loop {
             self.pipeline.consumer_wait();
             hw::wgmma_fence();
             for step in 0..Self::STEPS {
                 let (stage, k) = (self.pipeline.stage, step * Self::STEP_K);
-                let b = C::b_tile::<C::Element>(stage, 0, B_ORDER == K_MAJOR).descriptor(k);
+                let (group, step_in_group) = (step / steps_in_group, step % steps_in_group);
+                let b = C::b_tile::<C::Element>(stage, 0, B_ORDER == K_MAJOR)
+                    .descriptor_from(group * C::BLOCK_N / GROUPS, step_in_group * Self::STEP_K);
                 for subtile in 0..C::SUBTILES {
                     let a = C::a_tile(stage, self.first_subtile + subtile, A_ORDER == K_MAJOR).descriptor(k);
-                    let (own, accumulate) = (C::accumulators_of(subtile), iteration > 0 || step > 0);
+                    let own = C::accumulators_of_group(subtile, group, GROUPS);
+                    let accumulate = iteration > 0 || step_in_group > 0;
                     hw::wgmma::<A_ORDER, B_ORDER>(C::Format::MMA_TYPE, accumulators, own, [a, b], accumulate);
                 }
             }

@@ -22,9 +22,9 @@ const MOST_COPIES: usize = 4;
 pub unsafe fn run<C: Config>(p: &HopperParams, pipeline: &mut Pipeline) {
     let matrix = |side: usize| MatrixLoader::new::<C::Format>(p, side);
     if p.variant().is_im2col(SIDE_A) {
-        fill::<C>(p, Im2colLoader::new(p, SIDE_A), matrix(SIDE_B), pipeline);
+        fill::<C>(p, Im2colLoader::new::<C>(p, SIDE_A), matrix(SIDE_B), pipeline);
     } else if p.variant().is_im2col(SIDE_B) && !C::IS_BF16X3 {
-        fill::<C>(p, matrix(SIDE_A), Im2colLoader::new(p, SIDE_B), pipeline);
+        fill::<C>(p, matrix(SIDE_A), Im2colLoader::new::<C>(p, SIDE_B), pipeline);
     } else {
         fill::<C>(p, matrix(SIDE_A), matrix(SIDE_B), pipeline);
     }

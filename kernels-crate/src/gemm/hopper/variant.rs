@@ -51,6 +51,9 @@ pub struct Choices {
     pub is_wide: bool,
     /// Whether there are addends beside the boxed one and a bias that is a row or a column.
     pub has_other_addends: bool,
+    /// The groups of a convolution that lie side by side in a work tile: 1, or 2 or 4 on a
+    /// [block diagonal](super::config::has_block_diagonal).
+    pub groups: u32,
     pub store_mode: StoreMode,
     pub boxed_addend: BoxedAddend,
     pub bias_layout: BiasLayout,
@@ -58,8 +61,8 @@ pub struct Choices {
     pub cluster: Cluster,
 }
 
-/// [`Choices`], in that order: a byte of flags, and then a hexadecimal digit for each of the others, or two for the
-/// cluster.
+/// [`Choices`], in that order: a byte of flags, whose last two stand for 2 and 4 groups, and then a hexadecimal digit for
+/// each of the others, or two for the cluster.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct Variant(pub u32);
@@ -67,9 +70,11 @@ pub struct Variant(pub u32);
 impl Variant {
     /// For the host.
     pub fn new(choices: Choices) -> Self {
-        let Choices { is_mn_major, is_im2col, is_wide, has_other_addends, .. } = choices;
+        let Choices { is_mn_major, is_im2col, is_wide, has_other_addends, groups, .. } = choices;
         let Choices { store_mode, boxed_addend, bias_layout, activation, cluster, .. } = choices;
-        let flags = [is_mn_major, is_im2col, [is_wide, has_other_addends]].into_iter().flatten();
+        let flags = [is_mn_major, is_im2col, [is_wide, has_other_addends], [groups == 2, groups == 4]]
+            .into_iter()
+            .flatten();
         let epilogue = [store_mode as u32, boxed_addend as u32, bias_layout as u32, activation as u32];
         let digits = epilogue.into_iter().chain([cluster.rows, cluster.columns]);
         let flags: u32 = flags.enumerate().map(|(bit, flag)| u32::from(flag) << bit).sum();
@@ -109,6 +114,11 @@ impl Variant {
     #[inline(always)]
     pub(super) fn has_other_addends(self) -> bool {
         self.flag(5)
+    }
+
+    #[inline(always)]
+    pub(super) fn groups(self) -> u32 {
+        1 << (self.0 >> 6 & 3)
     }
 
     #[inline(always)]

@@ -10,7 +10,8 @@ pub mod tile;
 pub mod words;
 
 use super::format::{Format, STEP_BYTES};
-use super::fragments::{WarpTile, PIECE};
+use super::fragments::WarpTile;
+use super::pieces::PIECE;
 use super::schedule::WorkTile;
 use super::{GemmParams, GemmTraits, Mainloop, SIDE_A, SIDE_B};
 use crate::element::{Arithmetic, Bits, Float};

@@ -178,7 +178,7 @@ unsafe fn start(
     (b, mn_major): (Descriptor, bool),
     accumulate: bool,
 ) {
-    if ![16, 32, 48, 64, 80, 96, 128].contains(&part.len()) {
+    if ![8, 16, 32, 48, 64, 80, 96, 128].contains(&part.len()) {
         trap(std::format!("wgmma has no form for sums {part:?}"));
     }
     let b = LaneOperand::new(Rows { mma_type, descriptor: b.0, mn_major, range: 0..2 * part.len() as u32 });

@@ -9,6 +9,7 @@ use core::ops::Range;
 macro_rules! for_columns {
     ($accumulators:ident, $issue:ident) => {
         match $accumulators.len() {
+            8 => $issue!("16", 1 2 3 4 5 6 7),
             16 => $issue!("32", 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15),
             32 => $issue!("64",
                 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
@@ -47,8 +48,8 @@ pub unsafe fn wgmma_fence() {
     asm!("wgmma.fence.sync.aligned;");
 }
 
-/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 16, 32, 48,
-/// 64, 80, 96 or 128, for twice as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in
+/// Starts to add `a * b^T` to 64 rows of accumulators, or to overwrite them. The `part` of `accumulators` has 8, 16, 32,
+/// 48, 64, 80, 96 or 128, for twice as many columns. Warp `w` has rows `16 w` on, and every four accumulators lie as in
 /// [`mma`](crate::hw::mma).
 ///
 /// An operand is K-major, or MN-major if its constant is 1. TF32 can only be K-major.

@@ -24,6 +24,8 @@ pub struct Lines {
     /// Whether it is the channels. Otherwise it is the images and the filters, which in a weight gradient stand for the
     /// layer's channels.
     pub k_major: bool,
+    /// Those that share a line of the input. It is 1 except on a [block diagonal](super::diagonal).
+    pub groups: u32,
 }
 
 /// An operand as a kernel can load it. Its lines may be longer than the original's, with zeros.
@@ -134,7 +136,7 @@ impl Lines {
         }
         // Each of bf16x3's terms has the vectors of a half type.
         let unit = if self.k_major {
-            self.unit() as usize
+            self.unit() as usize / self.groups as usize
         } else if self.feed.loaded_terms() > 1 {
             8
         } else {
@@ -151,9 +153,11 @@ impl Lines {
         if self.has_tap_axis() {
             let multiply_adds =
                 outputs.array.len() as f64 * filters.shape[CHANNEL..].iter().product::<usize>() as f64;
-            let is_slow = alignment(filters) < CACHE_LINE_BYTES && multiply_adds > WORK_TO_REALIGN;
+            let is_slow = alignment(filters) < CACHE_LINE_BYTES / u64::from(self.groups)
+                && multiply_adds > WORK_TO_REALIGN;
             // `wgmma` can transpose halves. That is how an input's gradient finds a layer's filters.
-            let mut axes = [CHANNEL, FILTER].into_iter().take(if filters.dtype.bytes() == 2 { 2 } else { 1 });
+            let may_transpose = filters.dtype.bytes() == 2 && self.groups == 1;
+            let mut axes = [CHANNEL].into_iter().chain(may_transpose.then_some(FILTER));
             let along = axes.find(|&along| !is_slow && self.is_aligned(filters, along, &axis::SPATIAL))?;
             return Some(along == CHANNEL);
         }

@@ -4,6 +4,8 @@
 
 mod lines;
 
+mod diagonal;
+
 mod fold;
 
 mod walks;
@@ -28,8 +30,17 @@ use warpfold_kernels::gemm::Mainloop;
 #[derive(Clone, Copy)]
 struct Arrangement {
     lines: Lines,
-    /// Whether a row of taps is [folded](fold) into the channels.
-    folds: bool,
+    recast: Recast,
+}
+
+/// How a convolution becomes one that fills TMA's lines better.
+#[derive(Clone, Copy)]
+enum Recast {
+    None,
+    /// A row of taps is [folded](fold) into the channels.
+    Folded,
+    /// Small groups lie side by side, on a [block diagonal](diagonal).
+    Diagonal,
 }
 
 pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
@@ -37,17 +48,22 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     for feed in kernel::feeds(&plan.properties, conv.input.dtype, conv.precision) {
         let only_k_major = matches!(feed.mainloop, Mainloop::Fma | Mainloop::Narrow);
         for k_major in [true, false].into_iter().filter(|&k_major| k_major || !only_k_major) {
-            let lines = Lines { feed, k_major };
-            arrangements.extend(fold::repays(conv, lines).then_some(Arrangement { lines, folds: true }));
-            arrangements.push(Arrangement { lines, folds: false });
+            let lines = Lines { feed, k_major, groups: 1 };
+            let recasts = [
+                fold::repays(conv, lines).then_some(Recast::Folded),
+                diagonal::groups_in_line(conv, lines).map(|_| Recast::Diagonal),
+                Some(Recast::None),
+            ];
+            arrangements.extend(recasts.into_iter().flatten().map(|recast| Arrangement { lines, recast }));
         }
     }
     // FMA packs nothing, so it is quick to plan, and its estimate cuts short any plan of very many packed chunks.
     arrangements.sort_by_key(|arrangement| arrangement.lines.feed != Feed::FMA);
-    plan.cheapest(arrangements, |plan, Arrangement { lines, folds }| {
-        let unfolded = |plan: &mut Plan, conv: &Convolution| into_outputs(plan, conv, lines);
-        in_chunks(plan, conv, &|plan, chunk| {
-            if folds { fold::fold(plan, chunk, lines, unfolded) } else { unfolded(plan, chunk) }
+    plan.cheapest(arrangements, |plan, Arrangement { lines, recast }| {
+        in_chunks(plan, conv, &|plan, chunk| match recast {
+            Recast::None => into_outputs(plan, chunk, lines),
+            Recast::Folded => fold::fold(plan, chunk, lines, |plan, conv| into_outputs(plan, conv, lines)),
+            Recast::Diagonal => diagonal::join_groups(plan, chunk, lines, into_outputs),
         })
     })
 }
@@ -140,6 +156,7 @@ fn multiply(plan: &mut Plan, conv: &Convolution, lines: Lines, walks: &Walks, ro
             filter_bytes: conv.filters.bytes() as u64,
             input_alignment: lines::alignment(input),
             filter_alignment: lines::alignment(filters),
+            groups_in_line: lines.groups,
             tma: None,
             pixels,
         })

@@ -11,7 +11,7 @@ use crate::plan::model::SECTOR_BYTES;
 use crate::plan::product::{A, B, INNER_BATCH, K, OUTER_BATCH, Product, line_alignment};
 use crate::plan::properties::DeviceProperties;
 use warpfold_kernels::gemm::format::STEP_BYTES;
-use warpfold_kernels::gemm::hopper::config::{SUBTILE_ROWS, WARPGROUP};
+use warpfold_kernels::gemm::hopper::config::{SUBTILE_ROWS, WARPGROUP, has_block_diagonal};
 use warpfold_kernels::gemm::hopper::variant::StoreMode;
 use warpfold_kernels::hw::MmaType;
 
@@ -35,7 +35,12 @@ impl Family for Hopper {
             || kernel.cluster.rows.max(kernel.cluster.columns) <= 2
             || !kernel.point.threads.is_multiple_of(WARPGROUP);
         let is_mn_major_im2col = product.gathers(B) && !product.is_k_major(B);
+        // Each column of tiles has channels of its own there, so no two can share them.
+        let takes_diagonal = has_block_diagonal(kernel.traits.tile.n, kernel.traits.tile.k)
+            && product.gathers(A)
+            && kernel.blocks_sharing(A) == 1;
         product.extents().iter().all(|&len| len <= LONGEST_AXIS / 2)
+            && (product.groups_in_line() == 1 || takes_diagonal)
             && plan.preference.cluster.map_or(has_work_for_each_block && is_light, |cluster| cluster == kernel.cluster)
             // The filters of a convolution are split beforehand, and only `b` can be.
             && !(kernel.is_bf16x3() && product.gathers(B))
@@ -185,7 +190,8 @@ impl Lines {
         let (k_major, bytes) = (chunk.loads[side].k_major, u64::from(kernel.term_bytes(side)));
         let Copies { count, line_len, lines } = Copies::of(kernel, product, side, k_major);
         let (line_bytes, alignment) = (u64::from(line_len) * bytes, alignment(config, side));
-        let wanted_bytes = line_bytes.min(chunk.extents[if k_major { K } else { side }] * bytes);
+        let groups = if product.gathers(side) { 1 } else { product.groups_in_line().into() };
+        let wanted_bytes = (line_bytes / groups).min(chunk.extents[if k_major { K } else { side }] * bytes);
         Self {
             count: f64::from(count * lines * kernel.terms(side)) / f64::from(kernel.blocks_sharing(side)),
             are_short: line_bytes < CACHE_LINE_BYTES,

@@ -77,7 +77,7 @@ impl<T: Float, const WIDTH: usize, const LINES: usize, const BY_FILTER: bool, co
                     slice = hw::opaque(slice + 1);
                 }
                 let batch = [matrix as u64, image as u64];
-                let corner = Vec4 { batch, split: work.split, row: 0, column: 0, len: 4 };
+                let corner = Vec4 { batch, split: work.split, row: 0, column: 0, len: 4, is_upright: false };
                 epilogue.store_stack::<T, 1>(
                     &corner.moved(line, 4 * vec4, columns),
                     lines - line,
