@@ -39,14 +39,15 @@ pub enum Error {
         operation: String,
     },
     /// An allocation failed. The device and its arrays are still usable.
-    #[error("out of {place} memory: cannot allocate {requested} bytes{}", describe_room(.free.zip(*.total)))]
+    #[error("out of {place} memory: cannot allocate {requested} bytes{}", describe_room(*.requested, .free.zip(*.total)))]
     #[non_exhaustive]
     OutOfMemory {
         /// Whose memory ran out.
         place: Memory,
         /// The size of the allocation, in bytes.
         requested: usize,
-        /// The bytes that were free, if that is known.
+        /// The bytes that were free, if that is known. They may exceed a small request, since a GPU's memory is taken in
+        /// blocks of megabytes.
         free: Option<usize>,
         /// The bytes that the memory has in all, if that is known.
         total: Option<usize>,
@@ -136,8 +137,10 @@ impl Error {
     }
 }
 
-fn describe_room(room: Option<(usize, usize)>) -> String {
-    room.map(|(free, total)| format!(", with {free} of {total} free")).unwrap_or_default()
+fn describe_room(requested: usize, room: Option<(usize, usize)>) -> String {
+    let Some((free, total)) = room else { return String::new() };
+    let why = if free >= requested { ", since memory is taken in larger blocks" } else { "" };
+    format!(", with {free} of {total} free{why}")
 }
 
 /// A call in progress, as error messages name it: `dot of [2, 3] and [4, 5]`.

@@ -5,6 +5,8 @@ use std::fmt::Debug;
 use warpfold::{Algorithm, Conv, Device, DeviceArray, Error, Memory, Result, ndarray::Ix1};
 
 const CPU_MEMORY: usize = 4 << 20;
+/// A GPU's pool grows by 32 MiB at a time, and the driver keeps a little for itself.
+const UNUSABLE_ON_A_GPU: usize = 40 << 20;
 
 /// Takes memory until there is no room for `least` bytes.
 pub fn hoard(device: &Device, least: usize) -> Vec<DeviceArray<u8, Ix1>> {
@@ -27,7 +29,10 @@ pub fn assert_out_of_memory<T: Debug>(device: &Device, outcome: Result<T>) -> us
     let Error::OutOfMemory { place, requested, free, total, .. } = error else { panic!("{error}") };
     assert_eq!(place, if device.is_gpu() { Memory::Gpu } else { Memory::Host });
     assert_eq!(total, device.info().unwrap().total_memory);
-    assert!(free.is_none_or(|free| free < requested), "{error}");
+    let unusable = if device.is_gpu() { UNUSABLE_ON_A_GPU } else { 0 };
+    assert!(free.is_none_or(|free| free < requested + unusable), "{error}");
+    let seems_to_fit = free.is_some_and(|free| free >= requested);
+    assert_eq!(error.to_string().contains("larger blocks"), seems_to_fit, "{error}");
     assert!(error.to_string().contains(&format!("{requested} bytes")), "{error}");
     requested
 }
