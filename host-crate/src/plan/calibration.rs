@@ -141,7 +141,7 @@ calibration! {
     /// power.
     few_warps_exponent: Ratio = 0.389;
     /// The general epilogue needs four on each. With half as many, it is slower by 2 to this power.
-    epilogue_warps_exponent: Ratio = 0.531;
+    epilogue_warps_exponent: Ratio = 1.0;
     /// The general epilogue of an output, beyond storing it.
     general_epilogue: CyclesPerElement = 0.214;
     /// The same, if the rows are not whole vectors.
@@ -172,7 +172,7 @@ calibration! {
     /// As `general_epilogue`.
     fma_general_epilogue: CyclesPerElement = 0.383;
     /// As `unaligned_epilogue`.
-    fma_unaligned_epilogue: CyclesPerElement = 0.279;
+    fma_unaligned_epilogue: CyclesPerElement = 0.345;
     /// As `scattered_epilogue`.
     fma_scattered_epilogue: CyclesPerElement = 1.83;
     /// The skinny kernel's time, over that of its FMAs alone.
@@ -190,7 +190,7 @@ calibration! {
     /// Adding up its threads' sums, where they are spread along the rows of `b`.
     dots_reduction: Cycles = 191.0;
     /// The same where they are spread across them, and so meet in shared memory.
-    axpy_reduction: Cycles = 1110.0;
+    axpy_reduction: Cycles = 1600.0;
     /// The time of the ladder's kernels, over that of their FMAs alone.
     ladder_overhead: Slowdown = 15.6;
 
@@ -325,7 +325,7 @@ calibration! {
     /// One that comes by ordinary loads.
     unboxed_addend: CyclesPerElement = 0.2;
     /// What an output adds if TMA cannot store it.
-    store_without_tma: CyclesPerElement = 0.109;
+    store_without_tma: CyclesPerElement = 0.25;
     /// What it adds if TMA stores it as part of a column.
     store_columns: CyclesPerElement = 0.0354;
     /// The overlap loss of a mainloop and an epilogue in ping-pong.

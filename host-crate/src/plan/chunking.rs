@@ -99,8 +99,8 @@ impl<const N: usize> Chunking<N> {
             plan.scope(|plan| steps(plan, corner))?;
             if corner == origin && full_chunks > 1 {
                 plan.check_launches((plan.launch_count() - launches).saturating_mul(full_chunks - 1))?;
-                // Alignment and padding differ from chunk to chunk, so only half of the first one's cost is counted on.
-                if cycles + full_chunks as f64 * (plan.estimate.cycles - cycles) / 2.0 >= plan.ceiling {
+                // Alignment and padding differ from chunk to chunk, so not all of the first one's cost is counted on.
+                if cycles + 0.9 * full_chunks as f64 * (plan.estimate.cycles - cycles) >= plan.ceiling {
                     return Err(Refusal::Slower);
                 }
             }

@@ -5,6 +5,7 @@ use super::{depthwise, direct, epilogue, im2col, implicit, pointwise, taps};
 use crate::plan::builder::{Plan, Planned};
 use crate::plan::geometry::AxisGeometry;
 use crate::plan::slots::Factor;
+use warpfold_kernels::conv::axis::{CHANNEL, FILTER};
 
 /// How a convolution is computed. All give the same result, up to the order of the additions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -33,7 +34,7 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution, algorithm: Algorithm) -> Pl
         Algorithm::Im2col => im2col::convolve(plan, conv),
         Algorithm::Auto if pointwise::is_plain_product(conv) => pointwise::convolve(plan, conv),
         Algorithm::Auto => {
-            let all = [
+            let mut all = [
                 depthwise::convolve,
                 taps::convolve,
                 direct::convolve,
@@ -41,6 +42,10 @@ pub fn convolve(plan: &mut Plan, conv: &Convolution, algorithm: Algorithm) -> Pl
                 pointwise::convolve,
                 im2col::convolve,
             ];
+            // Where its matrix is smaller than the output, im2col is a likely winner, and cuts the others' planning short.
+            if conv.filters.shape[CHANNEL..].iter().product::<usize>() < conv.filters.shape[FILTER] {
+                all.rotate_right(1);
+            }
             plan.cheapest(all, |plan, algorithm| algorithm(plan, conv))
         }
     }

@@ -35,9 +35,9 @@ struct Scratch {
 pub fn convolve(plan: &mut Plan, conv: &Convolution) -> Planned {
     let unfolded = Unfolded::new(conv);
     // The matrix is written, and then read.
-    plan.check_time(
-        2.0 * plan.properties.streaming_scratch(unfolded.scratch(&conv.lengths()).matrix as f64),
-    )?;
+    let bytes = unfolded.scratch(&conv.lengths()).matrix as f64;
+    let writing = plan.properties.pass(bytes, bytes / conv.input.dtype.bytes() as f64);
+    plan.check_time(writing + plan.properties.streaming_scratch(bytes))?;
     // The rest is for the product's own partial sums.
     let chunking =
         Chunking { whole: conv.lengths(), chunk: unfolded.largest_chunk(plan.scratch_left() / 8 * 7)? };
