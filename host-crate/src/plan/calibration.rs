@@ -140,7 +140,7 @@ calibration! {
     /// A lone block needs two warps for each scheduler to hide its stalls. With half as many, it is slower by 2 to this
     /// power.
     few_warps_exponent: Ratio = 0.389;
-    /// The general epilogue needs four on each. With half as many, it is slower by 2 to this power.
+    /// The general epilogue needs four warps for each scheduler. With half as many, it is slower by 2 to this power.
     epilogue_warps_exponent: Ratio = 1.0;
     /// The general epilogue of an output, beyond storing it.
     general_epilogue: CyclesPerElement = 0.214;

@@ -112,6 +112,7 @@ impl Epilogue {
         self.store_scaled::<T, STEP>(top, inside, stack);
     }
 
+    /// Multiplies by alpha.
     #[inline(always)]
     pub fn scale<A: Real>(&self, stack: &mut [[A; 4]]) {
         let alpha = A::from_f64(self.alpha);

@@ -1,7 +1,8 @@
 //! The general epilogue of a warp's tile, a *piece* of 16 rows by 32 columns at a time.
 //!
 //! Registers cannot be indexed at run time, so each piece passes through shared memory on its way to the one copy of
-//! the epilogue's code. That also lets the lanes take the piece in whichever way its stores are best coalesced:
+//! the epilogue's code. That also lets the lanes take the piece in whichever way its stores are best coalesced. These
+//! are the lanes that take each output:
 //!
 //! ```text
 //!   rows of whole vectors                    rows that may start anywhere
@@ -47,6 +48,7 @@ pub struct Pieces {
     /// Its first output.
     pub corner: Vec4,
     pub count: usize,
+    /// Those that lie side by side.
     pub across: u32,
     /// The vec4s that a lane has the registers to finish at once: 1, 2 or [`STACK`].
     pub height: usize,
@@ -55,7 +57,7 @@ pub struct Pieces {
 }
 
 impl Pieces {
-    /// `stage` puts a piece's accumulators in `staging`. It is given a constant.
+    /// `stage` puts a piece's accumulators in `staging`. The piece's number is a constant there, so it can index them.
     #[inline(always)]
     pub unsafe fn store<T: Float>(
         &self,
