@@ -35,8 +35,12 @@ impl Outputs {
 
     /// The same for a view that a tensor may not allow.
     pub(super) fn try_map(&self, view: impl Fn(&Tensor) -> Option<Tensor>) -> Option<Self> {
-        let is_allowed = self.operands().all(|(_, tensor)| view(tensor).is_some());
-        is_allowed.then(|| self.map(|tensor| view(tensor).expect("each allows it")))
+        let of_addend = |addend: &Option<Tensor>| match addend {
+            Some(tensor) => view(tensor).map(Some),
+            None => Some(None),
+        };
+        let (bias, residual) = (of_addend(&self.bias)?, of_addend(&self.residual)?);
+        Some(Self { array: view(&self.array)?, bias, residual, scaling: self.scaling })
     }
 
     /// Whether the array has the accumulator's type, so that it can carry the sums from one round to the next.

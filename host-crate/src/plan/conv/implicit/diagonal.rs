@@ -29,8 +29,8 @@ pub fn join_groups(
     convolve: impl Fn(&mut Plan, &Convolution, Lines) -> Planned,
 ) -> Planned {
     let lines = Lines { groups: groups_in_line(conv, lines).ok_or(Refusal::Unsuited)?, ..lines };
-    let input = with_one_group(&conv.input).ok_or(Refusal::Unsuited)?;
-    let outputs = conv.outputs.try_map(with_one_group).ok_or(Refusal::Unsuited)?;
+    let input = conv.input.ungrouped().ok_or(Refusal::Unsuited)?;
+    let outputs = conv.outputs.try_map(Tensor::ungrouped).ok_or(Refusal::Unsuited)?;
     let filters = match in_one_list(&conv.filters) {
         Some(filters) => filters,
         None => {
@@ -42,14 +42,7 @@ pub fn join_groups(
     convolve(plan, &Convolution { input, filters, outputs, ..*conv }, lines)
 }
 
-/// An input or an output, if each group's channels follow the last's.
-fn with_one_group(tensor: &Tensor) -> Option<Tensor> {
-    let mut shape = tensor.shape.clone();
-    (shape[GROUP], shape[CHANNEL]) = (1, shape[GROUP] * shape[CHANNEL]);
-    tensor.reshape(&shape)
-}
-
-/// The same for the filters.
+/// The filters as one group, if each group's follow the last's.
 fn in_one_list(filters: &Tensor) -> Option<Tensor> {
     let mut shape = filters.shape.clone();
     (shape[GROUP], shape[FILTER]) = (1, shape[GROUP] * shape[FILTER]);
